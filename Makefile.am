@@ -1,0 +1,37 @@
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -Wformat=2 -Wno-format-truncation
+AM_LDFLAGS = -pthread
+
+# Each folder adds to these in its own module.am.
+bin_PROGRAMS =
+check_PROGRAMS =
+noinst_PROGRAMS =
+lib_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+TESTS =
+
+include common/module.am
+include common/settings.am
+include metadata/module.am
+include store/module.am
+include client/module.am
+include flush/module.am
+include flush/striping.am
+include scheduler/module.am
+include workflow/module.am
+include recovery/module.am
+include server/module.am
+include cli/module.am
+include preload/module.am
+include preload/guard/module.am
+include romio-adio/module.am
+include benchmarks/module.am
+include tests/module.am
+include packaging/module.am

@@ -1,0 +1,165 @@
+/* A process's link to the cache. Needs libc and pthreads only.
+ *
+ * Every call is thread-safe, and returns 0 or -errno; `explanation` (common/log.h) then has the cause and the
+ * next step. When the server is dead, calls give -EIO. Nothing here exits, aborts or handles a signal. */
+#pragma once
+
+#include "common/settings.h"
+#include "flush/layout.h"
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct client;
+struct client_file;
+
+enum client_role {
+    ROLE_APPLICATION, /* A rank: keeps the servers alive, is scheduled, and its reads are counted. */
+    ROLE_TOOL,        /* The command or the guard. */
+};
+
+struct client_identity {
+    enum client_role role;
+    uint64_t job;       /* Random, and the same on all ranks of one MPI_COMM_WORLD. */
+    uint32_t rank;      /* In that world. */
+    uint32_t node_rank; /* Among the job's ranks on this node; picks one of the node's servers. */
+    uint32_t node_size; /* The job's ranks on this node. */
+};
+
+/* Waits up to `patience` seconds for the server to start. -ECONNREFUSED if none does, -EPROTO if it is of
+ * another protocol version. Copies `settings`. */
+int client_connect(const struct settings *settings, const struct client_identity *identity, double patience,
+                   struct client **client);
+
+/* Leaves. Files still open count as never closed; what was written to them is kept. Takes NULL. */
+void client_disconnect(struct client *client);
+
+int client_server(const struct client *client); /* The rank of this process's server. */
+int client_server_count(const struct client *client);
+uint64_t client_run(const struct client *client); /* As in the instance's marks. */
+
+/* Files. Of the ranks that open a file together, one leads: it calls `client_open` and passes the ticket to
+ * the others, which call `client_join`. They close first, and it closes last. */
+
+enum open_flag {
+    OPEN_READ = 1,
+    OPEN_WRITE = 2,
+    OPEN_CREATE = 4,
+    OPEN_EXCLUSIVE = 8,
+    /* Alone: writes give the cache what the disk already has, and the file stays clean. */
+    OPEN_STAGE = 16,
+};
+
+struct open_request {
+    const char *path;
+    unsigned flags;
+    mode_t permissions;              /* Before the umask. */
+    const struct settings *settings; /* With this file's hints: flush, tier, consistency, laminate. */
+    struct stripe_hints stripes;
+    const uint16_t *servers; /* Of all ranks that will join, each once; NULL if it is only this process's. */
+    size_t server_count;
+};
+
+/* -ENOTSUP if the path is not a regular file (/dev/null, say): do plain I/O. -EBUSY for another instance's
+ * mark. Otherwise the errors of open(2). */
+int client_open(struct client *client, const struct open_request *request, struct client_file **file);
+
+/* Plain bytes that last as long as the file is open. */
+const void *client_ticket(const struct client_file *file, size_t *length);
+
+int client_join(struct client *client, const char *path, const void *ticket, size_t length,
+                struct client_file **file);
+
+/* Frees `file`, whatever it returns. With flush=sync the leader's close waits for the disk. */
+int client_close(struct client_file *file);
+
+/* `count` runs of `length` bytes. Run i is at `offset + i * stride` in the file, and at
+ * `memory + i * memory_stride` in the process. With a count of 1 the strides are ignored; else `stride` is at
+ * least `length`. A regular pattern is far cheaper as one piece than as many. */
+struct piece {
+    uint64_t offset;
+    uint64_t length;
+    char *memory;
+    uint64_t count;
+    uint64_t stride;
+    int64_t memory_stride;
+};
+
+/* Writes all the pieces, or fails. */
+int client_write(struct client_file *file, const struct piece *pieces, size_t count);
+
+/* Reads the pieces in order, and stops at the first byte past the end of the file. Holes are zeros.
+ * `done` gets the number of bytes read. */
+int client_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done);
+
+int client_size(struct client_file *file, uint64_t *size);
+
+/* One rank calls it. With `grow_only`, a larger file stays as it is. */
+int client_resize(struct client_file *file, uint64_t size, bool grow_only);
+
+/* MPI_File_sync is: every rank calls `client_publish`; all agree on the highest `clock`; every rank calls
+ * `client_sync` with it; a barrier. With flush=sync the leader's `client_sync` waits for the disk. */
+int client_publish(struct client_file *file, uint64_t *clock);
+int client_sync(struct client_file *file, uint64_t clock);
+
+/* The pointer that the ranks of one open share. It starts at 0. `before` gets its value before the add. */
+int client_pointer_add(struct client_file *file, int64_t amount, int64_t *before);
+int client_pointer_set(struct client_file *file, int64_t value);
+
+/* Atomic mode: one holder at a time among the ranks of one open. A holder's death unlocks. Writes made under
+ * the lock are visible everywhere at the unlock, in any consistency mode. */
+int client_lock(struct client_file *file);
+int client_unlock(struct client_file *file);
+
+/* The layout that the file has on Lustre; zeros if it has none yet or is elsewhere. */
+struct stripe_hints client_stripes(const struct client_file *file);
+
+/* Unlinks `path`, and drops its cached bytes if that was its last name and nobody has it open. */
+int client_delete(struct client *client, const char *path);
+
+/* Any file, open in the cache or not. `fd` is the real file; O_PATH will do. All succeed, and do nothing,
+ * for a file that the cache does not know. */
+
+struct cached_file {
+    bool known;
+    bool marked; /* The disk may be behind. */
+    uint64_t size;
+};
+
+enum file_action {
+    FILE_QUERY,    /* Only fills `state`. */
+    FILE_WAIT,     /* Until what was written so far is on disk, if a flush is due; else the reason why not. */
+    FILE_FLUSH,    /* The same, starting the flush in any mode. */
+    FILE_RELEASE,  /* Flushes and drops the cached copy: something else is about to write to the file. */
+    FILE_UNLINKED, /* It lost a name, perhaps its last. */
+    FILE_RENAMED,  /* It has a new name. */
+    FILE_TRUNCATE, /* To `argument` bytes, on disk too. If it is not `known`, the caller does that itself. */
+    FILE_LAMINATE, /* Makes it read-only for good. */
+    FILE_ACTION_COUNT
+};
+
+/* `state` may be NULL. */
+int client_act(struct client *client, int fd, enum file_action action, uint64_t argument,
+               struct cached_file *state);
+
+/* A folder was renamed: the servers note anew where their dirty files are. */
+int client_folder_renamed(struct client *client);
+
+/* The whole instance. */
+
+/* Waits for all files. With `start`, flushes those in manual mode too, and tries failed ones again. The
+ * explanation names each file that did not arrive. */
+int client_flush_all(struct client *client, bool start);
+
+/* Flushes all, and ends the servers. If a file cannot be flushed they go on, unless `discard` drops every
+ * dirty byte, or `leave` has them exit and keep their logs for `univistor recover`. */
+int client_stop(struct client *client, bool discard, bool leave);
+
+/* The JSON text of `univistor status --json`; the caller frees it. Without `files`, that list is left out.
+ * Beyond the documented fields it has "totals": applications (ever seen), opens, dirty_bytes, dirty_files,
+ * flushed_bytes, flush_seconds, blocked_seconds and written_bytes by tier. */
+int client_status(struct client *client, bool files, char **json);
+
+/* Adds to the time that this rank spent in I/O calls, for "totals". No message. */
+void client_count_blocked(struct client *client, double seconds);

@@ -1,0 +1,36 @@
+/* Which file is this? The same answer on every node, under any name, and a new one when an inode's number
+ * is used again. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct file_key {
+    uint64_t system; /* The file system; one that is private to a node differs from node to node. */
+    uint64_t inode;
+    uint64_t birth; /* From the inode's generation or birth time; 0 where neither is known. */
+};
+
+/* What the disk showed of a file at one moment. */
+struct disk_state {
+    uint64_t size;
+    int64_t mtime_ns;
+    uint32_t links;
+    uint32_t mode;
+};
+
+/* Describes an open file; O_PATH will do. Either result may be NULL. Makes raw system calls, so the guard
+ * can use it. */
+int file_describe(int fd, struct file_key *key, struct disk_state *state);
+
+bool file_key_equal(const struct file_key *a, const struct file_key *b);
+
+/* The home server of a file: the one that knows whether it is cached, and orders what happens to it. */
+int file_key_home(const struct file_key *key, int servers);
+
+/* The absolute path that an open file has now, in PATH_MAX bytes. */
+int file_current_path(int fd, char *path);
+
+/* Opens the same file again, with other flags. Returns the descriptor or -errno. An owner may write to a
+ * file that was made read-only after it was opened, as the first descriptor could. */
+int file_reopen(int fd, int flags);

@@ -1,0 +1,46 @@
+#include "common/log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static _Thread_local struct {
+    int error;
+    char text[EXPLANATION_MAX];
+} last;
+
+void log_warning(const char *format, ...)
+{
+    int saved = errno;
+    char text[EXPLANATION_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    dprintf(STDERR_FILENO, "univistor: %s\n", text);
+    errno = saved;
+}
+
+int explain(int error, const char *format, ...)
+{
+    char text[EXPLANATION_MAX]; /* An argument may be the last explanation itself. */
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    memcpy(last.text, text, strlen(text) + 1);
+    last.error = error;
+    return error;
+}
+
+const char *explanation(int error)
+{
+    if (last.error != error)
+        return strerror(-error);
+    last.error = 0;
+    return last.text;
+}

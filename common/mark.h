@@ -1,0 +1,28 @@
+/* The mark says that a file on disk is behind the cache, and who has the rest. It is the extended attribute
+ * MARK_ATTRIBUTE, or where there are none a sidecar ".NAME.univistor". See docs/formats.md.
+ *
+ * `fd` is the file, open in any way but O_PATH. These make raw system calls, so the guard can use them. */
+#pragma once
+
+#include <stdint.h>
+
+#define MARK_ATTRIBUTE "user.univistor"
+#define INSTANCE_NAME_MAX 64
+
+struct mark {
+    uint64_t run;  /* Random, drawn each time an instance's servers start. */
+    uint64_t file; /* The file's id in that run. */
+    char instance[INSTANCE_NAME_MAX];
+};
+
+/* 0, -ENODATA for a file without a mark, -EPROTO for a mark of a later release, or another -errno. */
+int mark_read(int fd, struct mark *mark);
+
+/* -EEXIST if the file has a mark already. */
+int mark_set(int fd, const struct mark *mark);
+
+/* Succeeds if there is none. `path` is where the file was when it was marked, for its sidecar. */
+int mark_remove(int fd, const char *path);
+
+/* Explains that `path` is held by the instance in `mark` and what to do. Returns -EBUSY. */
+int mark_refuse(const char *path, const struct mark *mark);

@@ -1,0 +1,52 @@
+/* The settings in force: defaults, under the settings file, under the environment, under flags and hints. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* These four are stored and sent: never renumber them. */
+enum tier { TIER_DRAM, TIER_SSD, TIER_BB, TIER_PFS, TIER_COUNT };
+enum flush_mode { FLUSH_ASYNC, FLUSH_SYNC, FLUSH_MANUAL, FLUSH_OFF };
+enum consistency { CONSISTENCY_POSIX, CONSISTENCY_SYNC, CONSISTENCY_CLOSE };
+enum scheduler_mode { SCHEDULER_AUTO, SCHEDULER_ON, SCHEDULER_OFF };
+
+enum setting_source { SOURCE_DEFAULT, SOURCE_FILE, SOURCE_ENVIRONMENT, SOURCE_FLAG, SOURCE_HINT };
+
+typedef char setting_TEXT[1024];
+typedef bool setting_BOOL;
+typedef uint64_t setting_SIZE;
+typedef uint64_t setting_COUNT;
+typedef double setting_SECONDS;
+typedef enum tier setting_TIER;
+typedef enum flush_mode setting_FLUSH;
+typedef enum consistency setting_CONSISTENCY;
+typedef enum scheduler_mode setting_SCHEDULER;
+
+/* Plain data: copy it to give one file its own hints. */
+struct settings {
+#define OPTION(name, kind, fallback, help) setting_##kind name;
+#include "common/options.def"
+#undef OPTION
+    struct {
+#define OPTION(name, kind, fallback, help) enum setting_source name;
+#include "common/options.def"
+#undef OPTION
+    } source;
+};
+
+/* Reads the settings file and the environment. `instance`, `state_dir` and `dram_size` always come back with
+ * a value. A bad value gives -EINVAL, explained by name. With `warn`, unknown UNIVISTOR_* variables draw a
+ * warning; names that start with UNIVISTOR_TEST_ or UNIVISTOR_INTERNAL_ never do. */
+int settings_load(struct settings *settings, bool warn);
+
+/* Sets one option from text as people type it. -ENOENT for an unknown name, -EINVAL for a bad value; both
+ * are explained. */
+int settings_set(struct settings *settings, const char *name, const char *text, enum setting_source source);
+
+const char *tier_name(enum tier tier);
+const char *flush_mode_name(enum flush_mode mode);
+const char *consistency_name(enum consistency consistency);
+
+/* Whether `path`, which is absolute, matches one of the shell patterns in a list separated by commas or
+ * colons. A pattern without a slash is held against the last part of the path. */
+bool pattern_list_matches(const char *patterns, const char *path);

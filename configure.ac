@@ -1,0 +1,21 @@
+AC_INIT([UniviStor], [0.1.0], [], [univistor])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+PKG_CHECK_MODULES([UV], [libuv])
+PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([HWLOC], [hwloc])
+PKG_CHECK_MODULES([NUMA], [numa])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([no cmocka: make check will not build])])
+AC_CHECK_HEADERS([uthash.h xxhash.h leveldb/c.h], [], [AC_MSG_ERROR([$ac_header is missing: run scripts/setup])])
+
+UNIVISTOR_MPI
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

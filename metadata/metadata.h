@@ -1,0 +1,95 @@
+/* One server's part of the metadata service: which server has the newest bytes of each file, kept coherent
+ * by leases. It knows nothing of sockets or MPI. One thread owns it. See docs/consistency.md.
+ *
+ * For each file a server has its own extents, with their addresses, and the extents that all servers have
+ * published for the ranges that it shards, without addresses. Range i of a file belongs to
+ * shards[i % count]. A file starts out solo if only one server uses it: that server then holds every lease,
+ * and no message is ever sent for the file. */
+#pragma once
+
+#include "metadata/extent_map.h"
+
+#include <stdbool.h>
+
+struct metadata;
+struct metadata_file;
+
+/* What the service needs from its server. `owner` is what `metadata_file_open` was given. None of these may
+ * call back into the service, except that `settle` calls `metadata_add`. */
+struct metadata_host {
+    int self;
+    void *arg;
+
+    /* Copies the bytes and later hands them to `metadata_receive` at server `to`, which may be this one: in
+     * order between each pair of servers, and after raising the receiver's clock to the sender's. */
+    void (*send)(void *arg, int to, const void *bytes, size_t length);
+
+    /* Fences this node's writers at the present clock, and adds every write with a lower stamp. */
+    void (*settle)(void *arg);
+
+    /* Writers may, or may no longer, write in the range without a commit. The service calls `settle` before
+     * it grants, and after it revokes. */
+    void (*write_lease)(void *arg, void *owner, uint64_t range_index, bool held);
+
+    /* What lookups of this file have returned may be out of date, other than by this node's own writes. */
+    void (*invalidate)(void *arg, void *owner);
+
+    /* A piece of this server's log is no longer part of the file. */
+    void (*release)(void *arg, void *owner, const struct extent *piece);
+};
+
+/* At most `memory` bytes of extents stay in memory; the rest go to a LevelDB at `store_path`, which is made
+ * when first needed and removed by `metadata_destroy`. With a NULL path all stay in memory. */
+struct metadata *metadata_create(const struct metadata_host *host, const char *store_path, size_t memory);
+void metadata_destroy(struct metadata *metadata);
+
+/* -EPROTO for a malformed message. A shard may hear of a file before its server has opened it. */
+int metadata_receive(struct metadata *metadata, int from, const void *bytes, size_t length);
+
+uint64_t metadata_extent_count(const struct metadata *metadata);
+
+/* Starts to use a file here. Every server gives the same `shards`. `solo` needs `shards` to be {self}. */
+struct metadata_file *metadata_file_open(struct metadata *metadata, uint64_t id, const uint16_t *shards,
+                                         size_t count, bool solo, void *owner);
+
+/* Ends a solo file's being so, before any other server opens it. The caller has stopped its writers from
+ * relying on it, and has settled. */
+int metadata_file_share(struct metadata_file *file);
+
+/* Forgets the file and releases its extents. Every server that opened it does so, with no call pending. */
+void metadata_file_drop(struct metadata_file *file);
+
+/* A write of this node. They come in stamp order; one write may have many extents under one stamp.
+ * Sends nothing. After an error it can be repeated. */
+int metadata_add(struct metadata_file *file, const struct extent *extent);
+
+/* Nothing added from now on is merged with what has a stamp of at most `stamp`. */
+void metadata_seal(struct metadata_file *file, uint64_t stamp);
+
+/* `conflict` is at or above the stamp of every extent of another server that has beaten one of ours at
+ * publication. A writer whose stamp is not above it must write once more, under a new stamp. */
+typedef void (*metadata_committed)(void *arg, int status, uint64_t conflict);
+
+/* Publishes what was added in ranges without a write lease. `done` is called, maybe at once, when every later
+ * lookup anywhere will see it. Callers that arrive while a batch is under way share the next one. */
+void metadata_commit(struct metadata_file *file, metadata_committed done, void *arg);
+
+/* The newest extents in `window`, in order, without the holes. Those of other servers have ADDRESS_NONE.
+ * Bytes whose newest extent was ours and has been evicted are a hole: the disk has them. */
+typedef void (*metadata_found)(void *arg, int status, struct range window, const struct extent *extents,
+                               size_t count);
+
+/* Looks up a window that starts at `range.start` and is not empty. It ends before `range.end` if it would
+ * hold more than `limit` extents, and may at the end of a lease range. The answer includes every write that
+ * was committed, or made under a lease, before the call; it holds until `invalidate`, but for this node's own
+ * later writes. The service settles just before it answers. `found` may be called at once. */
+void metadata_lookup(struct metadata_file *file, struct range range, size_t limit, metadata_found found,
+                     void *arg);
+
+/* Removes the bytes from `size` on that have a stamp of at most `through`, from this server's own extents
+ * and its shard. Every server of the file does so. */
+int metadata_truncate(struct metadata_file *file, uint64_t size, uint64_t through);
+
+/* This server's own extents, for walks, eviction (erase) and compaction (move). Some may have been
+ * overwritten from another server. */
+struct extent_map *metadata_own(struct metadata_file *file);

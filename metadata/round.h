@@ -1,0 +1,39 @@
+/* A round puts one question to a list of servers and collects one report of a fixed size from each. It
+ * travels down and up a tree, so that the server that asks handles no more messages than the others.
+ * It knows nothing of sockets or MPI. One thread owns it. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct rounds;
+struct round_turn;
+
+struct round_host {
+    int self;
+    size_t report_size;
+    void *arg;
+
+    /* As in `struct metadata_host`; the bytes go to `rounds_receive`. */
+    void (*send)(void *arg, int to, const void *bytes, size_t length);
+
+    /* This server is asked. It calls `round_answer` once, now or later. `question` is aligned to 8 bytes
+     * and lasts until then. */
+    void (*ask)(void *arg, struct round_turn *turn, const void *question, size_t length);
+};
+
+struct rounds *rounds_create(const struct round_host *host);
+void rounds_destroy(struct rounds *rounds);
+
+/* -EPROTO for a malformed message. */
+int rounds_receive(struct rounds *rounds, int from, const void *bytes, size_t length);
+
+/* `reports` has one for each member, in the order of the list, unless `status` is an error. */
+typedef void (*round_done)(void *arg, int status, const void *reports, size_t count);
+
+/* Asks `members`, which need not include this server. Copies its arguments. Neither `ask` nor `done` is
+ * called before this returns, and after an error neither ever is. `count` is at least 1. */
+int round_start(struct rounds *rounds, const uint16_t *members, size_t count, const void *question,
+                size_t length, round_done done, void *arg);
+
+void round_answer(struct round_turn *turn, const void *report);
