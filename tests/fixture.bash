@@ -1,0 +1,211 @@
+# What every whole-job test shares; docs/testing.md describes it.
+#
+# A test starts in an empty folder, with an instance and folders of its own and with fallback off. Its shell
+# has no guard, so a plain `cmp` or `stat` sees what is on disk. A file that defines its own `setup` or
+# `teardown` calls `fixture_setup` or `fixture_teardown` from it.
+
+bats_require_minimum_version 1.7.0
+
+TEST_SOURCE=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+TEST_BUILD=${TEST_BUILD:-$TEST_SOURCE/build}
+TEST_TIMEOUT=${TEST_TIMEOUT:-120}
+
+setup() {
+    fixture_setup
+}
+
+teardown() {
+    fixture_teardown
+}
+
+fixture_setup() {
+    unset "${!UNIVISTOR_@}" ROMIO_FSTYPE_FORCE ENABLE_WORKFLOW
+    TEST_ROOT=$(realpath "$BATS_TEST_TMPDIR")
+    TEST_SHM=$(mktemp -d /dev/shm/test.XXXXXX)
+    TEST_NODES=1
+    mkdir "$TEST_ROOT"/{work,state,pfs,ssd,bb}
+    cd "$TEST_ROOT/work" || return
+
+    export PATH=$TEST_BUILD/prefix/bin:$TEST_BUILD/tests/programs:$TEST_SOURCE/tests/support:$PATH
+    export LD_PRELOAD=${TEST_PRELOAD:+$TEST_PRELOAD:}$TEST_BUILD/tests/support/.libs/yield.so
+    export HYDRA_IFACE=lo UCX_NET_DEVICES=lo FI_TCP_IFACE=lo
+    export UNIVISTOR_INSTANCE=${TEST_SHM##*.} UNIVISTOR_RUN_DIR=$TEST_SHM
+    export UNIVISTOR_STATE_DIR=$TEST_ROOT/state UNIVISTOR_PFS_DIR=$TEST_ROOT/pfs
+    export UNIVISTOR_DRAM_SIZE=64M UNIVISTOR_FALLBACK=off UNIVISTOR_SCHEDULER=off
+
+    local shapes=${TEST_SHAPE:-node}
+    TEST_SHAPES=
+    # shellcheck disable=SC2086 # Split on purpose.
+    use_shape ${shapes//+/ }
+}
+
+fixture_teardown() {
+    cd / || return
+    [[ -n ${BATS_TEST_COMPLETED-} ]] || show_server_logs
+    ((TEST_NODES == 1)) || "$TEST_SOURCE/tests/cluster" down "$TEST_ROOT"
+    end_own_processes
+    chmod -R u+rwX "$TEST_ROOT"
+    rm -rf "$TEST_SHM" "${TEST_ROOT:?}"/{work,pfs,ssd,bb,node*}
+}
+
+show_server_logs() {
+    on_node 1 find "$TEST_SHM" "$TEST_ROOT/state" -name '*.log' -size +0 -exec tail -v -n 40 {} + || true
+}
+
+# Servers and ranks leave their process group, but all that a test starts works in the test's folders.
+end_own_processes() {
+    local pids
+    mapfile -t pids < <(find /proc/[0-9]*/cwd -maxdepth 0 \
+        \( -lname "$TEST_ROOT/*" -o -lname "$TEST_SHM/*" \) 2>/dev/null | cut -d/ -f3)
+    ((${#pids[@]} == 0)) || kill -KILL "${pids[@]}" 2>/dev/null || true
+}
+
+# Shapes
+
+# use_shape SHAPE...: call it before the servers start. Shapes add up.
+use_shape() {
+    local shape
+    for shape; do
+        has_shape "$shape" && continue
+        case $shape in
+        node | stock | twin) ;;
+        cluster) make_cluster ;;
+        tiers)
+            export UNIVISTOR_DRAM_SIZE=2M UNIVISTOR_SSD_SIZE=2M
+            export UNIVISTOR_SSD_DIR=$TEST_ROOT/ssd UNIVISTOR_BB_DIR=$TEST_ROOT/bb
+            ;;
+        *) fail "no such shape: $shape" || return ;;
+        esac
+        TEST_SHAPES+=" $shape "
+    done
+    TEST_SERVERS=$TEST_NODES
+    if has_shape twin; then
+        TEST_SERVERS=$((2 * TEST_NODES))
+        export UNIVISTOR_LAUNCHER="mpirun -n $TEST_SERVERS"
+    fi
+    if has_shape tiers; then
+        export UNIVISTOR_BB_SIZE=$((2 * TEST_SERVERS))M
+        has_shape twin && export UNIVISTOR_DRAM_SIZE=4M UNIVISTOR_SSD_SIZE=4M
+    fi
+    return 0
+}
+
+has_shape() {
+    [[ $TEST_SHAPES == *" $1 "* ]]
+}
+
+make_cluster() {
+    local why n
+    why=$("$TEST_SOURCE/tests/cluster" check 2>&1) || skip "this machine cannot make namespaces: $why"
+    TEST_NODES=3
+    CLUSTER_OWNER=$$ "$TEST_SOURCE/tests/cluster" up "$TEST_ROOT" $TEST_NODES
+    for n in $(seq $TEST_NODES); do on_node "$n" mkdir -m 700 "$TEST_SHM"; done
+}
+
+# Running
+
+# on_node N COMMAND...: with a time limit, and without the guard. Outside a cluster, all nodes are this one.
+on_node() {
+    local enter=()
+    ((TEST_NODES == 1)) || enter=("$TEST_SOURCE/tests/cluster" on "$TEST_ROOT" "$1")
+    shift
+    "${enter[@]}" timeout --kill-after=5 "$TEST_TIMEOUT" "$@" 3>&-
+}
+
+univistor() {
+    on_node 1 univistor "$@"
+}
+
+mpirun() {
+    on_node 1 mpirun "$@" </dev/null
+}
+
+# guarded COMMAND...: as in a job script after `eval "$(univistor env)"`.
+guarded() {
+    guarded_on 1 "$@"
+}
+
+guarded_on() (
+    if ! has_shape stock; then
+        exports=$(command univistor env) || exit
+        eval "$exports"
+    fi
+    on_node "$@"
+)
+
+# job MPIRUN_ARGUMENTS...: an MPI job through the cache. In a cluster, rank r is on node r % 3 + 1.
+job() {
+    guarded mpirun "$@" </dev/null
+}
+
+start_servers() {
+    has_shape stock || univistor start </dev/null
+}
+
+# Fails unless all was flushed.
+stop_servers() {
+    has_shape stock || univistor stop "$@"
+}
+
+flush_files() {
+    has_shape stock || univistor flush "$@"
+}
+
+# Looking
+
+# status_of JQ_FILTER
+status_of() {
+    local json
+    json=$(univistor status --json) && jq -r "$1" <<<"$json"
+}
+
+# file_status PATH JQ_FILTER
+file_status() {
+    status_of ".files[] | select(.path == \"$(realpath "$1")\") | $2"
+}
+
+server_pids() {
+    status_of '.servers[].pid'
+}
+
+fail() {
+    echo "$*" >&2
+    return 1
+}
+
+assert_equal() {
+    [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"
+}
+
+assert_contains() {
+    [[ $1 == *"$2"* ]] || fail "no '$2' in: $1"
+}
+
+# assert_status JQ_CONDITION
+assert_status() {
+    local json
+    has_shape stock && return
+    json=$(univistor status --json) || return
+    jq -e "$1" <<<"$json" >/dev/null || fail "not true: $1"$'\n'"$(jq -c '.files |= .[:10]' <<<"$json")"
+}
+
+# assert_cache_wrote [BYTES]: since they started, the servers took at least that much from applications.
+assert_cache_wrote() {
+    assert_status "(.totals.written_bytes | add) >= ${1:-1}"
+}
+
+assert_cache_read() {
+    assert_status "(.read_bytes | add) >= ${1:-1}"
+}
+
+# eventually COMMAND...: tries until it succeeds, or the time limit is up.
+eventually() {
+    local deadline=$((SECONDS + TEST_TIMEOUT))
+    until "$@" 2>/dev/null; do
+        ((SECONDS < deadline)) || {
+            "$@" || fail "never true: $*"
+            return
+        }
+        sleep 0.05
+    done
+}
