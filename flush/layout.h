@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The user's striping hints. 0 is "not given", and -1 for `first_ost`. */
+/* The user's striping hints. 0 is "not given", and -1 for `first_ost`. A count of -1 is all OSTs. */
 struct stripe_hints {
     uint64_t size;
     int32_t count;
@@ -16,12 +16,11 @@ struct stripe_hints {
 
 /* Plain data that can be sent. The file is cut into units, and each is written by one server. */
 struct layout {
-    uint64_t unit;        /* A multiple of 64 KiB; on Lustre, the stripe size that the file really has. */
-    uint64_t size;        /* Of the file. */
-    uint32_t osts;        /* The stripe count that it really has; 0 if it is not on Lustre. */
-    uint32_t servers;     /* That take part. */
-    uint32_t rotation;    /* Private to `layout_writer`. */
-    uint32_t interleaved; /* Likewise. */
+    uint64_t unit;    /* A multiple of 64 KiB; on Lustre, the stripe size that the file really has. */
+    uint64_t size;    /* Of the file. */
+    uint64_t period;  /* Each run of this many units is dealt out in contiguous shares. At least 1. */
+    uint32_t osts;    /* The stripe count that it really has; 0 if it is not on Lustre. */
+    uint32_t servers; /* That take part. */
 };
 
 /* Whether the file or folder `fd` is on Lustre. If so, a new file is made with mknod and held read-only
@@ -33,6 +32,10 @@ bool layout_is_settable(int fd);
  * a warning says so once. Blocks, and is thread-safe. */
 struct layout layout_choose(int fd, uint64_t size, uint32_t servers, const struct stripe_hints *hints,
                             const struct settings *settings);
+
+/* Deals out a file that has `osts` stripes of `unit` bytes. If there are enough OSTs to go round, each is
+ * written by one server; otherwise each server writes one contiguous share. Pure. */
+struct layout layout_make(uint64_t size, uint32_t servers, uint64_t unit, uint32_t osts);
 
 /* Where `server`, from 0 to `layout->servers`, holds most of its dirty bytes: their mean offset. Orders the
  * servers so that each, where possible, writes what it holds. */
