@@ -28,9 +28,19 @@ bool file_key_equal(const struct file_key *a, const struct file_key *b);
 /* The home server of a file: the one that knows whether it is cached, and orders what happens to it. */
 int file_key_home(const struct file_key *key, int servers);
 
-/* The absolute path that an open file has now, in PATH_MAX bytes. */
+/* The absolute path that an open file has now, in PATH_MAX bytes. If the name that it was opened by is
+ * gone, gives that name and -ENOENT. */
 int file_current_path(int fd, char *path);
 
 /* Opens the same file again, with other flags. Returns the descriptor or -errno. An owner may write to a
  * file that was made read-only after it was opened, as the first descriptor could. */
 int file_reopen(int fd, int flags);
+
+/* A path that leads to the open file whatever its name, for calls that refuse an O_PATH descriptor. */
+#define FILE_LINK_PATH_MAX 32
+void file_link_path(int fd, char *path);
+
+/* Lets the owner read and write a file whose permissions forbid it. Returns the permissions to restore, or
+ * -EACCES if they are not what is in the way. */
+int file_lend_access(int fd);
+void file_restore_access(int fd, int permissions);

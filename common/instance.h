@@ -14,7 +14,8 @@ int instance_folder(const struct settings *settings, bool create, char *path);
 /* Whether an entry of the run folder has the name of one of this user's instances. */
 bool instance_folder_name_is_ours(const char *name);
 
-/* Both return a socket or -errno. `instance_connect` gives -ENOENT or -ECONNREFUSED if no server listens,
+/* Both return a blocking stream socket or -errno. `instance_listen` replaces the socket of a dead server, so
+ * hold the lock first. `instance_connect` gives -ENOENT or -ECONNREFUSED if no server listens,
  * and -EPERM if another user's does. */
 int instance_listen(const char *folder, int local_index);
 int instance_connect(const char *folder, int local_index);

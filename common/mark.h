@@ -1,13 +1,15 @@
 /* The mark says that a file on disk is behind the cache, and who has the rest. It is the extended attribute
  * MARK_ATTRIBUTE, or where there are none a sidecar ".NAME.univistor". See docs/formats.md.
  *
- * `fd` is the file, open in any way but O_PATH. These make raw system calls, so the guard can use them. */
+ * `fd` is the file, open in any way. These make raw system calls, so the guard can use them. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define MARK_ATTRIBUTE "user.univistor"
 #define INSTANCE_NAME_MAX 64
+#define MARK_TEXT_MAX 256
 
 struct mark {
     uint64_t run;  /* Random, drawn each time an instance's servers start. */
@@ -26,3 +28,11 @@ int mark_remove(int fd, const char *path);
 
 /* Explains that `path` is held by the instance in `mark` and what to do. Returns -EBUSY. */
 int mark_refuse(const char *path, const struct mark *mark);
+
+/* The attribute's value: "1 RUN FILE INSTANCE", with the version first and the numbers in hexadecimal. A
+ * sidecar has a line before it, "INODE BIRTH", so that one left behind does not mark the name's next file.
+ * -EPROTO for any other text. */
+int mark_parse(const char *text, size_t length, struct mark *mark);
+
+/* Where the sidecar of `path` would be, in PATH_MAX bytes. */
+int mark_sidecar_path(const char *path, char *sidecar);

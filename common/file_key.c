@@ -1,0 +1,288 @@
+#include "common/file_key.h"
+
+#include "common/direct_calls.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#ifndef AT_HANDLE_FID
+#define AT_HANDLE_FID 0x200
+#endif
+
+#define HASH_START 0xcbf29ce484222325U
+#define KNOWN_DEVICES 16
+
+/* What tells one file system from another of its type, in the same way on all nodes that see it. */
+enum naming {
+    BY_BOOT_AND_DEVICE, /* Private to a node. Nodes cloned from one image share their UUIDs. */
+    BY_DEVICE,          /* Lustre gives all its clients one device number. */
+    BY_HANDLE,          /* An NFS handle names the export too, so `birth` does the job. */
+    BY_MOUNT,           /* Any other: taken to be shared, and mounted alike on all nodes. */
+};
+
+static const struct {
+    uint32_t magic;
+    enum naming naming;
+} system_types[] = {
+    {0x0000EF53, BY_BOOT_AND_DEVICE}, /* ext4 */
+    {0x58465342, BY_BOOT_AND_DEVICE}, /* XFS */
+    {0x9123683E, BY_BOOT_AND_DEVICE}, /* Btrfs */
+    {0x2FC12FC1, BY_BOOT_AND_DEVICE}, /* ZFS */
+    {0xF2F52010, BY_BOOT_AND_DEVICE}, /* F2FS */
+    {0x01021994, BY_BOOT_AND_DEVICE}, /* tmpfs */
+    {0x858458F6, BY_BOOT_AND_DEVICE}, /* ramfs */
+    {0x794C7630, BY_BOOT_AND_DEVICE}, /* overlayfs */
+    {0x0BD00BD0, BY_DEVICE},          /* Lustre */
+    {0x00006969, BY_HANDLE},          /* NFS */
+};
+
+struct file_system {
+    dev_t device;
+    uint64_t id;
+    bool stable_handles; /* FUSE, for one, makes them up on each node. */
+};
+
+/* Slots are claimed once and never change, so that neither a thread nor a fork can find a lock held. */
+static struct {
+    struct file_system system;
+    atomic_bool ready;
+} known[KNOWN_DEVICES];
+static atomic_uint known_count;
+
+static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3U;
+    return hash;
+}
+
+static int hash_boot(uint64_t *hash)
+{
+    char id[40];
+    int fd = direct_open(AT_FDCWD, "/proc/sys/kernel/random/boot_id", O_RDONLY, 0);
+    if (fd < 0)
+        return fd == -ENOENT || fd == -EACCES ? 0 : fd;
+    int length = direct_result(read(fd, id, sizeof id));
+    close(fd);
+    if (length < 0)
+        return length;
+    *hash = hash_bytes(*hash, id, (size_t)length);
+    return 0;
+}
+
+/* Adds the mount point and the source of the device's first mount. */
+static int hash_mount(dev_t device, uint64_t *hash)
+{
+    int fd = direct_open(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY, 0);
+    if (fd < 0)
+        return fd;
+    FILE *mounts = fdopen(fd, "r");
+    if (!mounts) {
+        close(fd);
+        return -ENOMEM;
+    }
+    char wanted[32];
+    snprintf(wanted, sizeof wanted, "%u:%u", major(device), minor(device));
+    char *line = NULL;
+    size_t capacity = 0;
+    bool found = false;
+    while (!found && getline(&line, &capacity, mounts) > 0) {
+        char numbers[32];
+        char point[256];
+        char source[256];
+        const char *tail = strstr(line, " - ");
+        found = tail && sscanf(line, "%*s %*s %31s %*s %255s", numbers, point) == 2 &&
+                strcmp(numbers, wanted) == 0 && sscanf(tail, " - %*s %255s", source) == 1;
+        if (found)
+            *hash = hash_bytes(hash_bytes(*hash, point, strlen(point)), source, strlen(source));
+    }
+    int error = found || feof(mounts) ? 0 : -EIO;
+    free(line);
+    fclose(mounts);
+    return error;
+}
+
+static int identify_system(int fd, dev_t device, struct file_system *system)
+{
+    struct statfs facts;
+    if (fstatfs(fd, &facts) != 0)
+        return -errno;
+    uint32_t magic = (uint32_t)facts.f_type;
+    enum naming naming = BY_MOUNT;
+    for (size_t i = 0; i < sizeof system_types / sizeof *system_types; i++)
+        if (system_types[i].magic == magic)
+            naming = system_types[i].naming;
+
+    *system = (struct file_system){device, hash_bytes(HASH_START, &magic, sizeof magic), naming != BY_MOUNT};
+    if (naming == BY_MOUNT)
+        return hash_mount(device, &system->id);
+    if (naming != BY_HANDLE)
+        system->id = hash_bytes(system->id, &device, sizeof device);
+    return naming == BY_BOOT_AND_DEVICE ? hash_boot(&system->id) : 0;
+}
+
+static int find_system(int fd, dev_t device, struct file_system *system)
+{
+    for (int i = 0; i < KNOWN_DEVICES; i++) {
+        if (atomic_load(&known[i].ready) && known[i].system.device == device) {
+            *system = known[i].system;
+            return 0;
+        }
+    }
+    int error = identify_system(fd, device, system);
+    if (error || atomic_load(&known_count) >= KNOWN_DEVICES)
+        return error;
+    unsigned slot = atomic_fetch_add(&known_count, 1);
+    if (slot < KNOWN_DEVICES) {
+        known[slot].system = *system;
+        atomic_store(&known[slot].ready, true);
+    }
+    return 0;
+}
+
+static bool is_unsupported(int error)
+{
+    return error == -EOPNOTSUPP || error == -ENOSYS || error == -EPERM || error == -EINVAL;
+}
+
+/* A handle holds the inode's generation, and unlike the ioctl for that it can be had with O_PATH. */
+static int birth_from_handle(int fd, uint64_t *birth)
+{
+    union {
+        struct file_handle handle;
+        char room[sizeof(struct file_handle) + MAX_HANDLE_SZ];
+    } buffer = {.handle.handle_bytes = MAX_HANDLE_SZ};
+    int mount;
+
+    int error = direct_result(name_to_handle_at(fd, "", &buffer.handle, &mount, AT_EMPTY_PATH));
+    if (error == -EOPNOTSUPP) {
+        buffer.handle.handle_bytes = MAX_HANDLE_SZ;
+        error =
+            direct_result(name_to_handle_at(fd, "", &buffer.handle, &mount, AT_EMPTY_PATH | AT_HANDLE_FID));
+    }
+    if (!error)
+        *birth = hash_bytes(HASH_START, buffer.handle.f_handle, buffer.handle.handle_bytes);
+    return error;
+}
+
+/* Second best: two files made within one clock tick have the same birth time. */
+static int birth_from_time(int fd, uint64_t *birth)
+{
+    struct statx facts;
+    int error = direct_result(syscall(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_BTIME, &facts));
+
+    *birth = 0;
+    if (!error && (facts.stx_mask & STATX_BTIME))
+        *birth = (uint64_t)facts.stx_btime.tv_sec * 1000000000U + facts.stx_btime.tv_nsec;
+    return is_unsupported(error) ? 0 : error;
+}
+
+int file_describe(int fd, struct file_key *key, struct disk_state *state)
+{
+    struct stat status;
+    int error = direct_fstat(fd, &status);
+    if (error)
+        return error;
+    if (state)
+        *state = (struct disk_state){
+            .size = (uint64_t)status.st_size,
+            .mtime_ns = (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000U + status.st_mtim.tv_nsec),
+            .links = (uint32_t)status.st_nlink,
+            .mode = status.st_mode,
+        };
+    if (!key)
+        return 0;
+
+    struct file_system system = {0};
+    error = find_system(fd, status.st_dev, &system);
+    if (error)
+        return error;
+    key->system = system.id;
+    key->inode = status.st_ino;
+    error = system.stable_handles ? birth_from_handle(fd, &key->birth) : -EOPNOTSUPP;
+    return is_unsupported(error) ? birth_from_time(fd, &key->birth) : error;
+}
+
+bool file_key_equal(const struct file_key *a, const struct file_key *b)
+{
+    return a->system == b->system && a->inode == b->inode && a->birth == b->birth;
+}
+
+int file_key_home(const struct file_key *key, int servers)
+{
+    /* FNV's low bits depend only on the low bits of each byte, and inode numbers come in strides. */
+    return (int)((hash_bytes(HASH_START, key, sizeof *key) * 0x9e3779b97f4a7c15U >> 32) % (unsigned)servers);
+}
+
+void file_link_path(int fd, char *path)
+{
+    snprintf(path, FILE_LINK_PATH_MAX, "/proc/self/fd/%d", fd);
+}
+
+int file_current_path(int fd, char *path)
+{
+    static const char suffix[] = " (deleted)";
+    char link[FILE_LINK_PATH_MAX];
+
+    file_link_path(fd, link);
+    path[0] = '\0';
+    ssize_t length = readlink(link, path, PATH_MAX);
+    if (length < 0)
+        return -errno;
+    if (length == PATH_MAX) {
+        path[PATH_MAX - 1] = '\0';
+        return -ENAMETOOLONG;
+    }
+    path[length] = '\0';
+
+    ssize_t stem = length - (ssize_t)strlen(suffix);
+    if (stem < 0 || strcmp(path + stem, suffix) != 0)
+        return 0;
+    struct stat opened;
+    struct stat named;
+    if (direct_fstat(fd, &opened) == 0 && direct_stat(AT_FDCWD, path, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+        opened.st_dev == named.st_dev && opened.st_ino == named.st_ino)
+        return 0;
+    path[stem] = '\0';
+    return -ENOENT;
+}
+
+int file_lend_access(int fd)
+{
+    const mode_t needed = S_IRUSR | S_IWUSR;
+    struct stat status;
+    char link[FILE_LINK_PATH_MAX];
+
+    file_link_path(fd, link);
+    if (direct_fstat(fd, &status) != 0 || status.st_uid != geteuid() || (status.st_mode & needed) == needed ||
+        chmod(link, (status.st_mode & ALLPERMS) | needed) != 0)
+        return -EACCES;
+    return (int)(status.st_mode & ALLPERMS);
+}
+
+void file_restore_access(int fd, int permissions)
+{
+    char link[FILE_LINK_PATH_MAX];
+
+    file_link_path(fd, link);
+    chmod(link, (mode_t)permissions);
+}
+
+int file_reopen(int fd, int flags)
+{
+    char link[FILE_LINK_PATH_MAX];
+
+    file_link_path(fd, link);
+    int result = direct_open(AT_FDCWD, link, flags, 0);
+    int permissions = result == -EACCES ? file_lend_access(fd) : -1;
+    if (permissions >= 0) {
+        result = direct_open(AT_FDCWD, link, flags, 0);
+        file_restore_access(fd, permissions);
+    }
+    return result;
+}
