@@ -33,5 +33,6 @@ include preload/module.am
 include preload/guard/module.am
 include romio-adio/module.am
 include benchmarks/module.am
+include benchmarks/kernels.am
 include tests/module.am
 include packaging/module.am

@@ -13,6 +13,8 @@ PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([HWLOC], [hwloc])
 PKG_CHECK_MODULES([NUMA], [numa])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([no cmocka: make check will not build])])
+PKG_CHECK_MODULES([HDF5], [hdf5-mpich], [], [AC_MSG_WARN([no parallel HDF5: the I/O kernels will not build])])
+AM_CONDITIONAL([HAVE_HDF5], [test -n "$HDF5_LIBS"])
 AC_CHECK_HEADERS([uthash.h xxhash.h leveldb/c.h], [], [AC_MSG_ERROR([$ac_header is missing: run scripts/setup])])
 
 UNIVISTOR_MPI
