@@ -32,6 +32,7 @@ struct settings {
 #include "common/options.def"
 #undef OPTION
     } source;
+    double dram_fraction; /* Of the memory limit, if `dram_size` was given in percent; else 0. */
 };
 
 /* Reads the settings file and the environment. `instance`, `state_dir` and `dram_size` always come back with

@@ -1,0 +1,177 @@
+#include "common/settings.h"
+
+#include "common/log.h"
+#include "common/mark.h"
+#include "common/memory_limit.h"
+#include "common/option_table.h"
+#include "common/range.h"
+#include "common/settings_file.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Looks variables up by name, so that the order of the environment cannot matter. */
+static int load_environment(struct settings *settings)
+{
+    const char *value = variable("ENABLE_WORKFLOW");
+    int error = 0;
+
+    if (value)
+        error = option_set(settings, option_find("workflow"), "ENABLE_WORKFLOW", value, SOURCE_ENVIRONMENT);
+    for (const struct option_row *option = option_table; option->name && !error; option++) {
+        char name[OPTION_NAME_MAX];
+
+        option_variable(option, name);
+        value = variable(name);
+        if (value)
+            error = option_set(settings, option, name, value, SOURCE_ENVIRONMENT);
+    }
+    return error;
+}
+
+static void warn_of_unknown_variables(void)
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        char name[2 * OPTION_NAME_MAX];
+        char known[OPTION_NAME_MAX] = "";
+
+        if (!starts_with(*entry, "UNIVISTOR_") || starts_with(*entry, "UNIVISTOR_TEST_") ||
+            starts_with(*entry, "UNIVISTOR_INTERNAL_") || starts_with(*entry, "UNIVISTOR_CONFIG="))
+            continue;
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+
+        const struct option_row *option = option_find(name);
+
+        if (option)
+            option_variable(option, known);
+        if (strcmp(name, known) != 0)
+            log_warning("ignoring %s: there is no such setting. `univistor config` lists them.", name);
+    }
+}
+
+static void name_instance(setting_TEXT instance)
+{
+    static const char *const job_ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "COBALT_JOBID"};
+    const char *id = NULL;
+
+    for (size_t i = 0; i < sizeof job_ids / sizeof *job_ids && !id; i++)
+        id = variable(job_ids[i]);
+    snprintf(instance, INSTANCE_NAME_MAX, "%s", id ? id : "default");
+    for (char *c = instance; *c; c++)
+        if (*c == '/' || (unsigned char)*c <= ' ')
+            *c = '_';
+}
+
+static void choose_state_dir(setting_TEXT folder)
+{
+    const char *state = variable("XDG_STATE_HOME");
+    const char *home = variable("HOME");
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char strings[4096];
+
+    if (!state && !home && getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found) == 0 && found)
+        home = found->pw_dir;
+    if (state)
+        snprintf(folder, sizeof(setting_TEXT), "%s/univistor", state);
+    else if (home && access(home, W_OK) == 0)
+        snprintf(folder, sizeof(setting_TEXT), "%s/.local/state/univistor", home);
+    else
+        snprintf(folder, sizeof(setting_TEXT), "/var/tmp/univistor-state-%u", (unsigned)geteuid());
+}
+
+/* A quarter of the free space is left alone: MPI keeps its own shared memory in the same file system. */
+static uint64_t share_of_memory(double fraction, const char *run_dir)
+{
+    uint64_t size = (uint64_t)(fraction * (double)memory_limit());
+    struct statfs space;
+
+    if (statfs(run_dir, &space) == 0 && space.f_blocks > 0)
+        size = min_u64(size, (uint64_t)space.f_bavail * (uint64_t)space.f_bsize / 4 * 3);
+    return round_down(size, 2 * MIB);
+}
+
+static void work_out_defaults(struct settings *settings)
+{
+    if (!settings->instance[0])
+        name_instance(settings->instance);
+    if (!settings->state_dir[0])
+        choose_state_dir(settings->state_dir);
+    if (settings->dram_fraction > 0)
+        settings->dram_size = share_of_memory(settings->dram_fraction, settings->run_dir);
+}
+
+int settings_load(struct settings *settings, bool warn)
+{
+    memset(settings, 0, sizeof *settings);
+    for (const struct option_row *option = option_table; option->name; option++)
+        option_set(settings, option, option->name, option->fallback, SOURCE_DEFAULT);
+
+    int error = settings_files_load(settings, warn);
+
+    if (!error)
+        error = load_environment(settings);
+    if (warn)
+        warn_of_unknown_variables();
+    work_out_defaults(settings);
+    return error;
+}
+
+int settings_set(struct settings *settings, const char *name, const char *text, enum setting_source source)
+{
+    const struct option_row *option = option_find(name);
+
+    if (!option)
+        return explain(-ENOENT, "there is no setting '%.200s'. `univistor config` lists them.", name);
+
+    int error = option_set(settings, option, name, *text ? text : option->fallback, source);
+
+    /* A hint is for one file, and set at each open: it cannot change what is worked out. */
+    if (!error && source != SOURCE_HINT)
+        work_out_defaults(settings);
+    return error;
+}
+
+bool pattern_list_matches(const char *patterns, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    while (*patterns) {
+        size_t length = 0;
+        setting_TEXT copy;
+
+        /* A separator stands for itself in brackets, as in [[:digit:]], and after a backslash. */
+        for (int depth = 0; patterns[length] && (depth > 0 || !strchr(",:", patterns[length])); length++) {
+            if (patterns[length] == '\\' && patterns[length + 1])
+                length++;
+            else
+                depth += (patterns[length] == '[') - (patterns[length] == ']' && depth > 0);
+        }
+        snprintf(copy, sizeof copy, "%.*s", (int)length, patterns);
+
+        const char *pattern = text_trim(copy);
+
+        if (*pattern && fnmatch(pattern, slash && !strchr(pattern, '/') ? slash + 1 : path, 0) == 0)
+            return true;
+        patterns += length + (patterns[length] != '\0');
+    }
+    return false;
+}
