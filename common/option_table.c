@@ -18,7 +18,8 @@
 #define FIELD(name) offsetof(struct settings, name)
 
 const struct option_row option_table[] = {
-#define OPTION(name, kind, fallback, help) {#name, KIND_##kind, fallback, help, FIELD(name), FIELD(source.name)},
+#define OPTION(name, kind, fallback, help)                                                                   \
+    {#name, KIND_##kind, fallback, help, FIELD(name), FIELD(source.name)},
 #include "common/options.def"
 #undef OPTION
     {0},
@@ -127,7 +128,8 @@ void option_format(const struct settings *settings, const struct option_row *opt
     } else if (option->kind == KIND_SECONDS) {
         uint64_t ms = (uint64_t)(*(const double *)value * 1000 + 0.5);
 
-        snprintf(text, sizeof(setting_TEXT), "%" PRIu64 "%s", ms % 1000 ? ms : ms / 1000, ms % 1000 ? "ms" : "");
+        snprintf(text, sizeof(setting_TEXT), "%" PRIu64 "%s", ms % 1000 ? ms : ms / 1000,
+                 ms % 1000 ? "ms" : "");
     } else {
         unsigned choice = option->kind == KIND_BOOL ? *(const bool *)value : *(const unsigned *)value;
 
@@ -232,8 +234,8 @@ static const char *wanted(const struct option_row *option)
     return kinds[option->kind].wanted;
 }
 
-int option_set(struct settings *settings, const struct option_row *option, const char *label, const char *text,
-               enum setting_source source)
+int option_set(struct settings *settings, const struct option_row *option, const char *label,
+               const char *text, enum setting_source source)
 {
     setting_TEXT copy;
 

@@ -28,6 +28,13 @@ struct option_row {
     size_t source_offset;
 };
 
+enum {
+#define OPTION(name, kind, fallback, help) OPTION_INDEX_##name,
+#include "common/options.def"
+#undef OPTION
+    OPTION_COUNT
+};
+
 /* Ends with a row whose name is NULL. */
 extern const struct option_row option_table[];
 
@@ -49,5 +56,5 @@ void option_format(const struct settings *settings, const struct option_row *opt
 
 /* Like `settings_set`, but leaves a `dram_size` given in percent for the caller to work out. The explanation
  * calls the option `label`. */
-int option_set(struct settings *settings, const struct option_row *option, const char *label, const char *text,
-               enum setting_source source);
+int option_set(struct settings *settings, const struct option_row *option, const char *label,
+               const char *text, enum setting_source source);

@@ -17,7 +17,8 @@
 
 #include <cmocka.h>
 
-#define EACH(text, ...) for (const char *const *text = (const char *const[]){__VA_ARGS__, NULL}; *(text); (text)++)
+#define EACH(text, ...)                                                                                      \
+    for (const char *const *text = (const char *const[]){__VA_ARGS__, NULL}; *(text); (text)++)
 
 static struct settings settings;
 static char home[64];
@@ -179,7 +180,8 @@ static void file_reads_the_same_however_it_was_saved(void **state)
     setenv("SITE", "/local", 1);
     EACH (text, "dram_size = 2G\nssd_dir = /local/a b\n", "\ufeffDRAM_SIZE=2g\r\nSSD_Dir=/local/a b/\r\n",
           "# sizes\r\rdram-size: 2 GiB # half\r\tssd_dir\u00a0= '/local/a b' # fast",
-          "[univistor]\n; note\nexport UNIVISTOR_DRAM_SIZE=\"2G\"\nssd_dir = \u201c${SITE}/a b\u201d\nlater = 1") {
+          "[univistor]\n; note\nexport UNIVISTOR_DRAM_SIZE=\"2G\"\nssd_dir = \u201c${SITE}/a b\u201d\nlater "
+          "= 1") {
         assert_int_equal(load_with_file(*text), 0);
         assert_int_equal(settings.dram_size, 2 * GIB);
         assert_string_equal(settings.ssd_dir, "/local/a b");

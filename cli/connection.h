@@ -1,0 +1,13 @@
+/* The tool's link to the instance. */
+#pragma once
+
+#include "client/client.h"
+
+#include <jansson.h>
+
+/* Connects at once or not at all, as a tool. -ECONNREFUSED is explained: which instance, and how to start it.
+ */
+int connect_to_instance(const struct settings *settings, struct client **client);
+
+/* `client_status`, parsed. The caller releases it. */
+int fetch_status(struct client *client, bool files, json_t **status);
