@@ -207,9 +207,9 @@ int mark_remove(int fd, const char *path)
 
     if (error != -ENOTSUP)
         return error == -ENODATA ? 0 : error;
-    /* The guard moves a sidecar with its file; a process without the guard leaves it behind. */
-    error = remove_sidecar(fd, NULL);
-    return error || !path ? error : remove_sidecar(fd, path);
+    /* The old name first: the guard may be moving the sidecar from there at this moment. */
+    error = path ? remove_sidecar(fd, path) : 0;
+    return error ? error : remove_sidecar(fd, NULL);
 }
 
 int mark_refuse(const char *path, const struct mark *mark)
