@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes -Wformat=2 -Wno-format-truncation
+	-Wmissing-prototypes -Wformat=2 -Wno-format-truncation $(WERROR)
 AM_LDFLAGS = -pthread
 
 # Each folder adds to these in its own module.am.
@@ -36,3 +36,4 @@ include benchmarks/module.am
 include benchmarks/kernels.am
 include tests/module.am
 include packaging/module.am
+include scripts/module.am

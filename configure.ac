@@ -7,6 +7,7 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
+AC_ARG_VAR([WERROR], [-Werror, to make warnings in our own code errors])
 
 PKG_CHECK_MODULES([UV], [libuv])
 PKG_CHECK_MODULES([JANSSON], [jansson])

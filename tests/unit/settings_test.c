@@ -25,9 +25,16 @@ static char home[64];
 
 static int enter_empty_home(void **state)
 {
+    char report[16] = "";
+
     (void)state;
     snprintf(home, sizeof home, "/tmp/settings_test.XXXXXX");
-    return !mkdtemp(home) || chdir(home) || clearenv() || setenv("HOME", home, 1);
+    if (getenv("CMOCKA_MESSAGE_OUTPUT"))
+        snprintf(report, sizeof report, "%s", getenv("CMOCKA_MESSAGE_OUTPUT"));
+    clearenv();
+    if (*report)
+        setenv("CMOCKA_MESSAGE_OUTPUT", report, 1);
+    return !mkdtemp(home) || chdir(home) || setenv("HOME", home, 1);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
