@@ -1,7 +1,5 @@
 #include "flush/layout.h"
 
-#include "common/range.h"
-
 #include <stdlib.h>
 
 /* 2^47 units times 2^32 servers does not fit 64 bits. */
@@ -51,17 +49,34 @@ static uint64_t share_start(const struct layout *layout, uint64_t writer)
                       (2 * (wide)layout->servers));
 }
 
+struct range layout_share(const struct layout *layout, uint32_t writer)
+{
+    if (writer >= layout->servers)
+        return (struct range){0, 0};
+    return (struct range){share_start(layout, writer), share_start(layout, (uint64_t)writer + 1)};
+}
+
+uint64_t layout_share_bytes(const struct layout *layout, uint32_t writer)
+{
+    struct range share = layout_share(layout, writer);
+    struct range bytes = {share.start * layout->unit, share.end * layout->unit};
+    uint64_t period_bytes = layout->period * layout->unit;
+    struct range rest = range_intersect(bytes, (struct range){0, layout->size % period_bytes});
+    return layout->size / period_bytes * (bytes.end - bytes.start) +
+           (range_is_empty(rest) ? 0 : rest.end - rest.start);
+}
+
 uint64_t layout_next(const struct layout *layout, uint32_t writer, uint64_t offset)
 {
-    uint64_t first = share_start(layout, writer);
-    uint64_t end = share_start(layout, (uint64_t)writer + 1);
-    if (offset >= layout->size || writer >= layout->servers || first == end)
+    struct range share = layout_share(layout, writer);
+    if (offset >= layout->size || range_is_empty(share))
         return max_u64(offset, layout->size);
 
     uint64_t index = offset / layout->unit;
     uint64_t place = index % layout->period;
-    if (place >= first && place < end)
+    if (place >= share.start && place < share.end)
         return offset;
-    wide next = (wide)(index - place + first + (place < first ? 0 : layout->period)) * layout->unit;
+    wide next =
+        (wide)(index - place + share.start + (place < share.start ? 0 : layout->period)) * layout->unit;
     return next < layout->size ? (uint64_t)next : layout->size;
 }

@@ -1,6 +1,7 @@
 /* How a file is laid out on disk, and which server writes which part of it. */
 #pragma once
 
+#include "common/range.h"
 #include "common/settings.h"
 
 #include <stdbool.h>
@@ -53,3 +54,7 @@ uint32_t layout_writer(const struct layout *layout, uint64_t offset);
 /* The start of the first unit at or after `offset` that `writer` writes, or `offset` itself if it lies in
  * one; at least `layout->size` if there is none. Pure, and takes constant time. */
 uint64_t layout_next(const struct layout *layout, uint32_t writer, uint64_t offset);
+
+/* The units of each period that `writer` writes, and the bytes of the file that they add up to. Pure. */
+struct range layout_share(const struct layout *layout, uint32_t writer);
+uint64_t layout_share_bytes(const struct layout *layout, uint32_t writer);

@@ -47,14 +47,7 @@ struct layout layout_choose(int fd, uint64_t size, uint32_t servers, const struc
     if (!layout_is_settable(fd))
         return layout_make(size, servers, PLAIN_UNIT, 0);
 
-    struct stripe_request request = {
-        .file_size = size,
-        .servers = servers ? servers : 1,
-        .alpha = settings->stripe_alpha,
-        .max_size = settings->stripe_max_size,
-        .max_count = settings->stripe_max_count,
-        .hints = hints ? *hints : (struct stripe_hints){.first_ost = -1},
-    };
+    struct stripe_request request = stripe_request_from(settings, size, servers ? servers : 1, hints);
     struct stripe_plan stripes;
     int error = lustre_get_stripes(fd, size, &stripes);
     if (error == -ENODATA) {

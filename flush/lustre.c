@@ -60,9 +60,7 @@ struct fd_path {
     char text[32];
 };
 
-/* The library wants a path. This one follows the file through renames. It also cannot be removed, which
- * matters: where setstripe is restricted, newer versions of llapi_file_open remove the path and open it anew.
- */
+/* The library wants a path. This one follows the file through renames. */
 static struct fd_path path_of(int fd)
 {
     struct fd_path path;
@@ -124,21 +122,6 @@ int lustre_usable_osts(int fd, uint32_t *count)
     return 0;
 }
 
-/* No other descriptor of a user's file has these flags. */
-#define SETTER_FLAGS (O_WRONLY | O_DSYNC | O_NONBLOCK)
-
-/* When it cannot remove the path, llapi_file_open returns a descriptor that it has closed, and that another
- * thread may have been given since. */
-static void close_setter(int setter, int fd)
-{
-    struct stat theirs;
-    struct stat ours;
-    int flags = fcntl(setter, F_GETFL);
-    if (flags >= 0 && (flags & SETTER_FLAGS) == SETTER_FLAGS && fstat(setter, &theirs) == 0 &&
-        fstat(fd, &ours) == 0 && theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino)
-        close(setter);
-}
-
 int lustre_set_stripes(int fd, struct stripe_plan plan, int first_ost)
 {
     int error = load();
@@ -146,12 +129,12 @@ int lustre_set_stripes(int fd, struct stripe_plan plan, int first_ost)
         return error;
     struct fd_path path = path_of(fd);
     int setter =
-        llapi.file_open(path.text, SETTER_FLAGS | O_CLOEXEC, 0, plan.size, first_ost, (int)plan.count, 0);
+        llapi.file_open(path.text, O_WRONLY | O_CLOEXEC, 0, plan.size, first_ost, (int)plan.count, 0);
     if (setter == -EEXIST || setter == -EALREADY)
         return -EEXIST;
     if (setter < 0)
         return explain(setter, "llapi_file_open: %s", strerror(-setter));
-    close_setter(setter, fd);
+    close(setter);
     return 0;
 }
 

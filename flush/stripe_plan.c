@@ -10,6 +10,19 @@ static uint64_t divide_up(uint64_t value, uint64_t divisor)
     return value / divisor + (value % divisor != 0);
 }
 
+struct stripe_request stripe_request_from(const struct settings *settings, uint64_t file_size,
+                                          uint32_t servers, const struct stripe_hints *hints)
+{
+    return (struct stripe_request){
+        .file_size = file_size,
+        .servers = servers,
+        .alpha = settings->stripe_alpha,
+        .max_size = settings->stripe_max_size,
+        .max_count = settings->stripe_max_count,
+        .hints = hints ? *hints : (struct stripe_hints){.first_ost = -1},
+    };
+}
+
 static int check(const struct stripe_request *request)
 {
     if (request->osts == 0)
@@ -29,11 +42,12 @@ static int check(const struct stripe_request *request)
 }
 
 /* How many stripes to cut the file into. */
-static uint64_t piece_count(const struct stripe_request *request, uint64_t osts)
+static uint64_t piece_count(const struct stripe_request *request, uint64_t osts, uint64_t largest)
 {
-    /* Eq. 5 and 6. A count that the user chose is filled evenly too, however few the servers. */
+    /* Eq. 5 and 6, with more rounds over the OSTs if the stripes would be too large. A count that the user
+     * chose is filled evenly too, however few the servers. */
     if (request->servers > osts || request->hints.count != 0)
-        return round_up(request->servers, osts);
+        return round_up(max_u64(request->servers, divide_up(request->file_size, largest)), osts);
     /* Eq. 2 and 3. */
     return request->servers * min_u64(osts / request->servers, request->alpha);
 }
@@ -42,9 +56,10 @@ static uint64_t stripe_size(const struct stripe_request *request, uint64_t osts)
 {
     if (request->hints.size != 0)
         return round_up(min_u64(request->hints.size, STRIPE_SIZE_LIMIT), STRIPE_ALIGNMENT);
-    /* Rounding down would leave a sliver of the file for one more stripe, on an OST that has its share. */
-    uint64_t size = round_up(divide_up(request->file_size, piece_count(request, osts)), STRIPE_ALIGNMENT);
     uint64_t largest = round_down(min_u64(request->max_size, STRIPE_SIZE_LIMIT), STRIPE_ALIGNMENT);
+    /* Rounding down would leave a sliver of the file for one more stripe, on an OST that has its share. */
+    uint64_t size =
+        round_up(divide_up(request->file_size, piece_count(request, osts, largest)), STRIPE_ALIGNMENT);
     return min_u64(max_u64(size, STRIPE_SIZE_FLOOR), largest);
 }
 

@@ -27,6 +27,10 @@ struct stripe_plan {
     uint32_t count;
 };
 
+/* All but `osts`. `hints` may be NULL. */
+struct stripe_request stripe_request_from(const struct settings *settings, uint64_t file_size,
+                                          uint32_t servers, const struct stripe_hints *hints);
+
 /* The plan is always legal on Lustre. Hints win over the equations and over `max_size` and `max_count`.
  * -EINVAL, explained, if no plan can meet the request. */
 int stripe_plan(const struct stripe_request *request, struct stripe_plan *plan);

@@ -1,0 +1,20 @@
+/* What the scheduler asks of, and does to, live processes. Tests put a model in its place. */
+#pragma once
+
+#include "scheduler/cpus.h"
+
+#include <stdint.h>
+
+#define THREADS_ONE_PER_CPU SIZE_MAX
+
+struct process_control {
+    /* Of the main thread. Returns 0 or -errno. */
+    int (*affinity)(int pid, struct cpus *cpus);
+    /* Moves each thread whose affinity is `from`; any other was placed by the program itself. */
+    void (*move)(int pid, const struct cpus *from, const struct cpus *to);
+    size_t (*thread_count)(int pid);
+    /* The threads that OpenMP will start: 1 without it, THREADS_ONE_PER_CPU if nothing limits them. */
+    size_t (*openmp_threads)(int pid);
+};
+
+extern const struct process_control linux_processes;
