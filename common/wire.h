@@ -1,0 +1,116 @@
+/* What clients and servers say to each other: a header, then `length` bytes. All run on one architecture and
+ * from one release, so numbers travel as they lie in memory. */
+#pragma once
+
+#include "common/file_key.h"
+#include "common/range.h"
+#include "flush/layout.h"
+
+#include <stddef.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+/* Raise it with any change to a message, to `struct settings` or to the control segment. */
+#define WIRE_VERSION 1
+#define WIRE_MAGIC 0x5655
+
+#define MAX_REQUEST_BYTES MIB /* From a client. */
+#define MAX_FETCH_BYTES (4 * MIB)
+#define MAX_LOOKUP_EXTENTS 65536
+#define MAX_DESCRIPTORS 2
+
+/* Every release keeps this layout, so that any two can tell that they differ. */
+struct wire_header {
+    uint16_t magic;
+    uint16_t version;
+    uint16_t type;
+    uint16_t is_reply;
+    int32_t status; /* Of a reply. An error's bytes are its explanation. */
+    uint32_t length;
+    uint64_t tag;   /* Pairs a reply with its request; 0 asks for none. */
+    uint64_t clock; /* Between servers. */
+};
+
+enum message_rule { FROM_CLIENT = 1, FROM_PEER = 2, TO_HOME = 4 };
+
+struct open_terms {
+    struct stripe_hints stripes;
+    uint32_t flags;
+    uint8_t flush;
+    uint8_t consistency;
+    uint8_t laminate;
+};
+
+enum message_type {
+#define MESSAGE(name, rules, ...) MESSAGE_##name,
+#include "common/messages.def"
+#undef MESSAGE
+    MESSAGE_TYPES
+};
+
+#define MESSAGE(name, rules, ...)                                                                            \
+    struct __attribute__((aligned(8))) name##_message {                                                      \
+        __VA_ARGS__                                                                                          \
+    };
+#include "common/messages.def"
+#undef MESSAGE
+
+struct hello_reply {
+    uint64_t session; /* 0 sends the client to the node's server number `local_index`. */
+    uint64_t run;
+    uint32_t server;
+    uint32_t servers;
+    uint32_t local_index;
+    uint32_t unused;
+};
+
+struct chunk_reply {
+    uint64_t address;
+    uint64_t generation;
+};
+
+struct home_open_reply {
+    uint64_t file;
+    uint64_t open;
+    uint64_t epoch; /* Nobody is changing the file while its slot has this epoch; 0 if somebody may be. */
+    struct stripe_hints stripes;
+};
+
+struct open_reply {
+    struct home_open_reply home; /* Zeros for a join. */
+    uint64_t handle;
+    uint64_t slot;
+};
+
+struct lookup_reply {
+    struct range window;
+    uint64_t fence; /* It includes this node's writes up to this tick. */
+};
+
+/* Bytes that a fetch did not bring. */
+struct fetch_gap {
+    uint64_t position; /* Among all the bytes asked for. */
+    uint64_t offset;   /* In the file. */
+    uint64_t length;
+    uint64_t log_position; /* In the server's burst buffer log; UINT64_MAX if the real file has them. */
+};
+
+struct act_reply {
+    uint64_t size;
+    uint32_t known;
+    uint32_t marked;
+};
+
+struct wire_header wire_header_make(enum message_type type, uint64_t tag, size_t length);
+
+/* 0, or why a server cannot take this request from `sender`: -EPROTO for another version, -EMSGSIZE, or
+ * -EBADMSG. */
+int wire_check_request(const struct wire_header *header, enum message_rule sender);
+
+size_t wire_fields_size(enum message_type type);
+bool wire_goes_home(enum message_type type);
+
+/* One sendmsg or recvmsg, with descriptors; never SIGPIPE. Both return the bytes moved or -errno. Received
+ * descriptors fill the places in `fds` that are -1, and any more are closed. */
+ssize_t wire_send(int socket, const struct iovec *parts, int count, const int *fds, int fd_count);
+ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPTORS]);

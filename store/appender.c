@@ -1,0 +1,177 @@
+#include "store/appender.h"
+
+#include "common/stamp.h"
+#include "common/whole_io.h"
+#include "store/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define GATHER_BYTES (256 * KIB)
+#define CUT_UNIT 64 /* A run that must be cut is cut at a cache line. */
+
+void appender_open(struct appender *appender, uint64_t address, uint32_t generation, char *memory, int fd,
+                   uint64_t position)
+{
+    appender->open = true;
+    appender->address = address;
+    appender->generation = generation;
+    appender->memory = memory;
+    appender->fd = fd;
+    appender->position = position;
+    appender->used = appender->pending_length = 0;
+    appender->stored = appender->batched = 0;
+}
+
+/* For the data of one more record. A gap of one record stays, so that data never passes for a record. */
+static uint64_t room(const struct appender *appender)
+{
+    uint64_t limit = record_position(appender->stored + appender->batched + 1);
+
+    return limit > appender->used ? round_down(limit - appender->used, CUT_UNIT) : 0;
+}
+
+bool appender_is_full(const struct appender *appender)
+{
+    return room(appender) == 0;
+}
+
+/* The front of what is left of `runs` that one record of at most `limit` bytes can describe. */
+static struct runs next_part(const struct runs *runs, uint64_t done, uint64_t limit)
+{
+    uint64_t run = done < runs->length ? 0 : done / runs->length;
+    uint64_t skip = done - run * runs->length;
+    struct runs part = *runs;
+
+    part.offset += run * runs->stride + skip;
+    part.memory += (int64_t)run * runs->memory_stride + (int64_t)skip;
+    part.count = 1;
+
+    uint64_t in_range = LEASE_BYTES - part.offset % LEASE_BYTES;
+    part.length = min_u64(runs->length - skip, min_u64(limit, in_range));
+    if (part.length == runs->length && runs->count > 1)
+        part.count = min_u64(min_u64(runs->count - run, limit / runs->length),
+                             (in_range - runs->length) / runs->stride + 1);
+    return part;
+}
+
+static void copy_to_dram(char *to, const struct runs *part)
+{
+    if (part->count == 1 || part->memory_stride == (int64_t)part->length) {
+        stream_copy(to, part->memory, part->length * part->count);
+        return;
+    }
+    for (uint64_t i = 0; i < part->count; i++)
+        stream_copy(to + i * part->length, part->memory + (int64_t)i * part->memory_stride, part->length);
+}
+
+/* Makes the part's bytes the next pending ones, and points to them; to NULL if the batch must go first. */
+static int make_pending(struct appender *appender, const struct runs *part, const char **bytes)
+{
+    uint64_t length = part->length * part->count;
+    bool in_one_stretch = part->count == 1 || part->memory_stride == (int64_t)part->length;
+
+    *bytes = NULL;
+    if (appender->pending_length == 0)
+        appender->pending = part->memory;
+    if (in_one_stretch && appender->pending != appender->gather &&
+        appender->pending + appender->pending_length == part->memory) {
+        *bytes = part->memory;
+    } else if (appender->pending_length + length <= GATHER_BYTES) {
+        if (!appender->gather) {
+            appender->gather = malloc(GATHER_BYTES);
+            if (!appender->gather)
+                return -ENOMEM;
+        }
+        if (appender->pending != appender->gather)
+            memcpy(appender->gather, appender->pending, appender->pending_length);
+        appender->pending = appender->gather;
+        char *to = appender->gather + appender->pending_length;
+        for (uint64_t i = 0; i < part->count; i++)
+            memcpy(to + i * part->length, part->memory + (int64_t)i * part->memory_stride, part->length);
+        *bytes = to;
+    } else {
+        return 0;
+    }
+    appender->pending_length += length;
+    return 0;
+}
+
+int appender_add(struct appender *appender, uint64_t file, const struct runs *runs, uint64_t *done)
+{
+    while (*done < runs->length * runs->count && appender->batched < RECORD_BATCH) {
+        uint64_t limit = room(appender);
+        if (limit == 0)
+            break;
+        struct runs part = next_part(runs, *done, appender->memory ? limit : min_u64(limit, SUMMED_BYTES));
+        uint64_t length = part.length * part.count;
+        uint32_t sum = 0;
+
+        if (appender->memory) {
+            __builtin_prefetch(appender->memory + record_position(appender->stored + appender->batched), 1);
+            copy_to_dram(appender->memory + appender->used, &part);
+        } else {
+            const char *bytes;
+            int error = make_pending(appender, &part, &bytes);
+            if (error || !bytes)
+                return error;
+            sum = (uint32_t)checksum(bytes, length);
+        }
+        appender->batch[appender->batched++] = (struct record){
+            .file = file,
+            .offset = part.offset,
+            .address = appender->address + appender->used,
+            .stride = part.count > 1 ? part.stride : 0,
+            .length = (uint32_t)part.length,
+            .count = (uint32_t)part.count,
+            .data_sum = sum,
+            .generation = appender->generation,
+        };
+        appender->used += length;
+        *done += length;
+    }
+    return 0;
+}
+
+int appender_store(struct appender *appender, uint64_t stamp)
+{
+    for (uint32_t i = 0; i < appender->batched; i++) {
+        appender->batch[i].stamp = stamp;
+        record_sign(&appender->batch[i]);
+    }
+    if (appender->memory) {
+        /* Streaming stores are weakly ordered: fence before a record makes them visible. */
+        stream_fence();
+        for (uint32_t i = 0; i < appender->batched; i++)
+            record_store(appender->memory + record_position(appender->stored + i), &appender->batch[i]);
+        return 0;
+    }
+    int error = appender_write_data(appender);
+    return error ? error
+                 : log_write_records(appender->fd, appender->position, appender->stored, appender->batch,
+                                     appender->batched);
+}
+
+int appender_write_data(struct appender *appender)
+{
+    uint64_t length = appender->pending_length;
+
+    appender->pending_length = 0;
+    if (length == 0)
+        return 0;
+    return write_fully(appender->fd, appender->pending, length, appender->position + appender->used - length);
+}
+
+void appender_advance(struct appender *appender)
+{
+    appender->stored += appender->batched;
+    appender->batched = 0;
+}
+
+void appender_release(struct appender *appender)
+{
+    free(appender->gather);
+    appender->gather = NULL;
+    appender->open = false;
+}

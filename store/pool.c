@@ -1,0 +1,257 @@
+#include "store/pool.h"
+
+#include "common/whole_io.h"
+#include "store/memory.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define SPARSE_BELOW (CHUNK_BYTES / 4)
+
+/* Room for the worst case, of which only what is used costs memory. */
+static void *reserve(size_t count, size_t size)
+{
+    void *memory = mmap(NULL, (count + 1) * size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+int pool_init(struct pool *pool, struct control *control, uint64_t run, int dram_fd)
+{
+    uint64_t total = control->first_chunk[TIER_COUNT];
+
+    pool->control = control;
+    pool->run = run;
+    for (int i = 0; i < TIER_COUNT; i++) {
+        struct pool_tier *tier = &pool->tiers[i];
+        tier->fd = -1;
+        tier->capacity = control->first_chunk[i + 1] - control->first_chunk[i];
+        tier->free.chunks = reserve(tier->capacity, sizeof(uint64_t));
+        if (!tier->free.chunks)
+            return -ENOMEM;
+    }
+    pool->tiers[TIER_DRAM].fd = dram_fd;
+    pool->uses = reserve(total, sizeof *pool->uses);
+    pool->empty.chunks = reserve(total, sizeof(uint64_t));
+    pool->sparse.chunks = reserve(total, sizeof(uint64_t));
+    if (!pool->uses || !pool->empty.chunks || !pool->sparse.chunks)
+        return -ENOMEM;
+
+    uint64_t bytes = pool->tiers[TIER_DRAM].capacity * CHUNK_BYTES;
+    if (ftruncate(dram_fd, (off_t)bytes) != 0)
+        return -errno;
+    pool->memory = memory_map(dram_fd, bytes);
+    return pool->memory || bytes == 0 ? 0 : -errno;
+}
+
+static enum tier tier_of(const struct pool *pool, uint64_t chunk)
+{
+    return control_tier(pool->control, chunk * CHUNK_BYTES);
+}
+
+static uint32_t generation_of(const struct pool *pool, uint64_t chunk)
+{
+    return (uint32_t)(atomic_load(&pool->control->chunks[chunk].claim) >> 32);
+}
+
+static int write_header(const struct pool *pool, uint64_t chunk, uint32_t generation)
+{
+    struct chunk_header header = chunk_header_make(pool->run, generation);
+    enum tier tier = tier_of(pool, chunk);
+    uint64_t at = control_position(pool->control, chunk * CHUNK_BYTES) + CHUNK_HEADER_AT;
+
+    /* By a system call in DRAM too: a kill cannot tear that. */
+    return write_fully(pool->tiers[tier].fd, &header, sizeof header, at);
+}
+
+int pool_prepare(const struct pool *pool, uint64_t chunk, int node, bool *huge)
+{
+    int error = memory_prepare(pool->tiers[TIER_DRAM].fd, pool->memory, chunk, node, huge);
+
+    return error ? error : write_header(pool, chunk, 1);
+}
+
+void pool_add_prepared(struct pool *pool, uint32_t lane)
+{
+    uint64_t chunk = pool->tiers[TIER_DRAM].made++;
+
+    pool->uses[chunk].lane = (uint8_t)lane;
+    control_offer_chunk(pool->control, lane, chunk, 1);
+}
+
+uint64_t pool_available(const struct pool *pool, enum tier tier)
+{
+    const struct pool_tier *log = &pool->tiers[tier];
+
+    if (tier == TIER_DRAM)
+        return control_free_chunks(pool->control);
+    return log->closed ? 0 : log->free.count + log->capacity - log->made;
+}
+
+static void count_held(struct pool *pool, enum tier tier, uint32_t owner, int64_t change)
+{
+    if (owner == OWNER_SERVER)
+        return;
+    if (tier == TIER_DRAM)
+        atomic_fetch_add(&pool->control->rings[owner - 1].held, change);
+    else
+        pool->tiers[tier].held[owner - 1] += change;
+}
+
+int64_t pool_held(const struct pool *pool, enum tier tier, uint32_t ring)
+{
+    return tier == TIER_DRAM ? atomic_load(&pool->control->rings[ring].held) : pool->tiers[tier].held[ring];
+}
+
+int pool_take(struct pool *pool, enum tier tier, uint32_t owner, uint64_t *chunk, uint32_t *generation)
+{
+    struct pool_tier *log = &pool->tiers[tier];
+
+    if (tier == TIER_DRAM) {
+        if (!control_take_chunk(pool->control, 0, owner, chunk, generation))
+            return -EAGAIN;
+    } else if (pool_available(pool, tier) == 0) {
+        return -EAGAIN;
+    } else if (log->free.count > 0) {
+        *chunk = log->free.chunks[--log->free.count];
+        *generation = generation_of(pool, *chunk);
+    } else {
+        *chunk = pool->control->first_chunk[tier] + log->made;
+        *generation = 1;
+        int error = write_header(pool, *chunk, 1);
+        if (error)
+            return error;
+        log->made++;
+    }
+    atomic_store(&pool->control->chunks[*chunk].claim, claim_make(*generation, owner));
+    count_held(pool, tier, owner, 1);
+    return 0;
+}
+
+bool pool_is_owner(const struct pool *pool, uint64_t address, uint32_t ring)
+{
+    uint64_t chunk = address / CHUNK_BYTES;
+
+    return chunk < pool->control->first_chunk[TIER_COUNT] &&
+           (uint32_t)atomic_load(&pool->control->chunks[chunk].claim) == ring + 1;
+}
+
+static void classify(struct pool *pool, uint64_t chunk)
+{
+    struct chunk_use *use = &pool->uses[chunk];
+
+    /* One that is on the sparse stack is classified again when it comes off, or when it is empty. */
+    if (use->phase == CHUNK_UNSEALED || use->phase == CHUNK_EMPTY)
+        return;
+    if (use->live == 0) {
+        for (size_t i = pool->sparse.count; use->phase == CHUNK_SPARSE && i-- > 0;) {
+            if (pool->sparse.chunks[i] == chunk) {
+                pool->sparse.chunks[i] = pool->sparse.chunks[--pool->sparse.count];
+                break;
+            }
+        }
+        use->phase = CHUNK_EMPTY;
+        pool->empty.chunks[pool->empty.count++] = chunk;
+    } else if (use->live < SPARSE_BELOW && use->phase == CHUNK_SEALED) {
+        use->phase = CHUNK_SPARSE;
+        pool->sparse.chunks[pool->sparse.count++] = chunk;
+    }
+}
+
+void pool_seal(struct pool *pool, uint64_t chunk)
+{
+    _Atomic uint64_t *claim = &pool->control->chunks[chunk].claim;
+
+    pool->uses[chunk].taker = (uint16_t)atomic_load(claim);
+    pool->uses[chunk].phase = CHUNK_SEALED;
+    atomic_store(claim, claim_make(generation_of(pool, chunk), OWNER_SERVER));
+    classify(pool, chunk);
+}
+
+void pool_abandon(struct pool *pool, uint32_t ring)
+{
+    for (int tier = 0; tier < TIER_COUNT; tier++) {
+        uint64_t first = pool->control->first_chunk[tier];
+
+        for (uint64_t chunk = first; chunk < first + pool->tiers[tier].made; chunk++) {
+            if (pool_is_owner(pool, chunk * CHUNK_BYTES, ring))
+                pool_seal(pool, chunk);
+            if (pool->uses[chunk].taker == ring + 1)
+                pool->uses[chunk].taker = OWNER_SERVER;
+        }
+        pool->tiers[tier].held[ring] = 0;
+    }
+    atomic_store(&pool->control->rings[ring].held, 0);
+}
+
+void pool_retain(struct pool *pool, uint64_t address, uint64_t length)
+{
+    pool->uses[address / CHUNK_BYTES].live += (uint32_t)length;
+}
+
+void pool_release(struct pool *pool, uint64_t address, uint64_t length)
+{
+    pool->uses[address / CHUNK_BYTES].live -= (uint32_t)length;
+    classify(pool, address / CHUNK_BYTES);
+}
+
+static void free_chunk(struct pool *pool, uint64_t chunk)
+{
+    struct control *control = pool->control;
+    struct chunk_use *use = &pool->uses[chunk];
+    enum tier tier = tier_of(pool, chunk);
+    struct pool_tier *log = &pool->tiers[tier];
+    uint32_t generation = generation_of(pool, chunk) + 1;
+
+    count_held(pool, tier, use->taker, -1);
+    *use = (struct chunk_use){.lane = use->lane};
+    atomic_store(&control->chunks[chunk].freed_at, atomic_fetch_add(&control->reuses, 1) + 1);
+    /* If the old header stays, so must the data that its records describe. */
+    if (write_header(pool, chunk, generation) != 0)
+        return;
+    if (tier == TIER_DRAM) {
+        control_offer_chunk(control, use->lane, chunk, generation);
+        return;
+    }
+    if (tier == TIER_PFS) /* The user's quota pays for this log. */
+        fallocate(log->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  (off_t)control_position(control, chunk * CHUNK_BYTES), (off_t)(CHUNK_BYTES - 64 * KIB));
+    atomic_store(&control->chunks[chunk].claim, claim_make(generation, OWNER_SERVER));
+    log->free.chunks[log->free.count++] = chunk;
+}
+
+void pool_reclaim(struct pool *pool)
+{
+    for (size_t i = 0; i < pool->empty.count; i++)
+        free_chunk(pool, pool->empty.chunks[i]);
+    pool->empty.count = 0;
+}
+
+bool pool_next_sparse(struct pool *pool, uint64_t *chunk)
+{
+    if (pool->sparse.count == 0)
+        return false;
+    *chunk = pool->sparse.chunks[--pool->sparse.count];
+    pool->uses[*chunk].phase = CHUNK_SEALED;
+    return true;
+}
+
+int pool_read(struct pool *pool, uint64_t address, uint64_t length, uint64_t file, uint64_t offset,
+              char *into)
+{
+    enum tier tier = control_tier(pool->control, address);
+
+    if (tier == TIER_DRAM) {
+        memcpy(into, pool->memory + address, length);
+        return 0;
+    }
+    struct log_span span = {.fd = pool->tiers[tier].fd,
+                            .position = control_position(pool->control, address),
+                            .length = length,
+                            .file = file,
+                            .offset = offset,
+                            .version = atomic_load(&pool->control->chunks[address / CHUNK_BYTES].freed_at)};
+    return log_read(&pool->reader, span, into);
+}

@@ -1,0 +1,80 @@
+/* A server's chunks in all tiers: who has each, how much of it is live, and which are free. It decides
+ * nothing; server/space.c does. One thread owns it, but for `pool_prepare`. */
+#pragma once
+
+#include "store/control.h"
+#include "store/log_file.h"
+
+enum chunk_phase { CHUNK_UNSEALED, CHUNK_SEALED, CHUNK_SPARSE, CHUNK_EMPTY };
+
+struct chunk_use {
+    uint32_t live;
+    uint16_t taker; /* The number of the ring that it counts against, plus 1. */
+    uint8_t phase;
+    uint8_t lane;
+};
+
+struct chunk_stack {
+    uint64_t *chunks;
+    size_t count;
+};
+
+struct pool_tier {
+    int fd;                  /* -1 until its log is made. */
+    uint64_t capacity;       /* In chunks. */
+    uint64_t made;           /* Chunks that have been prepared or used. */
+    bool closed;             /* It failed, and takes no more writes. */
+    struct chunk_stack free; /* Outside DRAM, whose free chunks are in the control segment. */
+    int64_t held[MAX_WRITERS];
+};
+
+struct pool {
+    struct control *control;
+    uint64_t run;
+    char *memory;
+    struct pool_tier tiers[TIER_COUNT];
+    struct chunk_use *uses;
+    struct chunk_stack empty;  /* Waiting for `pool_reclaim`. */
+    struct chunk_stack sparse; /* Sealed, and under a quarter live when they were added. */
+    struct log_reader reader;
+};
+
+int pool_init(struct pool *pool, struct control *control, uint64_t run, int dram_fd);
+
+/* Makes a DRAM chunk ready, on the NUMA node of its lane if `node` is not negative. Any thread may call it.
+ */
+int pool_prepare(const struct pool *pool, uint64_t chunk, int node, bool *huge);
+
+/* Offers the next prepared chunk to writers. */
+void pool_add_prepared(struct pool *pool, uint32_t lane);
+
+/* Chunks that can be taken now. */
+uint64_t pool_available(const struct pool *pool, enum tier tier);
+
+/* `owner` is a ring's number plus 1, or OWNER_SERVER. -EAGAIN if the tier has no chunk. */
+int pool_take(struct pool *pool, enum tier tier, uint32_t owner, uint64_t *chunk, uint32_t *generation);
+
+int64_t pool_held(const struct pool *pool, enum tier tier, uint32_t ring);
+
+/* Whether the address lies in a chunk that this ring's process is writing. */
+bool pool_is_owner(const struct pool *pool, uint64_t address, uint32_t ring);
+
+/* Its owner writes no more to it, and all its records have been counted. */
+void pool_seal(struct pool *pool, uint64_t chunk);
+
+/* Seals what a process that is gone still had. */
+void pool_abandon(struct pool *pool, uint32_t ring);
+
+/* Bytes have become, or ceased to be, part of a file. */
+void pool_retain(struct pool *pool, uint64_t address, uint64_t length);
+void pool_release(struct pool *pool, uint64_t address, uint64_t length);
+
+/* Frees the chunks that have become empty. Readers must have been told first that their bytes are gone. */
+void pool_reclaim(struct pool *pool);
+
+/* The next chunk that is worth compacting. */
+bool pool_next_sparse(struct pool *pool, uint64_t *chunk);
+
+/* Copies bytes of a file, which lie at `address`. -EBADMSG for damage. */
+int pool_read(struct pool *pool, uint64_t address, uint64_t length, uint64_t file, uint64_t offset,
+              char *into);
