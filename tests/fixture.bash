@@ -138,6 +138,14 @@ job() {
     guarded mpirun "$@" </dev/null
 }
 
+# Puts what tests/install-libraries installed on the PATH, its MPICH and Python among it, and the programs
+# that use it: pnetcdf_io, netcdf_io and hdf5_io. Start the servers first: they keep the system's MPICH.
+use_libraries() {
+    local prefix=$TEST_BUILD/libraries
+    [[ -e $prefix/installed ]] || skip "run tests/install-libraries $TEST_BUILD"
+    export PATH=$prefix/programs:$prefix/bin:$PATH
+}
+
 start_servers() {
     has_shape stock || univistor start </dev/null
 }
@@ -196,6 +204,16 @@ assert_cache_wrote() {
 
 assert_cache_read() {
     assert_status "(.read_bytes | add) >= ${1:-1}"
+}
+
+# assert_on_disk PATH SEED OFFSET LENGTH...: the file is these pieces of pattern, and no more. Seed 0 is zeros.
+assert_on_disk() {
+    cmp "$1" <(pattern "${@:2}")
+}
+
+# The end of most tests: the writes went through the cache, and now all of them are on disk.
+finish() {
+    assert_cache_wrote "$@" && stop_servers
 }
 
 # eventually COMMAND...: tries until it succeeds, or the time limit is up.
