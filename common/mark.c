@@ -71,6 +71,13 @@ int mark_sidecar_path(const char *path, char *sidecar)
     return length < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
+bool mark_is_sidecar_name(const char *name)
+{
+    const char *last_dot = strrchr(name, '.');
+
+    return name[0] == '.' && last_dot != name && strcmp(last_dot, SIDECAR_SUFFIX) == 0;
+}
+
 struct sidecar {
     char path[PATH_MAX];
     char heading[40]; /* The first line that it has if it is this file's. */

@@ -4,6 +4,7 @@
  * `fd` is the file, open in any way. These make raw system calls, so the guard can use them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -36,3 +37,5 @@ int mark_parse(const char *text, size_t length, struct mark *mark);
 
 /* Where the sidecar of `path` would be, in PATH_MAX bytes. */
 int mark_sidecar_path(const char *path, char *sidecar);
+
+bool mark_is_sidecar_name(const char *name);

@@ -1,0 +1,219 @@
+/* The cache knows files by inode, so these calls need no flush. It is told of them afterwards: to drop what
+ * was deleted, and to know where recovery would find what was moved. */
+#include "preload/guard/interpose.h"
+
+#include "common/direct_calls.h"
+#include "common/file_key.h"
+#include "preload/guard/visit.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/xattr.h>
+
+/* One end of a call that changes names. */
+struct name {
+    struct place place;
+    struct subject subject;
+};
+
+/* The real call is made between `begin` and `finish`, which passes its result and errno on. */
+struct change {
+    bool guarded;
+    bool exchange;
+    struct visit visit;
+    struct name moved;
+    struct name replaced; /* What loses its name, or in an exchange gets the other. */
+};
+
+static bool has_sidecar(const struct subject *subject)
+{
+    char self[FILE_LINK_PATH_MAX];
+
+    file_link_path(subject->fd, self);
+    return subject->holder != HELD_BY_NOBODY && getxattr(self, MARK_ATTRIBUTE, NULL, 0) < 0 &&
+           errno == ENOTSUP;
+}
+
+/* With no `to`, removes it. */
+static void move_sidecar(const struct name *from, const struct place *to)
+{
+    char old[PATH_MAX];
+    char new[PATH_MAX];
+
+    if (!has_sidecar(&from->subject) || mark_sidecar_path(from->place.path, old) != 0)
+        return;
+    if (!to)
+        direct_unlink(from->place.folder, old, 0);
+    else if (mark_sidecar_path(to->path, new) == 0)
+        direct_rename(from->place.folder, old, to->folder, new, 0);
+}
+
+static int flush(struct visit *visit, struct name *name)
+{
+    return subject_act(visit, &name->subject, name->place.path, FILE_FLUSH, 0, NULL);
+}
+
+static int prepare_move(struct visit *visit, struct name *name, bool exchange)
+{
+    const struct subject *subject = &name->subject;
+
+    /* Another instance's file is refused: its recovery will look for it under the name that it has. */
+    if (subject->holder != HELD_BY_US || (exchange && has_sidecar(subject)))
+        return flush(visit, name);
+    return 0;
+}
+
+static void prepare_removal(struct visit *visit, struct name *name)
+{
+    const struct subject *subject = &name->subject;
+
+    /* Recovery knows one name of each file, and it may be this one. */
+    if (subject->holder == HELD_BY_US && subject->status.st_nlink > 1)
+        flush(visit, name);
+}
+
+static void tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
+{
+    bool may_be_cached =
+        subject->holder == HELD_BY_US ||
+        (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0);
+
+    /* The call has happened and cannot fail any more. A server that missed it finds out at the flush. */
+    if (may_be_cached && visit_client(visit))
+        client_act(visit->client, subject->fd, action, 0, NULL);
+}
+
+static void report_move(struct change *change, const struct name *name, const struct place *to)
+{
+    if (S_ISDIR(name->subject.status.st_mode) && visit_client(&change->visit))
+        client_folder_renamed(change->visit.client);
+    if (!change->exchange)
+        move_sidecar(name, to);
+    tell_cache(&change->visit, &name->subject, FILE_RENAMED);
+}
+
+static bool is_one_file(const struct change *change)
+{
+    const struct stat *moved = &change->moved.subject.status;
+    const struct stat *replaced = &change->replaced.subject.status;
+
+    return moved->st_mode && moved->st_dev == replaced->st_dev && moved->st_ino == replaced->st_ino;
+}
+
+/* For a removal, `from` has no path. */
+static int begin(struct change *change, struct place from, struct place to, unsigned flags)
+{
+    *change = (struct change){
+        .exchange = flags & RENAME_EXCHANGE, .moved = {from, {.fd = -1}}, .replaced = {to, {.fd = -1}}};
+    change->guarded = to.path && visit_begin(&change->visit);
+    if (!change->guarded)
+        return 0;
+
+    struct visit *visit = &change->visit;
+    if (from.path)
+        subject_find(visit, from, &change->moved.subject);
+    if (!(flags & RENAME_NOREPLACE))
+        subject_find(visit, to, &change->replaced.subject);
+    if (is_one_file(change))
+        return 0;
+
+    /* Without a descriptor to spare, only the probe can tell whether the file is of interest. */
+    bool is_plain = change->moved.subject.fd < 0 && probe(from) != FOUND_SUSPECT;
+    int error = is_plain ? 0 : prepare_move(visit, &change->moved, change->exchange);
+    if (!error && change->exchange)
+        return prepare_move(visit, &change->replaced, true);
+    if (!error)
+        prepare_removal(visit, &change->replaced);
+    return error;
+}
+
+static int finish(struct change *change, int result)
+{
+    if (!change->guarded)
+        return result;
+    if (result != 0) {
+        change->visit.saved_errno = errno;
+    } else if (!is_one_file(change)) {
+        if (change->exchange) {
+            report_move(change, &change->replaced, &change->moved.place);
+        } else {
+            move_sidecar(&change->replaced, NULL);
+            tell_cache(&change->visit, &change->replaced.subject, FILE_UNLINKED);
+        }
+        report_move(change, &change->moved, &change->replaced.place);
+    }
+    subject_close(&change->moved.subject);
+    subject_close(&change->replaced.subject);
+    visit_end(&change->visit);
+    return result;
+}
+
+#define RENAMING(from_folder, from, to_folder, to, flags, call)                                              \
+    struct change change;                                                                                    \
+    int error = begin(&change, (struct place){from_folder, from, false},                                     \
+                      (struct place){to_folder, to, false}, flags);                                          \
+    return finish(&change, error ? fail_with(error) : (call))
+
+#define REMOVING(folder, path, call) RENAMING(AT_FDCWD, NULL, folder, path, 0, call)
+
+/* An attribute goes with the inode, but a second name would have no sidecar. */
+static int prepare_link(struct place place)
+{
+    struct name name = {.place = place};
+    struct visit visit;
+
+    if (probe(place) != FOUND_SUSPECT || !visit_begin(&visit))
+        return 0;
+    subject_find(&visit, place, &name.subject);
+    int error = has_sidecar(&name.subject) ? flush(&visit, &name) : 0;
+    subject_close(&name.subject);
+    visit_end(&visit);
+    return error;
+}
+
+EXPORTED int unlink(const char *path)
+{
+    REMOVING(AT_FDCWD, path, NEXT(unlink)(path));
+}
+
+EXPORTED int unlinkat(int folder, const char *path, int flags)
+{
+    if (flags & AT_REMOVEDIR)
+        return NEXT(unlinkat)(folder, path, flags);
+    REMOVING(folder, path, NEXT(unlinkat)(folder, path, flags));
+}
+
+EXPORTED int remove(const char *path)
+{
+    REMOVING(AT_FDCWD, path, NEXT(remove)(path));
+}
+
+EXPORTED int rename(const char *from, const char *to)
+{
+    RENAMING(AT_FDCWD, from, AT_FDCWD, to, 0, NEXT(rename)(from, to));
+}
+
+EXPORTED int renameat(int from_folder, const char *from, int to_folder, const char *to)
+{
+    RENAMING(from_folder, from, to_folder, to, 0, NEXT(renameat)(from_folder, from, to_folder, to));
+}
+
+EXPORTED int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags)
+{
+    RENAMING(from_folder, from, to_folder, to, flags,
+             NEXT(renameat2)(from_folder, from, to_folder, to, flags));
+}
+
+EXPORTED int link(const char *from, const char *to)
+{
+    int error = prepare_link((struct place){AT_FDCWD, from, false});
+
+    return error ? fail_with(error) : NEXT(link)(from, to);
+}
+
+EXPORTED int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags)
+{
+    int error = prepare_link((struct place){from_folder, from, flags & AT_SYMLINK_FOLLOW});
+
+    return error ? fail_with(error) : NEXT(linkat)(from_folder, from, to_folder, to, flags);
+}

@@ -1,0 +1,151 @@
+/* Opening a file that is behind waits until the disk has caught up. */
+#include "preload/guard/interpose.h"
+
+#include "preload/guard/sniff.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Neither a descriptor nor a -errno: let the real call go ahead. */
+#define PROCEED (-4096)
+
+#define CALLER __builtin_return_address(0)
+
+/* What _FORTIFY_SOURCE turns a call without permissions into. */
+int __open_2(const char *path, int flags);
+int __open64_2(const char *path, int flags);
+int __openat_2(int folder, const char *path, int flags);
+int __openat64_2(int folder, const char *path, int flags);
+
+static bool reaches_old_bytes(int flags)
+{
+    return !(flags & (O_PATH | O_DIRECTORY)) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+}
+
+static int bring_up_to_date(struct visit *visit, struct subject *subject, const char *path, int flags)
+{
+    if ((flags & O_ACCMODE) == O_RDONLY && !(flags & O_TRUNC))
+        return subject_act(visit, subject, path, FILE_FLUSH, 0, NULL);
+    if (subject->holder == HELD_BY_US && !subject_is_writable(subject))
+        return 0; /* The open is about to fail. */
+
+    /* Bytes that are about to be cut off need no flush. */
+    int error = flags & O_TRUNC ? subject_act(visit, subject, path, FILE_TRUNCATE, 0, NULL) : 0;
+    return error ? error : subject_act(visit, subject, path, FILE_RELEASE, 0, NULL);
+}
+
+/* `caller` is NULL if this cannot be PnetCDF's sniff. */
+static int prepare_suspect(struct place place, int flags, const void *caller)
+{
+    struct visit visit;
+    struct subject subject;
+    int result = -ENOTSUP;
+
+    if (!visit_begin(&visit))
+        return PROCEED;
+    subject_find(&visit, place, &subject);
+    if (caller && (subject.holder == HELD_BY_US || (!subject.status.st_mode && sniff_awaits(place.path))) &&
+        sniff_is_caller(caller))
+        result = sniff_open(&visit, place.path);
+    if (result == -ENOTSUP) {
+        subject_close(&subject);
+        subject_find(&visit, place, &subject); /* The sniff may have waited for it to appear. */
+        int error = bring_up_to_date(&visit, &subject, place.path, flags);
+        result = error ? error : PROCEED;
+    }
+    subject_close(&subject);
+    visit_end(&visit);
+    return result;
+}
+
+/* PROCEED, or else what the open is to return, with errno set. */
+static int prepare(int folder, const char *path, int flags, mode_t permissions, const void *caller)
+{
+    if (!reaches_old_bytes(flags))
+        return PROCEED;
+
+    struct place place = {folder, path, !(flags & O_NOFOLLOW)};
+    enum finding finding = probe(place);
+    if (flags != O_RDONLY)
+        caller = NULL;
+    if (finding == FOUND_PLAIN || (finding == FOUND_NOTHING && !(caller && permissions == SNIFF_PERMISSIONS)))
+        return PROCEED;
+    int result = prepare_suspect(place, flags, caller);
+    return result < 0 && result != PROCEED ? fail_with(result) : result;
+}
+
+static bool prepare_stream(const char *path, const char *mode)
+{
+    size_t letters = strcspn(mode, ",");
+    int flags = mode[0] == 'r' ? O_RDONLY : O_WRONLY;
+
+    if (mode[0] == 'w' || mode[0] == 'a')
+        flags |= O_CREAT | (mode[0] == 'w' ? O_TRUNC : O_APPEND);
+    else if (mode[0] != 'r')
+        return true;
+    if (memchr(mode, '+', letters))
+        flags = (flags & ~O_ACCMODE) | O_RDWR;
+    if (memchr(mode, 'x', letters))
+        flags |= O_EXCL;
+    return prepare(AT_FDCWD, path, flags, 0, NULL) == PROCEED;
+}
+
+/* Read whether or not the flags call for it: it is in a register, and the kernel ignores a needless one. */
+#define PERMISSIONS_AFTER(last)                                                                              \
+    ({                                                                                                       \
+        va_list rest;                                                                                        \
+        va_start(rest, last);                                                                                \
+        mode_t given = va_arg(rest, mode_t);                                                                 \
+        va_end(rest);                                                                                        \
+        given;                                                                                               \
+    })
+
+/* Each of these has a twin whose name has "64" in it. */
+#define DEFINE_OPEN_CALLS(bits)                                                                              \
+    EXPORTED int open##bits(const char *path, int flags, ...)                                                \
+    {                                                                                                        \
+        mode_t permissions = PERMISSIONS_AFTER(flags);                                                       \
+        int result = prepare(AT_FDCWD, path, flags, permissions, CALLER);                                    \
+        return result == PROCEED ? NEXT(open##bits)(path, flags, permissions) : result;                      \
+    }                                                                                                        \
+    EXPORTED int __open##bits##_2(const char *path, int flags)                                               \
+    {                                                                                                        \
+        int result = prepare(AT_FDCWD, path, flags, 0, CALLER);                                              \
+        return result == PROCEED ? NEXT(__open##bits##_2)(path, flags) : result;                             \
+    }                                                                                                        \
+    EXPORTED int openat##bits(int folder, const char *path, int flags, ...)                                  \
+    {                                                                                                        \
+        mode_t permissions = PERMISSIONS_AFTER(flags);                                                       \
+        int result = prepare(folder, path, flags, permissions, NULL);                                        \
+        return result == PROCEED ? NEXT(openat##bits)(folder, path, flags, permissions) : result;            \
+    }                                                                                                        \
+    EXPORTED int __openat##bits##_2(int folder, const char *path, int flags)                                 \
+    {                                                                                                        \
+        int result = prepare(folder, path, flags, 0, NULL);                                                  \
+        return result == PROCEED ? NEXT(__openat##bits##_2)(folder, path, flags) : result;                   \
+    }                                                                                                        \
+    EXPORTED int creat##bits(const char *path, mode_t permissions)                                           \
+    {                                                                                                        \
+        int result = prepare(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, permissions, NULL);               \
+        return result == PROCEED ? NEXT(creat##bits)(path, permissions) : result;                            \
+    }                                                                                                        \
+    EXPORTED FILE *fopen##bits(const char *path, const char *mode)                                           \
+    {                                                                                                        \
+        return prepare_stream(path, mode) ? NEXT(fopen##bits)(path, mode) : NULL;                            \
+    }                                                                                                        \
+    EXPORTED FILE *freopen##bits(const char *path, const char *mode, FILE *stream)                           \
+    {                                                                                                        \
+        if (prepare_stream(path, mode))                                                                      \
+            return NEXT(freopen##bits)(path, mode, stream);                                                  \
+        /* A freopen that fails still closes the stream's old file. */                                       \
+        int error = errno;                                                                                   \
+        NEXT(freopen##bits)("", "r", stream);                                                                \
+        errno = error;                                                                                       \
+        return NULL;                                                                                         \
+    }
+
+DEFINE_OPEN_CALLS()
+DEFINE_OPEN_CALLS(64)

@@ -1,0 +1,123 @@
+#include "preload/guard/probe.h"
+
+#include "common/direct_calls.h"
+#include "common/mark.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+/* Linux 6.13 has it, under one number on all 64-bit architectures but Alpha and MIPS. */
+#if !defined(SYS_getxattrat) && !defined(__alpha__) && !defined(__mips__)
+#define SYS_getxattrat 464
+#endif
+
+/* Keeps a path buffer off the stack of the fast path. */
+#define OUT_OF_LINE __attribute__((noinline))
+
+static bool needs_folder(struct place place)
+{
+    return place.folder != AT_FDCWD && place.path[0] != '/';
+}
+
+/* For calls that have no *at form. Returns NULL if the path gets too long. */
+static const char *whole_path(struct place place, char *buffer)
+{
+    if (!needs_folder(place))
+        return place.path;
+    int length = snprintf(buffer, PATH_MAX, "/proc/self/fd/%d/%s", place.folder, place.path);
+    return length < PATH_MAX ? buffer : NULL;
+}
+
+static int mark_length_by_path(const char *path, bool follow)
+{
+    return direct_result((follow ? getxattr : lgetxattr)(path, MARK_ATTRIBUTE, NULL, 0));
+}
+
+static OUT_OF_LINE int mark_length_through_proc(struct place place)
+{
+    char buffer[PATH_MAX];
+    const char *path = whole_path(place, buffer);
+
+    return path ? mark_length_by_path(path, place.follow) : 0;
+}
+
+static int mark_length(struct place place)
+{
+    if (!needs_folder(place))
+        return mark_length_by_path(place.path, place.follow);
+#ifdef SYS_getxattrat
+    static atomic_bool missing;
+    if (!atomic_load_explicit(&missing, memory_order_relaxed)) {
+        uint64_t no_buffer[2] = {0};
+        int length = direct_result(syscall(SYS_getxattrat, place.folder, place.path,
+                                           place.follow ? 0 : AT_SYMLINK_NOFOLLOW, MARK_ATTRIBUTE, no_buffer,
+                                           sizeof no_buffer));
+        if (length != -ENOSYS && length != -EPERM)
+            return length;
+        atomic_store_explicit(&missing, true, memory_order_relaxed);
+    }
+#endif
+    return mark_length_through_proc(place);
+}
+
+/* An attribute's value needs read permission on the file; its name does not. */
+static OUT_OF_LINE bool mark_may_be_listed(struct place place)
+{
+    char buffer[PATH_MAX];
+    char names[1024];
+    const char *path = whole_path(place, buffer);
+
+    if (!path)
+        return true;
+    int length =
+        direct_result(syscall(place.follow ? SYS_listxattr : SYS_llistxattr, path, names, sizeof names));
+    if (length < 0)
+        return length == -ERANGE || length == -ENOTSUP;
+    return memmem(names, (size_t)length, MARK_ATTRIBUTE, sizeof MARK_ATTRIBUTE) != NULL;
+}
+
+static bool is_kernel_file(const char *path)
+{
+    return strncmp(path, "/sys/", 5) == 0 || (strncmp(path, "/proc/", 6) == 0 && !strstr(path, "/fd/") &&
+                                              !strstr(path, "/cwd/") && !strstr(path, "/root/"));
+}
+
+static OUT_OF_LINE bool may_have_sidecar(struct place place)
+{
+    char sidecar[PATH_MAX];
+
+    if (is_kernel_file(place.path))
+        return false;
+    /* The sidecar is beside the link's target. */
+    if (place.follow && readlinkat(place.folder, place.path, sidecar, sizeof sidecar) >= 0)
+        return true;
+    return mark_sidecar_path(place.path, sidecar) != 0 || faccessat(place.folder, sidecar, F_OK, 0) == 0;
+}
+
+enum finding probe(struct place place)
+{
+    if (!place.path || !place.path[0])
+        return FOUND_PLAIN;
+
+    int saved = errno;
+    int length = mark_length(place);
+    bool suspect = length >= 0 || (length == -EACCES && mark_may_be_listed(place)) ||
+                   (length == -ENOTSUP && may_have_sidecar(place)) || length == -ENOMEM || length == -EIO ||
+                   length == -EINTR;
+    errno = saved;
+    if (suspect)
+        return FOUND_SUSPECT;
+    return length == -ENOENT ? FOUND_NOTHING : FOUND_PLAIN;
+}
+
+enum finding probe_descriptor(int fd)
+{
+    int saved = errno;
+    int length = direct_result(fgetxattr(fd, MARK_ATTRIBUTE, NULL, 0));
+
+    errno = saved;
+    return length == -ENODATA || length == -EBADF ? FOUND_PLAIN : FOUND_SUSPECT;
+}

@@ -1,0 +1,22 @@
+/* The guard's fast path: is this file of any interest? One system call for most files, no allocation and no
+ * lock, so it is safe in a signal handler and inside an allocator. */
+#pragma once
+
+#include <stdbool.h>
+
+/* A file as the *at calls name it. */
+struct place {
+    int folder;
+    const char *path; /* As the program gave it, so perhaps NULL. */
+    bool follow;      /* A symbolic link at its end. */
+};
+
+enum finding {
+    FOUND_PLAIN, /* Or out of reach: the call itself will say so. */
+    FOUND_NOTHING,
+    FOUND_SUSPECT, /* It may have a mark. */
+};
+
+/* Both keep errno. */
+enum finding probe(struct place place);
+enum finding probe_descriptor(int fd);

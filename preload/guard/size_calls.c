@@ -1,0 +1,169 @@
+/* The size of a file that is behind is the cache's to tell and to change.
+ *
+ * fstat is left alone. It describes what its descriptor can read; a larger size would have tar pad the file
+ * with zeros, and mmap end in SIGBUS. */
+#include "preload/guard/interpose.h"
+
+#include "common/file_key.h"
+#include "common/range.h"
+#include "preload/guard/visit.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define BLOCK_BYTES 512
+
+struct true_size {
+    bool known;
+    uint64_t inode;
+    uint64_t bytes;
+};
+
+/* Comes before the real call. The other way round, a flush that ended between the two would leave the
+ * program with a short size and no mark to show for it. */
+static int ask_size(int folder, const char *path, int flags, struct true_size *size)
+{
+    struct place place = {folder, path, !(flags & AT_SYMLINK_NOFOLLOW)};
+    struct visit visit;
+    struct subject subject;
+    struct cached_file state = {0};
+    int error = 0;
+
+    size->known = false;
+    if (probe(place) != FOUND_SUSPECT || !visit_begin(&visit))
+        return 0;
+    subject_find(&visit, place, &subject);
+    /* What others hold keeps the disk's size: if stat failed, nobody could list or delete it. */
+    if (subject.holder == HELD_BY_US)
+        error = subject_act(&visit, &subject, path, FILE_QUERY, 0, &state);
+    *size = (struct true_size){state.known && state.marked, subject.status.st_ino, state.size};
+    subject_close(&subject);
+    visit_end(&visit);
+    return error;
+}
+
+/* The blocks grow too, or tar --sparse would take the file for one hole and never open it. */
+#define WITH_TRUE_SIZE(folder, path, flags, call, inode_field, size_field, blocks_field)                     \
+    struct true_size size;                                                                                   \
+    int error = ask_size(folder, path, flags, &size);                                                        \
+    if (error)                                                                                               \
+        return fail_with(error);                                                                             \
+    int result = (call);                                                                                     \
+    if (result == 0 && size.known && (inode_field) == size.inode) {                                          \
+        (size_field) = (__typeof__(size_field))size.bytes;                                                   \
+        (blocks_field) = (__typeof__(blocks_field))(round_up(size.bytes, BLOCK_BYTES) / BLOCK_BYTES);        \
+    }                                                                                                        \
+    return result
+
+#define STAT_BODY(folder, flags, call)                                                                       \
+    WITH_TRUE_SIZE(folder, path, flags, call, status->st_ino, status->st_size, status->st_blocks)
+
+/* Programs built before glibc 2.33, such as all of conda's, call the forms with a version. Later releases
+ * hide those from dlsym; on 64-bit Linux they are the plain forms under another name. */
+#define NEXT_VERSIONED(old, plain, ...)                                                                      \
+    (NEXT(old) ? NEXT(old)(version, __VA_ARGS__) : NEXT_PLAIN(plain)(__VA_ARGS__))
+#if __GLIBC_PREREQ(2, 33)
+#define NEXT_PLAIN(name) NEXT(name)
+#else
+#define NEXT_PLAIN(name) name
+#endif
+
+#define DEFINE_STAT_CALLS(bits)                                                                              \
+    EXPORTED int stat##bits(const char *path, struct stat##bits *status)                                     \
+    {                                                                                                        \
+        STAT_BODY(AT_FDCWD, 0, NEXT(stat##bits)(path, status));                                              \
+    }                                                                                                        \
+    EXPORTED int lstat##bits(const char *path, struct stat##bits *status)                                    \
+    {                                                                                                        \
+        STAT_BODY(AT_FDCWD, AT_SYMLINK_NOFOLLOW, NEXT(lstat##bits)(path, status));                           \
+    }                                                                                                        \
+    EXPORTED int fstatat##bits(int folder, const char *path, struct stat##bits *status, int flags)           \
+    {                                                                                                        \
+        STAT_BODY(folder, flags, NEXT(fstatat##bits)(folder, path, status, flags));                          \
+    }
+
+#define DEFINE_VERSIONED_STAT_CALLS(bits)                                                                    \
+    int __xstat##bits(int version, const char *path, struct stat##bits *status);                             \
+    int __lxstat##bits(int version, const char *path, struct stat##bits *status);                            \
+    int __fxstatat##bits(int version, int folder, const char *path, struct stat##bits *status, int flags);   \
+    EXPORTED int __xstat##bits(int version, const char *path, struct stat##bits *status)                     \
+    {                                                                                                        \
+        STAT_BODY(AT_FDCWD, 0, NEXT_VERSIONED(__xstat##bits, stat##bits, path, status));                     \
+    }                                                                                                        \
+    EXPORTED int __lxstat##bits(int version, const char *path, struct stat##bits *status)                    \
+    {                                                                                                        \
+        STAT_BODY(AT_FDCWD, AT_SYMLINK_NOFOLLOW, NEXT_VERSIONED(__lxstat##bits, lstat##bits, path, status)); \
+    }                                                                                                        \
+    EXPORTED int __fxstatat##bits(int version, int folder, const char *path, struct stat##bits *status,      \
+                                  int flags)                                                                 \
+    {                                                                                                        \
+        STAT_BODY(folder, flags,                                                                             \
+                  NEXT_VERSIONED(__fxstatat##bits, fstatat##bits, folder, path, status, flags));             \
+    }
+
+/* 1 if the cache did it, 0 if the real call is to, or -errno. */
+static int resize_in_cache(struct place place, const char *name, off64_t length, bool opened_for_writing)
+{
+    struct visit visit;
+    struct subject subject;
+    struct cached_file state = {0};
+    int error = 0;
+
+    if (length < 0 || !visit_begin(&visit))
+        return 0;
+    subject_find(&visit, place, &subject);
+    if (subject.holder != HELD_BY_US || opened_for_writing || subject_is_writable(&subject))
+        error = subject_act(&visit, &subject, name, FILE_TRUNCATE, (uint64_t)length, &state);
+    subject_close(&subject);
+    visit_end(&visit);
+    return error ? error : state.known;
+}
+
+static int resize_path(const char *path, off64_t length)
+{
+    struct place place = {AT_FDCWD, path, true};
+
+    return probe(place) == FOUND_SUSPECT ? resize_in_cache(place, path, length, false) : 0;
+}
+
+static int resize_descriptor(int fd, off64_t length)
+{
+    char link[FILE_LINK_PATH_MAX];
+
+    if (probe_descriptor(fd) != FOUND_SUSPECT || (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        return 0;
+    file_link_path(fd, link);
+    return resize_in_cache((struct place){AT_FDCWD, link, true}, link, length, true);
+}
+
+static int resize_result(int done)
+{
+    return done < 0 ? fail_with(done) : 0;
+}
+
+#define DEFINE_TRUNCATE_CALLS(bits)                                                                          \
+    EXPORTED int truncate##bits(const char *path, off##bits##_t length)                                      \
+    {                                                                                                        \
+        int done = resize_path(path, length);                                                                \
+        return done ? resize_result(done) : NEXT(truncate##bits)(path, length);                              \
+    }                                                                                                        \
+    EXPORTED int ftruncate##bits(int fd, off##bits##_t length)                                               \
+    {                                                                                                        \
+        int done = resize_descriptor(fd, length);                                                            \
+        return done ? resize_result(done) : NEXT(ftruncate##bits)(fd, length);                               \
+    }
+
+#if __GLIBC_PREREQ(2, 33)
+DEFINE_STAT_CALLS()
+DEFINE_STAT_CALLS(64)
+#endif
+DEFINE_VERSIONED_STAT_CALLS()
+DEFINE_VERSIONED_STAT_CALLS(64)
+DEFINE_TRUNCATE_CALLS()
+DEFINE_TRUNCATE_CALLS(64)
+
+EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struct statx *status)
+{
+    WITH_TRUE_SIZE(folder, path, flags, NEXT(statx)(folder, path, flags, mask | STATX_INO, status),
+                   status->stx_ino, status->stx_size, status->stx_blocks);
+}

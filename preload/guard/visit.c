@@ -1,0 +1,159 @@
+#include "preload/guard/visit.h"
+
+#include "common/direct_calls.h"
+#include "common/file_key.h"
+#include "common/log.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local bool visiting;
+
+static bool is_exempt(void)
+{
+    return strcmp(program_invocation_short_name, "univistor") == 0 ||
+           strcmp(program_invocation_short_name, "univistor-server") == 0;
+}
+
+bool visit_begin(struct visit *visit)
+{
+    if (visiting || is_exempt())
+        return false;
+    visiting = true;
+    *visit = (struct visit){.saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit->cancel_state);
+    return true;
+}
+
+void visit_end(struct visit *visit)
+{
+    client_disconnect(visit->client);
+    visiting = false;
+    pthread_setcancelstate(visit->cancel_state, NULL);
+    errno = visit->saved_errno;
+}
+
+const struct settings *guard_settings(void)
+{
+    static struct settings *_Atomic loaded;
+    struct settings *first = atomic_load(&loaded);
+
+    if (first)
+        return first;
+    struct settings *settings = malloc(sizeof *settings);
+    if (settings && settings_load(settings, false) == 0 &&
+        atomic_compare_exchange_strong(&loaded, &first, settings))
+        return settings;
+    free(settings);
+    return first;
+}
+
+struct client *visit_client(struct visit *visit)
+{
+    if (visit->tried)
+        return visit->client;
+    visit->tried = true;
+
+    const struct settings *settings = guard_settings();
+    const struct client_identity tool = {.role = ROLE_TOOL, .node_size = 1};
+    if (settings && client_connect(settings, &tool, 0, &visit->client) != 0)
+        visit->client = NULL;
+    return visit->client;
+}
+
+static bool is_ours(struct visit *visit, const struct mark *mark)
+{
+    struct client *client = visit_client(visit);
+
+    return client && client_run(client) == mark->run;
+}
+
+static enum holder find_holder(struct visit *visit, struct subject *subject)
+{
+    subject->error = mark_read(subject->fd, &subject->mark);
+    if (!subject->error && is_ours(visit, &subject->mark))
+        return HELD_BY_US;
+    /* The servers may have finished the file, and left, since the first look. */
+    if (!subject->error)
+        subject->error = mark_read(subject->fd, &subject->mark);
+    if (!subject->error)
+        return HELD_BY_OTHERS;
+    return subject->error == -ENODATA ? HELD_BY_NOBODY : HELD_UNKNOWN;
+}
+
+/* As against a fault of the path, which the call itself will meet and report. */
+static bool is_shortage(int error)
+{
+    return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EIO || error == -EINTR;
+}
+
+void subject_find(struct visit *visit, struct place place, struct subject *subject)
+{
+    *subject = (struct subject){.fd = -1};
+
+    int fd = direct_open(place.folder, place.path, O_PATH | (place.follow ? 0 : O_NOFOLLOW), 0);
+    int error = fd < 0 ? fd : direct_fstat(fd, &subject->status);
+    if (!error && S_ISREG(subject->status.st_mode)) {
+        subject->fd = fd;
+        subject->holder = find_holder(visit, subject);
+        return;
+    }
+    if (fd >= 0)
+        close(fd);
+    if (is_shortage(error)) {
+        subject->holder = HELD_UNKNOWN;
+        subject->error = error;
+    }
+}
+
+void subject_close(struct subject *subject)
+{
+    if (subject->fd >= 0)
+        close(subject->fd);
+    subject->fd = -1;
+}
+
+int subject_act(struct visit *visit, struct subject *subject, const char *path, enum file_action action,
+                uint64_t argument, struct cached_file *state)
+{
+    int error = 0;
+
+    if (state)
+        *state = (struct cached_file){0};
+    switch (subject->holder) {
+    case HELD_BY_NOBODY:
+        break;
+    case HELD_BY_US:
+        error = client_act(visit->client, subject->fd, action, argument, state);
+        /* Servers that are stopping hang up once all is flushed. */
+        if (error == -EIO && mark_read(subject->fd, &subject->mark) == -ENODATA) {
+            subject->holder = HELD_BY_NOBODY;
+            error = 0;
+        }
+        break;
+    case HELD_BY_OTHERS:
+        error = mark_refuse(path, &subject->mark);
+        break;
+    case HELD_UNKNOWN:
+        if (subject->error != -EPROTO)
+            return subject->error;
+        error = explain(-EBUSY,
+                        "%s is not whole on disk, and its mark is from a later release of UniviStor.\n"
+                        "           Run that release's `univistor recover`.",
+                        path);
+        break;
+    }
+    if (error)
+        log_warning("%s", explanation(error));
+    return error;
+}
+
+bool subject_is_writable(const struct subject *subject)
+{
+    char link[FILE_LINK_PATH_MAX];
+
+    file_link_path(subject->fd, link);
+    return faccessat(AT_FDCWD, link, W_OK, AT_EACCESS) == 0;
+}
