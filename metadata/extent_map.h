@@ -22,6 +22,19 @@ static inline uint64_t extent_end(const struct extent *extent)
     return extent->offset + extent->length;
 }
 
+static inline struct range extent_range(const struct extent *extent)
+{
+    return (struct range){extent->offset, extent_end(extent)};
+}
+
+/* The part of `extent` in `range`. They must overlap. */
+static inline struct extent extent_cut(const struct extent *extent, struct range range)
+{
+    range = range_intersect(range, extent_range(extent));
+    uint64_t skipped = extent->address == ADDRESS_NONE ? 0 : range.start - extent->offset;
+    return (struct extent){range.start, range.end - range.start, extent->address + skipped, extent->stamp};
+}
+
 struct extent_map;
 
 /* Keeps the leaves of many maps within one memory budget, and the rest in a store. See extent_pager.h. */
@@ -40,7 +53,8 @@ void extent_map_destroy(struct extent_map *map);
  * left neighbour from the same server that it continues in the file and in the log, within one lease range,
  * if that neighbour's stamp is above `merge_above`. Merging is right only when no extent with a stamp between
  * the two can still arrive; pass UINT64_MAX otherwise.
- * After -ENOMEM or -EIO the call can be repeated, and no piece is released twice. */
+ * After -ENOMEM or -EIO the call can be repeated, and no piece is released twice. -EINVAL for a stamp of 0 or
+ * an end past OFFSET_LIMIT. */
 int extent_map_put(struct extent_map *map, const struct extent *extent, uint64_t merge_above);
 
 /* Removes what lies in `range` and has a stamp of at most `through`. */

@@ -48,7 +48,8 @@ int metadata_receive(struct metadata *metadata, int from, const void *bytes, siz
 
 uint64_t metadata_extent_count(const struct metadata *metadata);
 
-/* Starts to use a file here. Every server gives the same `shards`. `solo` needs `shards` to be {self}. */
+/* Starts to use a file here. Every server gives the same `shards`. `solo` needs `shards` to be {self}.
+ * An id is never used again once it was dropped. NULL when out of memory. */
 struct metadata_file *metadata_file_open(struct metadata *metadata, uint64_t id, const uint16_t *shards,
                                          size_t count, bool solo, void *owner);
 
@@ -56,7 +57,8 @@ struct metadata_file *metadata_file_open(struct metadata *metadata, uint64_t id,
  * relying on it, and has settled. */
 int metadata_file_share(struct metadata_file *file);
 
-/* Forgets the file and releases its extents. Every server that opened it does so, with no call pending. */
+/* Forgets the file and releases its extents. Every server that opened it does so, with no call pending.
+ * A shard that never opens the file keeps its part until `metadata_destroy`. */
 void metadata_file_drop(struct metadata_file *file);
 
 /* A write of this node. They come in stamp order; one write may have many extents under one stamp.
@@ -66,12 +68,14 @@ int metadata_add(struct metadata_file *file, const struct extent *extent);
 /* Nothing added from now on is merged with what has a stamp of at most `stamp`. */
 void metadata_seal(struct metadata_file *file, uint64_t stamp);
 
-/* `conflict` is at or above the stamp of every extent of another server that has beaten one of ours at
- * publication. A writer whose stamp is not above it must write once more, under a new stamp. */
+/* `conflict` is at or above the stamp of every truncation, and every extent of another server, that has
+ * beaten one of ours at publication. A writer whose stamp is not above it must write once more, under a new
+ * stamp. */
 typedef void (*metadata_committed)(void *arg, int status, uint64_t conflict);
 
 /* Publishes what was added in ranges without a write lease. `done` is called, maybe at once, when every later
- * lookup anywhere will see it. Callers that arrive while a batch is under way share the next one. */
+ * lookup anywhere will see it. Callers that arrive while a batch is under way share the next one.
+ * Seals what was added. An extent may be evicted only after a commit that followed its add. */
 void metadata_commit(struct metadata_file *file, metadata_committed done, void *arg);
 
 /* The newest extents in `window`, in order, without the holes. Those of other servers have ADDRESS_NONE.
@@ -79,15 +83,16 @@ void metadata_commit(struct metadata_file *file, metadata_committed done, void *
 typedef void (*metadata_found)(void *arg, int status, struct range window, const struct extent *extents,
                                size_t count);
 
-/* Looks up a window that starts at `range.start` and is not empty. It ends before `range.end` if it would
- * hold more than `limit` extents, and may at the end of a lease range. The answer includes every write that
- * was committed, or made under a lease, before the call; it holds until `invalidate`, but for this node's own
- * later writes. The service settles just before it answers. `found` may be called at once. */
+/* Looks up a window that starts at `range.start` and is not empty. It has at most `limit` extents, and may
+ * end before `range.end`. The answer includes every write that was committed, or made under a lease, before
+ * the call; it holds until `invalidate`, but for this node's own later writes and evictions. The service
+ * settles just before it answers. `found` may be called at once. */
 void metadata_lookup(struct metadata_file *file, struct range range, size_t limit, metadata_found found,
                      void *arg);
 
 /* Removes the bytes from `size` on that have a stamp of at most `through`, from this server's own extents
- * and its shard. Every server of the file does so. */
+ * and its shard. Every server of the file does so, one truncation at a time, having sealed the file at the
+ * clock that it gave towards `through`. */
 int metadata_truncate(struct metadata_file *file, uint64_t size, uint64_t through);
 
 /* This server's own extents, for walks, eviction (erase) and compaction (move). Some may have been

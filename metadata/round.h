@@ -32,7 +32,8 @@ int rounds_receive(struct rounds *rounds, int from, const void *bytes, size_t le
 typedef void (*round_done)(void *arg, int status, const void *reports, size_t count);
 
 /* Asks `members`, which need not include this server. Copies its arguments. Neither `ask` nor `done` is
- * called before this returns, and after an error neither ever is. `count` is at least 1. */
+ * called before this returns, and after an error neither ever is. `count` is at least 1.
+ * Members hear of two rounds from one server in order only if the lists are the same. */
 int round_start(struct rounds *rounds, const uint16_t *members, size_t count, const void *question,
                 size_t length, round_done done, void *arg);
 

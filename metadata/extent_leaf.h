@@ -1,0 +1,34 @@
+/* A leaf of an extent map: a sorted run of extents, which a pager may move out of memory.
+ * Private to the map and the pager. */
+#pragma once
+
+#include "metadata/extent_map.h"
+
+#define LEAF_EXTENTS 128
+
+struct leaf {
+    struct extent *extents; /* NULL while paged out. */
+    uint64_t end;           /* Of the last extent. */
+    uint64_t page;          /* Its key in the store; 0 if it was never there. */
+    struct leaf *prev;      /* Among the leaves in memory, least recently used first. */
+    struct leaf *next;
+    uint16_t count;
+    uint16_t capacity;
+    uint16_t pins;
+    bool changed; /* Since it was stored. */
+};
+
+/* `pager` may be NULL throughout. A new leaf is empty and not pinned. */
+struct leaf *leaf_create(struct extent_pager *pager, size_t capacity);
+void leaf_destroy(struct extent_pager *pager, struct leaf *leaf);
+
+/* Brings the extents into memory, and keeps them there until `leaf_unpin`. */
+int leaf_pin(struct extent_pager *pager, struct leaf *leaf);
+
+static inline void leaf_unpin(struct leaf *leaf)
+{
+    leaf->pins--;
+}
+
+/* Makes room for `count` extents, at most LEAF_EXTENTS, in a leaf that is in memory. */
+int leaf_reserve(struct extent_pager *pager, struct leaf *leaf, size_t count);
