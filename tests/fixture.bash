@@ -151,6 +151,7 @@ start_servers() {
 }
 
 # Fails unless all was flushed.
+# shellcheck disable=SC2120 # Tests pass flags.
 stop_servers() {
     has_shape stock || univistor stop "$@"
 }

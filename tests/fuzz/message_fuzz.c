@@ -3,6 +3,7 @@
 #include "common/wire.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -49,6 +50,15 @@ static bool take_request(int socket, size_t piece, int fds[MAX_DESCRIPTORS])
     return whole;
 }
 
+/* Among the descriptors where a leaked one would land. */
+static int count_open(int newest)
+{
+    int count = 0;
+    for (int fd = newest; fd < newest + 8; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
 /* The first byte gives the size of the pieces, and the second how many descriptors come with each half. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -56,8 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (size < 4 || size > 32 * KIB || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return 0;
-    int first_free = dup(ends[0]);
-    close(first_free);
+    int open_before = count_open(ends[1]);
 
     struct iovec halves[] = {{(void *)(data + 2), size / 2 - 1},
                              {(void *)(data + size / 2 + 1), (size - 1) / 2}};
@@ -71,9 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (fds[i] >= 0)
             close(fds[i]);
     }
-    /* No descriptor has leaked. */
-    for (int fd = first_free; fd < first_free + 2 * MAX_DESCRIPTORS; fd++)
-        assert(close(fd) != 0);
+    assert(count_open(ends[1]) == open_before);
     close(ends[0]);
     close(ends[1]);
     return 0;

@@ -79,6 +79,6 @@ round_trip() {
 
 @test "mpi4py_matches_stock" {
     use_libraries
-    round_trip write python "$TEST_SOURCE/tests/programs/mpi4py_io.py"
+    round_trip write python "$TEST_SOURCE/tests/libraries/mpi4py_io.py"
     cmp cached stock
 }

@@ -5,7 +5,7 @@ load ../fixture
 setup() {
     fixture_setup
     export UNIVISTOR_DRAM_SIZE=2G
-    TEST_TIMEOUT=900
+    export TEST_TIMEOUT=900
     start_servers
 }
 
