@@ -9,5 +9,8 @@
  */
 int connect_to_instance(const struct settings *settings, struct client **client);
 
+/* The same for a caller that expects -ECONNREFUSED, and spares the explanation. */
+int try_instance(const struct settings *settings, struct client **client);
+
 /* `client_status`, parsed. The caller releases it. */
 int fetch_status(struct client *client, bool files, json_t **status);

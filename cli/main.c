@@ -158,7 +158,7 @@ static int load_settings(struct settings *settings, const char *const *flags)
     return error;
 }
 
-static int run_command(const struct command *command, char **words)
+static int invoke(const struct command *command, char **words)
 {
     static struct invocation invocation;
     const char *setting_flags[OPTION_COUNT] = {0};
@@ -205,7 +205,7 @@ static int dispatch(char **words)
 
     const struct command *command = command_find(help ? "help" : words[0]);
 
-    return command ? run_command(command, words + 1) : EXIT_USAGE;
+    return command ? invoke(command, words + 1) : EXIT_USAGE;
 }
 
 int main(int argc, char **argv)

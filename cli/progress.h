@@ -23,3 +23,4 @@ void progress_end(struct progress *progress);
 
 /* Seconds on the monotonic clock. */
 double seconds_now(void);
+void sleep_seconds(double seconds);

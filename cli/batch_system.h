@@ -1,0 +1,16 @@
+/* What the batch system says of this job: where its nodes are, and when it ends. */
+#pragma once
+
+#include "common/settings.h"
+
+#include <stdbool.h>
+
+/* Makes the shell words that start one process on each of the job's nodes: the `launcher` setting, or else
+ * what suits Slurm, PBS, LSF or Hydra's host file. They are "" for this node alone. The caller frees them. */
+int batch_launcher(const struct settings *settings, char **words);
+
+/* The seconds until Slurm ends the job; false if it never does. May wait for Slurm's controller. */
+bool batch_time_left(double *seconds);
+
+/* Reads Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS. */
+bool parse_slurm_time(const char *text, double *seconds);

@@ -1,0 +1,345 @@
+/* Looks at this node as the servers and an application would find it. */
+#include "cli/batch_system.h"
+#include "cli/command.h"
+#include "cli/connection.h"
+#include "cli/installation.h"
+#include "cli/output.h"
+#include "common/instance.h"
+#include "common/mark.h"
+#include "common/memory_limit.h"
+#include "common/range.h"
+#include "common/value.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+#define HUGE_PAGE (2 * MIB)
+#define LUSTRE_MAGIC 0x0BD00BD0
+#define TMPFS_MAGIC 0x01021994
+
+enum level { FINE, WARNING, PROBLEM };
+
+struct exam {
+    const struct settings *settings;
+    const char *topic;
+    json_t *findings;
+    bool failed;
+};
+
+static void find(struct exam *exam, enum level level, const char *remedy, const char *format, ...)
+    PRINTF_LIKE(4);
+
+static void find(struct exam *exam, enum level level, const char *remedy, const char *format, ...)
+{
+    static const char *const levels[] = {"ok", "warning", "problem"};
+    char text[EXPLANATION_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    json_array_append_new(exam->findings,
+                          json_pack("{ss,ss,so,ss?}", "check", exam->topic, "level", levels[level], "finding",
+                                    json_text(text), "remedy", remedy));
+    exam->failed |= level == PROBLEM;
+}
+
+static void check_installation(struct exam *exam)
+{
+    char path[PATH_MAX];
+    int error = find_server(path);
+
+    if (!error)
+        error = find_preload(exam->settings, path);
+    if (error)
+        find(exam, PROBLEM, "Install it again.", "%s", explanation(error));
+    else
+        find(exam, FINE, NULL, "Version " PACKAGE_VERSION ", which preloads %s.", path);
+}
+
+static void check_mpi(struct exam *exam)
+{
+    char line[256];
+
+    first_line_of("mpiexec --version 2>/dev/null | head -n 2 | tr -s ' \\n' ' '", line, sizeof line);
+
+    char *version = strstr(line, "Version: ");
+
+    if (strstr(line, "HYDRA") && version)
+        find(exam, FINE, NULL, "mpiexec is MPICH's, version %s.", strtok(version + strlen("Version: "), " "));
+    else if (*line)
+        find(exam, WARNING,
+             "Load an MPICH module, and build the application with it. Open MPI cannot be served.",
+             "mpiexec is not MPICH's: %s", line);
+    else
+        find(exam, WARNING, "Load an MPICH module, unless srun starts your programs.",
+             "There is no mpiexec.");
+}
+
+static void check_program(struct exam *exam, const char *program)
+{
+    char line[PATH_MAX];
+
+    /* In a variable, the name needs no quoting. */
+    setenv("UNIVISTOR_INTERNAL_PROGRAM", program, 1);
+    if (strchr(program, '/') ? access(program, X_OK) != 0 : !program_exists(program)) {
+        find(exam, PROBLEM, "Give the path of the MPI program.", "There is no program %s.", program);
+        return;
+    }
+    first_line_of("ldd \"$(command -v \"$UNIVISTOR_INTERNAL_PROGRAM\")\" 2>/dev/null | "
+                  "grep -oE 'lib(mpi|mpich|mpi_(cray|gnu|intel)[a-z0-9_]*)\\.so[.0-9]*'",
+                  line, sizeof line);
+    if (strstr(line, ".so.12"))
+        find(exam, FINE, NULL, "%s links %s, which has MPICH's interface.", program, line);
+    else if (*line)
+        find(exam, PROBLEM, "Build it with MPICH.", "%s links %s, which is another MPI.", program, line);
+    else
+        find(exam, WARNING,
+             "If it loads MPICH later, as Python does, all is well. Else link MPICH dynamically.",
+             "%s does not link a shared MPI library.", program);
+}
+
+static void check_launcher(struct exam *exam)
+{
+    char *words;
+    int error = batch_launcher(exam->settings, &words);
+
+    if (error) {
+        find(exam, PROBLEM, "Set UNIVISTOR_LAUNCHER.", "%s", explanation(error));
+        return;
+    }
+    if (!*words)
+        find(exam, FINE, NULL, "One server, on this node.");
+    else if (getenv("SLURM_JOB_ID") && !getenv("SLURMD_NODENAME"))
+        find(exam, WARNING, "Use sbatch, or `srun --overlap --pty bash` first.",
+             "This shell may not be on one of the job's nodes.");
+    else
+        find(exam, FINE, NULL, "%.200s", words);
+    free(words);
+}
+
+/* Returns 0 or -errno, and how much is free. */
+static int probe_folder(const char *folder, struct statfs *space, uint64_t *room)
+{
+    if (statfs(folder, space) != 0 || access(folder, W_OK | X_OK) != 0)
+        return -errno;
+    *room = (uint64_t)space->f_bavail * (uint64_t)space->f_bsize;
+    return 0;
+}
+
+static void check_dram(struct exam *exam)
+{
+    const struct settings *settings = exam->settings;
+    struct statfs space = {0};
+    uint64_t room = 0;
+    int error = probe_folder(settings->run_dir, &space, &room);
+
+    if (error)
+        find(exam, PROBLEM, "Set UNIVISTOR_RUN_DIR to a memory file system.", "Cannot write in %s: %s.",
+             settings->run_dir, strerror(-error));
+    else if (space.f_type != TMPFS_MAGIC)
+        find(exam, WARNING, "Set UNIVISTOR_RUN_DIR to a tmpfs.", "%s is not in memory.", settings->run_dir);
+    else if (settings->dram_size > min_u64(room, memory_limit()))
+        find(exam, WARNING, "Lower UNIVISTOR_DRAM_SIZE.", "The cache is to take %s, but only %s can be had.",
+             size_text(settings->dram_size).text, size_text(min_u64(room, memory_limit())).text);
+    else if (room < memory_limit() / 16)
+        find(exam, WARNING,
+             "Enlarge it; in a container, with --shm-size. What does not fit goes to a slower tier.",
+             "%s has only %s free.", settings->run_dir, size_text(room).text);
+    else
+        find(exam, FINE, NULL, "%s for the cache, of %s free in %s.", size_text(settings->dram_size).text,
+             size_text(room).text, settings->run_dir);
+}
+
+static int collapse_a_page(int fd)
+{
+    char *area = mmap(NULL, 2 * HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (area == MAP_FAILED)
+        return -errno;
+
+    char *page = area + (round_up((uintptr_t)area, HUGE_PAGE) - (uintptr_t)area);
+    bool works = fallocate(fd, 0, 0, HUGE_PAGE) == 0 &&
+                 mmap(page, HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == page;
+
+    if (works) {
+        *(volatile char *)page = 1;
+        works = madvise(page, HUGE_PAGE, MADV_COLLAPSE) == 0;
+    }
+
+    int error = works ? 0 : -errno;
+
+    munmap(area, 2 * HUGE_PAGE);
+    return error;
+}
+
+static void check_huge_pages(struct exam *exam)
+{
+    int fd = open(exam->settings->run_dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    int error = fd < 0 ? -errno : collapse_a_page(fd);
+
+    if (fd >= 0)
+        close(fd);
+    if (!exam->settings->huge_pages)
+        find(exam, WARNING, "Set UNIVISTOR_HUGE_PAGES=on.", "They are turned off, which slows writes.");
+    else if (error)
+        find(exam, WARNING,
+             "It takes Linux 6.1, with /sys/kernel/mm/transparent_hugepage/shmem_enabled other than 'deny'.",
+             "Cannot make one in %s (%s), which slows writes.", exam->settings->run_dir, strerror(-error));
+    else
+        find(exam, FINE, NULL, "They work in %s.", exam->settings->run_dir);
+}
+
+static void check_tier(struct exam *exam, const char *topic, const char *folder, uint64_t size)
+{
+    struct statfs space;
+    uint64_t room = 0;
+    int error = *folder ? probe_folder(folder, &space, &room) : 0;
+
+    exam->topic = topic;
+    if (!*folder)
+        find(exam, FINE, NULL, "Not in use: %s_dir is not set.", topic);
+    else if (error)
+        find(exam, PROBLEM, "Create the folder, or name another.", "Cannot write in %s: %s.", folder,
+             strerror(-error));
+    else if (size > room)
+        find(exam, WARNING, "Lower its size, or free some space.",
+             "It is to take %s, but %s has only %s free.", size_text(size).text, folder,
+             size_text(room).text);
+    else
+        find(exam, FINE, NULL, "%s free in %s.", size_text(room).text, folder);
+}
+
+static void check_lustre(struct exam *exam)
+{
+    struct statfs space;
+    bool is_lustre = statfs(".", &space) == 0 && space.f_type == LUSTRE_MAGIC;
+    void *library = is_lustre ? dlopen("liblustreapi.so.1", RTLD_LAZY) : NULL;
+
+    if (!is_lustre)
+        find(exam, FINE, NULL, "This folder is not on Lustre, so files are flushed without striping.");
+    else if (!library)
+        find(exam, WARNING, "Install Lustre's client library, or add its folder to LD_LIBRARY_PATH.",
+             "This folder is on Lustre, but without liblustreapi.so.1 files get its default layout.");
+    else
+        find(exam, FINE, NULL, "This folder is on Lustre, and files get a planned layout.");
+    if (library)
+        dlclose(library);
+}
+
+static void check_marks(struct exam *exam)
+{
+    if (getxattr(".", MARK_ATTRIBUTE, NULL, 0) < 0 && errno == ENOTSUP)
+        find(exam, WARNING, "Mount it with user_xattr, or leave the .NAME.univistor files where they are.",
+             "This file system has no extended attributes, so unflushed files are marked by hidden files.");
+    else
+        find(exam, FINE, NULL, "Unflushed files in this folder are marked by an extended attribute.");
+}
+
+/* It is made at the first start, so the nearest folder that exists decides. */
+static void check_state_dir(struct exam *exam)
+{
+    setting_TEXT folder;
+
+    memcpy(folder, exam->settings->state_dir, sizeof folder);
+    while (access(folder, F_OK) != 0 && errno == ENOENT && strrchr(folder, '/'))
+        *strrchr(folder, '/') = '\0';
+    if (access(*folder ? folder : "/", W_OK | X_OK) != 0)
+        find(exam, PROBLEM, "Set UNIVISTOR_STATE_DIR to a folder that all nodes share.",
+             "Cannot write in %s: %s.", exam->settings->state_dir, strerror(errno));
+    else
+        find(exam, FINE, NULL, "%s, which all nodes must share.", exam->settings->state_dir);
+}
+
+static void check_instance(struct exam *exam)
+{
+    const char *name = exam->settings->instance;
+    struct client *client = NULL;
+    char folder[PATH_MAX];
+    int error = try_instance(exam->settings, &client);
+
+    if (!error)
+        find(exam, FINE, NULL, "'%s' is running; servers: %d.", name, client_server_count(client));
+    else if (error != -ECONNREFUSED)
+        find(exam, PROBLEM, "Stop its servers with the release that started them.", "%s", explanation(error));
+    else if (instance_folder(exam->settings, false, folder) == 0)
+        find(exam, WARNING, "Run `univistor recover`.", "'%s' is not running, but has left %s.", name,
+             folder);
+    else
+        find(exam, FINE, NULL, "'%s' is not running.", name);
+    client_disconnect(client);
+}
+
+static void print_findings(const json_t *findings)
+{
+    json_t *finding;
+    size_t i;
+
+    json_array_foreach (findings, i, finding) {
+        printf("%-8s %-13s %s\n", json_member_text(finding, "level"), json_member_text(finding, "check"),
+               json_member_text(finding, "finding"));
+        if (*json_member_text(finding, "remedy"))
+            printf("%-22s %s\n", "", json_member_text(finding, "remedy"));
+    }
+}
+
+static int run_doctor(struct invocation *invocation)
+{
+    static const struct {
+        const char *topic;
+        void (*check)(struct exam *exam);
+    } checks[] = {
+        {"installation", check_installation},
+        {"mpi", check_mpi},
+        {"launcher", check_launcher},
+        {"instance", check_instance},
+        {"state", check_state_dir},
+        {"lustre", check_lustre},
+        {"marks", check_marks},
+        {"huge pages", check_huge_pages},
+        {"dram", check_dram},
+    };
+    const struct settings *settings = &invocation->settings;
+    struct exam exam = {.settings = settings, .findings = json_array()};
+
+    for (size_t i = 0; i < sizeof checks / sizeof *checks; i++) {
+        exam.topic = checks[i].topic;
+        checks[i].check(&exam);
+    }
+    check_tier(&exam, "ssd", settings->ssd_dir, settings->ssd_size);
+    check_tier(&exam, "bb", settings->bb_dir, settings->bb_size);
+    check_tier(&exam, "pfs", settings->pfs_dir[0] ? settings->pfs_dir : ".", 0);
+    exam.topic = "program";
+    for (char **program = invocation->arguments; *program; program++)
+        check_program(&exam, *program);
+    if (flag_given(invocation, "json"))
+        print_json(json_incref(exam.findings));
+    else
+        print_findings(exam.findings);
+    json_decref(exam.findings);
+    return exam.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .usage = "[PROGRAM...]",
+    .summary = "Check this node, this folder and a program's MPI",
+    .details = "Checks the MPI, the launcher, huge pages, the room in each tier and the file system of the "
+               "working folder, and gives a remedy for each finding. It fails if one is a problem; a warning "
+               "costs only speed or comfort.",
+    .flags = {JSON_FLAG},
+    .most_arguments = ANY_NUMBER,
+    .run = run_doctor,
+};

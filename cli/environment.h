@@ -1,0 +1,10 @@
+/* The variables that turn the driver on. */
+#pragma once
+
+#include "common/settings.h"
+
+/* Sets them in this process, for the programs it starts. Doing so twice changes nothing. */
+int environment_turn_on(const struct settings *settings);
+
+/* Takes the driver and the guard out again, and leaves what else is preloaded. */
+void environment_turn_off(void);

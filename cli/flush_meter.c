@@ -1,0 +1,61 @@
+#include "cli/flush_meter.h"
+
+#include "cli/connection.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+
+#include <time.h>
+#include <unistd.h>
+
+static bool finishes_soon(struct flush_meter *meter)
+{
+    const long billion = 1000000000;
+    struct timespec until;
+
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += billion / 4;
+    until.tv_sec += until.tv_nsec / billion;
+    until.tv_nsec %= billion;
+    return sem_timedwait(&meter->finished, &until) == 0;
+}
+
+static void *show_progress(void *argument)
+{
+    struct flush_meter *meter = argument;
+    struct progress progress = progress_begin("Flushing");
+    struct client *client = NULL;
+    uint64_t before = UINT64_MAX;
+    json_t *status;
+
+    if (try_instance(meter->settings, &client) != 0)
+        return NULL;
+    while (fetch_status(client, false, &status) == 0) {
+        const json_t *totals = json_object_get(status, "totals");
+        uint64_t flushed = json_count(totals, "flushed_bytes");
+
+        if (flushed < before)
+            before = flushed;
+        progress_update(&progress, flushed - before, flushed - before + json_count(totals, "dirty_bytes"));
+        json_decref(status);
+        if (finishes_soon(meter))
+            break;
+    }
+    progress_end(&progress);
+    client_disconnect(client);
+    return NULL;
+}
+
+void flush_meter_start(struct flush_meter *meter, const struct settings *settings)
+{
+    meter->settings = settings;
+    sem_init(&meter->finished, 0, 0);
+    meter->running = isatty(STDERR_FILENO) && pthread_create(&meter->thread, NULL, show_progress, meter) == 0;
+}
+
+void flush_meter_stop(struct flush_meter *meter)
+{
+    sem_post(&meter->finished);
+    if (meter->running)
+        pthread_join(meter->thread, NULL);
+    sem_destroy(&meter->finished);
+}

@@ -1,0 +1,122 @@
+#include "cli/command.h"
+#include "cli/connection.h"
+#include "cli/flush_meter.h"
+#include "cli/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct request {
+    struct client *client;
+    enum file_action action;
+    FILE *complaints; /* Held back until the progress line has gone. */
+};
+
+static void note(const struct request *request, int error)
+{
+    if (error)
+        fprintf(request->complaints, "univistor: %s\n", explanation(error));
+}
+
+static void settle_file(const struct request *request, const char *path)
+{
+    int fd = open(path, O_PATH | O_CLOEXEC);
+
+    if (fd < 0) {
+        note(request, explain(-errno, "%s: %s.", path, strerror(errno)));
+        return;
+    }
+    note(request, client_act(request->client, fd, request->action, 0, NULL));
+    close(fd);
+}
+
+static void settle_folder(const struct request *request, const char *path)
+{
+    char *folder = realpath(path, NULL);
+    json_t *status = NULL;
+    json_t *file;
+    size_t i;
+
+    if (!folder) {
+        note(request, explain(-errno, "%s: %s.", path, strerror(errno)));
+        return;
+    }
+
+    size_t length = folder[1] ? strlen(folder) : 0;
+
+    note(request, fetch_status(request->client, true, &status));
+    json_array_foreach (json_object_get(status, "files"), i, file) {
+        const char *name = json_member_text(file, "path");
+
+        if (strncmp(name, folder, length) == 0 && name[length] == '/' && access(name, F_OK) == 0)
+            settle_file(request, name);
+    }
+    json_decref(status);
+    free(folder);
+}
+
+static int settle(struct invocation *invocation, enum file_action action)
+{
+    struct request request = {.action = action};
+    struct flush_meter meter;
+    char *complaints = NULL;
+    size_t length = 0;
+    int error = connect_to_instance(&invocation->settings, &request.client);
+
+    if (error)
+        return fail(error);
+    request.complaints = open_memstream(&complaints, &length);
+    if (!request.complaints)
+        return fail(-ENOMEM);
+    flush_meter_start(&meter, &invocation->settings);
+    if (invocation->count == 0)
+        note(&request, client_flush_all(request.client, action == FILE_FLUSH));
+    for (char **path = invocation->arguments; *path; path++) {
+        struct stat status;
+
+        if (stat(*path, &status) == 0 && S_ISDIR(status.st_mode))
+            settle_folder(&request, *path);
+        else
+            settle_file(&request, *path);
+    }
+    flush_meter_stop(&meter);
+    fclose(request.complaints);
+    fwrite(complaints, 1, length, stderr);
+    free(complaints);
+    client_disconnect(request.client);
+    return length > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int run_flush(struct invocation *invocation)
+{
+    return settle(invocation, FILE_FLUSH);
+}
+
+static int run_wait(struct invocation *invocation)
+{
+    return settle(invocation, FILE_WAIT);
+}
+
+const struct command flush_command = {
+    .name = "flush",
+    .usage = "[PATH...]",
+    .summary = "Flush files now, and wait until they are on disk",
+    .details = "Takes files and folders; with none, all files. It also tries again those whose flush failed. "
+               "It fails, with the cause, if a file did not arrive.",
+    .most_arguments = ANY_NUMBER,
+    .run = run_flush,
+};
+
+const struct command wait_command = {
+    .name = "wait",
+    .usage = "[PATH...]",
+    .summary = "Wait for the flushes that are due, and start none",
+    .details =
+        "Takes files and folders; with none, all files. It fails, with the cause, if a file did not arrive.",
+    .most_arguments = ANY_NUMBER,
+    .run = run_wait,
+};

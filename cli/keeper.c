@@ -1,0 +1,262 @@
+#include "cli/keeper.h"
+
+#include "cli/batch_system.h"
+#include "cli/connection.h"
+#include "cli/environment.h"
+#include "cli/progress.h"
+#include "common/log.h"
+#include "common/value.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define RELEASED ((pid_t)-1)
+#define LAUNCHER_GRACE_SECONDS 10
+#define WATCH_MS 200
+
+struct watch {
+    const struct settings *settings;
+    pid_t launcher;
+    pid_t program; /* 0 for none, or RELEASED. */
+    int line;      /* -1 once the owner has gone. */
+    bool stopping;
+    double kill_time; /* When a launcher that ignores SIGTERM is killed; 0 for never. */
+};
+
+bool process_lives(pid_t pid)
+{
+    char text[256];
+
+    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
+
+    FILE *file = fopen(text, "re");
+
+    if (!file)
+        return false;
+
+    const char *name_end = fgets(text, sizeof text, file) ? strrchr(text, ')') : NULL;
+
+    fclose(file);
+    return name_end && name_end[1] && name_end[2] != 'Z';
+}
+
+/* At the limit Slurm kills the launcher, and with it the servers, so that is too late to begin. */
+static void *drain_before_time_limit(void *argument)
+{
+    const struct settings *settings = argument;
+    struct client *client = NULL;
+    double left;
+
+    if (settings->drain_time <= 0 || !batch_time_left(&left))
+        return NULL;
+
+    double margin = settings->drain_time < left / 2 ? settings->drain_time : left / 2;
+
+    sleep_seconds(left - margin);
+    while (try_instance(settings, &client) != 0)
+        sleep_seconds(1);
+    log_warning("the job's time limit is %s away: from now on, all files are flushed as they are written.",
+                duration_text(margin).text);
+    for (int last = 0;; sleep_seconds(1)) {
+        int error = client_flush_all(client, true);
+
+        if (error && error != last)
+            log_warning("%s", explanation(error));
+        last = error;
+    }
+}
+
+/* Inherited from an enclosing job step, these would make the servers join that step's MPI world. */
+static void forget_process_manager(void)
+{
+    for (char **entry = environ; *entry;) {
+        char name[256];
+
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+        if ((strncmp(name, "PMI_", 4) == 0 || strcmp(name, "SRUN_CPUS_PER_TASK") == 0) && getenv(name)) {
+            unsetenv(name);
+            entry = environ;
+        } else {
+            entry++;
+        }
+    }
+}
+
+static pid_t launch(const struct keeper_orders *orders)
+{
+    pid_t pid = fork();
+    sigset_t none;
+    char *script;
+
+    if (pid != 0)
+        return pid;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    forget_process_manager();
+    if (!*orders->launcher)
+        execl(orders->server, orders->server, "--stay", NULL);
+    else if (asprintf(&script, "exec env %s \"$@\"", orders->launcher) >= 0)
+        execl("/bin/sh", "sh", "-c", script, "launcher", orders->server, "--stay", NULL);
+    log_warning("cannot start %s: %s.", orders->server, strerror(errno));
+    _exit(127);
+}
+
+static void stop_servers(struct watch *watch)
+{
+    struct client *client = NULL;
+
+    watch->stopping = true;
+    if (try_instance(watch->settings, &client) == 0) {
+        int error = client_stop(client, false, true);
+
+        if (error)
+            log_warning("%s", explanation(error));
+        client_disconnect(client);
+    } else if (watch->program == 0) {
+        /* They never became ready, so they hold nothing. */
+        kill(watch->launcher, SIGTERM);
+        watch->kill_time = seconds_now() + LAUNCHER_GRACE_SECONDS;
+    }
+}
+
+static void hear_owner(struct watch *watch)
+{
+    if (recv(watch->line, &watch->program, sizeof watch->program, 0) <= 0) {
+        close(watch->line);
+        watch->line = -1;
+    }
+}
+
+/* Returns the launcher's status. */
+static int keep(struct watch *watch, int signals)
+{
+    int status = 0;
+
+    while (waitpid(watch->launcher, &status, WNOHANG) == 0) {
+        struct pollfd events[] = {{.fd = signals, .events = POLLIN}, {.fd = watch->line, .events = POLLIN}};
+        struct signalfd_siginfo received = {.ssi_signo = SIGCHLD};
+        bool orphaned = watch->line < 0 && watch->program != RELEASED;
+
+        if (orphaned && !watch->stopping && !process_lives(watch->program))
+            stop_servers(watch);
+        if (watch->kill_time > 0 && seconds_now() > watch->kill_time)
+            kill(watch->launcher, SIGKILL);
+        if (poll(events, 2, orphaned || watch->stopping ? WATCH_MS : -1) <= 0)
+            continue;
+        if (events[1].revents)
+            hear_owner(watch);
+        if (events[0].revents && read(signals, &received, sizeof received) > 0 &&
+            received.ssi_signo != SIGCHLD && !watch->stopping)
+            stop_servers(watch);
+    }
+    return status;
+}
+
+/* Whoever reads the owner's pipes must not wait for the servers to close them. */
+static void close_all_but(int first, int second)
+{
+    DIR *open_files = opendir("/proc/self/fd");
+
+    if (!open_files)
+        return;
+    for (struct dirent *entry; (entry = readdir(open_files));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+
+        if (fd > STDERR_FILENO && fd != first && fd != second && fd != dirfd(open_files))
+            close(fd);
+    }
+    closedir(open_files);
+}
+
+static int become_keeper(const struct keeper_orders *orders, int line)
+{
+    struct watch watch = {.settings = orders->settings, .line = line};
+    struct stat log;
+    pthread_t drainer;
+    sigset_t awaited;
+
+    setsid();
+    dup2(orders->output, STDOUT_FILENO);
+    dup2(orders->output, STDERR_FILENO);
+    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    close_all_but(line, orders->lock);
+    environment_turn_off();
+    signal(SIGPIPE, SIG_IGN);
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    sigaddset(&awaited, SIGTERM);
+    sigaddset(&awaited, SIGINT);
+    sigaddset(&awaited, SIGHUP);
+    sigprocmask(SIG_BLOCK, &awaited, NULL);
+    /* Batch systems send these as warnings, to every process of the job. */
+    signal(SIGUSR1, SIG_IGN);
+    signal(SIGUSR2, SIG_IGN);
+
+    int signals = signalfd(-1, &awaited, SFD_CLOEXEC);
+
+    watch.launcher = signals < 0 ? -1 : launch(orders);
+    if (watch.launcher < 0) {
+        log_warning("cannot start the servers: %s.", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    if (pthread_create(&drainer, NULL, drain_before_time_limit, (void *)orders->settings) != 0)
+        log_warning("cannot watch the job's time limit: no more threads.");
+
+    int status = keep(&watch, signals);
+
+    if (stat(orders->log, &log) == 0 && log.st_size == 0)
+        unlink(orders->log);
+    return status == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int keeper_start(const struct keeper_orders *orders, struct keeper *keeper)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return explain(-errno, "cannot start the servers: %s.", strerror(errno));
+    signal(SIGCHLD, SIG_DFL);
+    *keeper = (struct keeper){.pid = fork(), .line = ends[0]};
+    if (keeper->pid == 0)
+        _exit(become_keeper(orders, ends[1]));
+
+    int error = keeper->pid < 0 ? explain(-errno, "cannot start the servers: %s.", strerror(errno)) : 0;
+
+    close(ends[1]);
+    if (error)
+        close(ends[0]);
+    return error;
+}
+
+void keeper_serve(const struct keeper *keeper, pid_t program)
+{
+    send(keeper->line, &program, sizeof program, MSG_NOSIGNAL);
+}
+
+void keeper_release(struct keeper *keeper)
+{
+    keeper_serve(keeper, RELEASED);
+    close(keeper->line);
+}
+
+bool keeper_finish(struct keeper *keeper)
+{
+    int status = -1;
+
+    close(keeper->line);
+    while (waitpid(keeper->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0;
+}

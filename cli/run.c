@@ -1,0 +1,224 @@
+#include "cli/command.h"
+#include "cli/connection.h"
+#include "cli/environment.h"
+#include "cli/flush_meter.h"
+#include "cli/installation.h"
+#include "cli/progress.h"
+#include "cli/servers.h"
+#include "cli/status.h"
+#include "common/instance.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define EXIT_CANNOT_EXECUTE 126
+#define EXIT_NOT_FOUND 127
+#define EXIT_BY_SIGNAL 128
+
+static const int forwarded[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+
+static void take_own_name(struct settings *settings)
+{
+    setting_TEXT name;
+    bool in_batch_job = strcmp(settings->instance, "default") != 0;
+
+    /* Marks outlive a process id, so the time is part of it. */
+    snprintf(name, sizeof name, "%.32s-%d-%04x", in_batch_job ? settings->instance : "run", (int)getpid(),
+             (unsigned)time(NULL) & 0xffff);
+    memcpy(settings->instance, name, sizeof name);
+}
+
+/* Runs that share an instance each hold a shared lock on its folder, so that the one that started the servers
+ * can wait for the others. Returns the descriptor, or -1. */
+static int lock_instance(const struct settings *settings, int how)
+{
+    char folder[PATH_MAX];
+    int fd = instance_folder(settings, false, folder) ? -1 : open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0 || flock(fd, how | LOCK_NB) == 0)
+        return fd;
+    if (how == LOCK_EX)
+        log_warning("waiting for the other runs that use instance '%s'.", settings->instance);
+    flock(fd, how);
+    return fd;
+}
+
+static int join_or_start(const struct settings *settings, struct servers *servers)
+{
+    for (;;) {
+        int error = servers_start(settings, false, servers);
+
+        if (error || servers->started)
+            return error;
+
+        /* Held until this process exits. The servers may have stopped while it waited. */
+        int lock = lock_instance(settings, LOCK_SH);
+
+        client_disconnect(servers->client);
+        error = try_instance(settings, &servers->client);
+        if (error != -ECONNREFUSED)
+            return error;
+        close(lock);
+    }
+}
+
+static void become_program(char **words, const sigset_t *mask)
+{
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    execvp(words[0], words);
+    log_warning("cannot run %s: %s.", words[0], strerror(errno));
+    _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
+}
+
+/* Returns the program's status as a shell would. The forwarded signals stay blocked. */
+static int run_program(char **words, const struct servers *servers)
+{
+    sigset_t awaited;
+    sigset_t before;
+    int status = 0;
+
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    for (size_t i = 0; i < sizeof forwarded / sizeof *forwarded; i++)
+        sigaddset(&awaited, forwarded[i]);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &awaited, &before);
+
+    pid_t pid = fork();
+
+    if (pid == 0)
+        become_program(words, &before);
+    if (pid < 0)
+        return fail(explain(-errno, "cannot run %s: %s.", words[0], strerror(errno)));
+    if (servers->started)
+        keeper_serve(&servers->keeper, pid);
+    while (waitpid(pid, &status, WNOHANG) == 0) {
+        siginfo_t received;
+        int number = sigwaitinfo(&awaited, &received);
+
+        /* The terminal sends Ctrl-C to the program itself, and mpirun takes a second one as an order to kill.
+         */
+        if (number > 0 && number != SIGCHLD && (received.si_code != SI_KERNEL || number == SIGHUP))
+            kill(pid, number);
+    }
+    return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static void on_interrupt(int number, siginfo_t *received, void *context)
+{
+    static const char words[] = "\nunivistor: the servers finish the flush in the background.\n";
+
+    (void)context;
+    if (received->si_code != SI_KERNEL)
+        return;
+
+    ssize_t written = write(STDERR_FILENO, words, sizeof words - 1);
+
+    (void)written;
+    _exit(EXIT_BY_SIGNAL + number);
+}
+
+/* A batch job must not end before its flush, but a person may stop waiting for it. */
+static void allow_only_keyboard_interrupt(void)
+{
+    struct sigaction action = {.sa_sigaction = on_interrupt, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigset_t interrupt;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGINT, SIG_IGN); /* Drops one that was meant for the program. */
+    sigaction(SIGINT, &action, NULL);
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+}
+
+static int flush_and_summarize(const struct invocation *invocation, const struct servers *servers)
+{
+    const struct settings *settings = &invocation->settings;
+    double began = seconds_now();
+    struct flush_meter meter;
+    json_t *status;
+
+    flush_meter_start(&meter, settings);
+
+    int error = client_flush_all(servers->client, servers->started);
+
+    flush_meter_stop(&meter);
+    if (error && !servers->started)
+        return error;
+    if (!flag_given(invocation, "quiet") && fetch_status(servers->client, false, &status) == 0) {
+        print_run_summary(status, seconds_now() - began);
+        json_decref(status);
+    }
+    return 0;
+}
+
+/* The stop tries a failed flush once more, and reports it. */
+static int finish_own_servers(const struct invocation *invocation, struct servers *servers)
+{
+    const struct settings *settings = &invocation->settings;
+
+    lock_instance(settings, LOCK_EX);
+    flush_and_summarize(invocation, servers);
+
+    int error = servers_stop(settings, servers->client, false, true);
+    bool ended_well = keeper_finish(&servers->keeper);
+
+    /* The job itself may have stopped them, or the batch system's SIGTERM. */
+    if (!error || (ended_well && error == -EIO))
+        return 0;
+    return explain(error,
+                   "%s\n           The servers have stopped. `univistor recover` flushes what they held.",
+                   explanation(error));
+}
+
+static int run_run(struct invocation *invocation)
+{
+    struct settings *settings = &invocation->settings;
+    struct servers servers;
+    char library[PATH_MAX];
+
+    if (settings->source.instance == SOURCE_DEFAULT)
+        take_own_name(settings);
+
+    int error = find_preload(settings, library);
+
+    if (!error)
+        error = join_or_start(settings, &servers);
+    if (error)
+        return fail(error);
+    error = environment_turn_on(settings);
+
+    int status = error ? fail(error) : run_program(invocation->arguments, &servers);
+
+    allow_only_keyboard_interrupt();
+    error = servers.started ? finish_own_servers(invocation, &servers)
+                            : flush_and_summarize(invocation, &servers);
+    if (error)
+        fail(error);
+    client_disconnect(servers.client);
+    return error && status == EXIT_SUCCESS ? EXIT_FAILURE : status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .usage = "-- COMMAND...",
+    .summary = "Start the servers, run a command through the cache, flush, and stop",
+    .details =
+        "Exits with the command's status, or with 1 if that is 0 and a flush failed. It flushes even if "
+        "the command crashed, and passes SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2 on to it.\n"
+        "Unless you name an instance, each run has one of its own. If the named one is running already, "
+        "the run uses it, waits for its flushes, and leaves it running.",
+    .flags = {{"quiet", NULL, "Print no summary", 'q'}},
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .wraps_program = true,
+    .run = run_run,
+};

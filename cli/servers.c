@@ -1,0 +1,190 @@
+#include "cli/servers.h"
+
+#include "cli/batch_system.h"
+#include "cli/connection.h"
+#include "cli/flush_meter.h"
+#include "cli/installation.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "common/log.h"
+#include "common/value.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define POLL_SECONDS 0.005
+#define EXIT_PATIENCE_SECONDS 60
+
+static void log_path(const struct settings *settings, char path[PATH_MAX])
+{
+    char host[HOST_NAME_MAX + 1] = "";
+
+    gethostname(host, sizeof host);
+    snprintf(path, PATH_MAX, "%s/logs/%s.%s.log", settings->state_dir, settings->instance, host);
+}
+
+static int open_log(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+
+    if (fd < 0)
+        return explain(-errno,
+                       "cannot create %s: %s. Set UNIVISTOR_STATE_DIR to a folder that you can write.", path,
+                       strerror(errno));
+    return fd;
+}
+
+/* The keeper holds a lock on the log. Some file systems have no locks; the servers' own then decide. */
+static bool lock_log(int fd)
+{
+    struct stat status;
+
+    if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return false;
+    return fstat(fd, &status) == 0 && status.st_nlink > 0;
+}
+
+static void show_log(int fd)
+{
+    char text[8192];
+    ssize_t length = pread(fd, text, sizeof text, 0);
+
+    if (length > 0)
+        fwrite(text, 1, (size_t)length, stderr);
+}
+
+static int await_ready(const struct keeper_orders *orders, struct servers *servers)
+{
+    double deadline = seconds_now() + orders->settings->start_timeout;
+    bool late = false;
+    int error;
+
+    while ((error = try_instance(orders->settings, &servers->client)) == -ECONNREFUSED) {
+        late = seconds_now() > deadline;
+        if (late || !process_lives(servers->keeper.pid))
+            break;
+        sleep_seconds(POLL_SECONDS);
+    }
+    if (!error)
+        return 0;
+    keeper_finish(&servers->keeper);
+    show_log(orders->lock);
+    if (late)
+        return explain(
+            -ETIMEDOUT,
+            "no server was ready on this node after %s. The launcher was '%s'.\n"
+            "           It has to start one here too. If it is only slow, raise UNIVISTOR_START_TIMEOUT.",
+            duration_text(orders->settings->start_timeout).text, orders->launcher);
+    if (error != -ECONNREFUSED)
+        return error;
+    return explain(error, "the servers did not start%s%s. `univistor doctor` may say more.",
+                   *orders->launcher ? " through: " : "", orders->launcher);
+}
+
+static int launch(const struct settings *settings, const char *log, int lock, bool background,
+                  struct servers *servers)
+{
+    char server[PATH_MAX];
+    char *launcher;
+    int error = find_server(server);
+
+    if (!error)
+        error = batch_launcher(settings, &launcher);
+    if (error)
+        return error;
+
+    /* A descriptor of its own, so that nothing that the launcher leaves behind keeps the lock. */
+    int output = open(log, O_WRONLY | O_TRUNC | O_APPEND | O_CLOEXEC);
+    const struct keeper_orders orders = {settings, launcher, server, log, background ? output : STDERR_FILENO,
+                                         lock};
+
+    setenv("UNIVISTOR_INSTANCE", settings->instance, 1);
+    if (output < 0) {
+        error = explain(-errno, "cannot open %s: %s.", log, strerror(errno));
+    } else {
+        error = keeper_start(&orders, &servers->keeper);
+        close(output);
+    }
+    if (!error)
+        error = await_ready(&orders, servers);
+    servers->started = !error;
+    free(launcher);
+    return error;
+}
+
+int servers_start(const struct settings *settings, bool background, struct servers *servers)
+{
+    double deadline = seconds_now() + settings->start_timeout;
+    char log[PATH_MAX];
+    int error;
+
+    *servers = (struct servers){0};
+    log_path(settings, log);
+    while ((error = try_instance(settings, &servers->client)) == -ECONNREFUSED) {
+        int lock = open_log(log);
+
+        if (lock < 0)
+            return lock;
+        if (lock_log(lock)) {
+            error = launch(settings, log, lock, background, servers);
+            close(lock);
+            break;
+        }
+        close(lock);
+        if (seconds_now() > deadline)
+            return explain(-EBUSY, "the servers of instance '%s' are still starting or stopping: see %s.",
+                           settings->instance, log);
+        sleep_seconds(10 * POLL_SECONDS);
+    }
+    return error;
+}
+
+/* This process's server, which has no keeper if it was started by hand. */
+static pid_t server_pid(struct client *client)
+{
+    json_t *status;
+
+    if (fetch_status(client, false, &status) != 0)
+        return 0;
+
+    json_t *server = json_array_get(json_object_get(status, "servers"), (size_t)client_server(client));
+    pid_t pid = (pid_t)json_count(server, "pid");
+
+    json_decref(status);
+    return pid;
+}
+
+int servers_stop(const struct settings *settings, struct client *client, bool discard, bool leave)
+{
+    struct flush_meter meter;
+    char log[PATH_MAX];
+    pid_t pid = server_pid(client);
+
+    log_path(settings, log);
+
+    int lock = open(log, O_RDONLY | O_CLOEXEC);
+
+    flush_meter_start(&meter, settings);
+
+    int error = client_stop(client, discard, leave);
+    double deadline = seconds_now() + EXIT_PATIENCE_SECONDS;
+
+    flush_meter_stop(&meter);
+    while ((!error || leave) && seconds_now() < deadline &&
+           (process_lives(pid) || (flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)))
+        sleep_seconds(POLL_SECONDS);
+    if (lock >= 0)
+        close(lock);
+    return error;
+}

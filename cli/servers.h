@@ -1,0 +1,18 @@
+/* Starting and stopping an instance's servers, for `start`, `stop` and `run`. */
+#pragma once
+
+#include "cli/keeper.h"
+#include "client/client.h"
+
+struct servers {
+    struct client *client;
+    bool started; /* By this call; else they were running already, and there is no keeper. */
+    struct keeper keeper;
+};
+
+/* Recovers what dead instances left, starts the servers, and returns when they are ready. They print to this
+ * process's standard error, or with `background` to a log in the state folder. */
+int servers_start(const struct settings *settings, bool background, struct servers *servers);
+
+/* `client_stop` with progress. Returns when the servers have exited, unless they go on. */
+int servers_stop(const struct settings *settings, struct client *client, bool discard, bool leave);

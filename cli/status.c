@@ -1,0 +1,178 @@
+#include "cli/status.h"
+
+#include "cli/command.h"
+#include "cli/connection.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "common/value.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define FILES_SHOWN 20
+
+/* An object of byte counts, as "3.0 GiB (dram 2.0 GiB, ssd 1.0 GiB)". */
+static void print_split(FILE *out, json_t *parts)
+{
+    const char *separator = " (";
+    uint64_t total = 0;
+    const char *name;
+    json_t *bytes;
+
+    json_object_foreach (parts, name, bytes)
+        total += (uint64_t)json_integer_value(bytes);
+    fputs(size_text(total).text, out);
+    json_object_foreach (parts, name, bytes) {
+        if (json_integer_value(bytes) > 0) {
+            fprintf(out, "%s%s %s", separator, name, size_text((uint64_t)json_integer_value(bytes)).text);
+            separator = ", ";
+        }
+    }
+    if (total > 0)
+        fputc(')', out);
+}
+
+static struct short_text seconds_of(const json_t *totals, const char *key)
+{
+    return duration_text(json_number_value(json_object_get(totals, key)));
+}
+
+void print_run_summary(const json_t *status, double waited)
+{
+    const json_t *totals = json_object_get(status, "totals");
+
+    if (json_count(totals, "opens") == 0) {
+        log_warning("warning: the job never used the driver: %s. See `univistor doctor PROGRAM`.",
+                    json_count(totals, "applications") > 0 ? "it opened no cached file through MPI-IO"
+                                                           : "no MPI program connected");
+        return;
+    }
+    fputs("univistor: wrote ", stderr);
+    print_split(stderr, json_object_get(totals, "written_bytes"));
+    fputs(", read ", stderr);
+    print_split(stderr, json_object_get(status, "read_bytes"));
+    fputc('\n', stderr);
+    log_warning("ranks were blocked in I/O for %s", seconds_of(totals, "blocked_seconds").text);
+    log_warning("flushed %s in %s; the job waited %s for that at its end",
+                size_text(json_count(totals, "flushed_bytes")).text, seconds_of(totals, "flush_seconds").text,
+                duration_text(waited).text);
+}
+
+static void print_file(json_t *file)
+{
+    const json_t *bytes = json_object_get(file, "bytes");
+
+    printf("%-14s %10s %10s", json_member_text(file, "state"), size_text(json_count(file, "size")).text,
+           size_text(json_count(file, "dirty")).text);
+    for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+        printf(" %10s", size_text(json_count(bytes, tier_name(tier))).text);
+    fputs("  ", stdout);
+    print_name(stdout, json_member_text(file, "path"));
+    putchar('\n');
+    if (*json_member_text(file, "error"))
+        printf("    %s\n", json_member_text(file, "error"));
+}
+
+/* Dirty files come first. */
+static void print_files(const json_t *files)
+{
+    size_t shown = 0;
+    json_t *file;
+    size_t i;
+
+    if (json_array_size(files) > 0)
+        printf("\n%-14s %10s %10s %10s %10s %10s %10s  PATH\n", "STATE", "SIZE", "DIRTY", "DRAM", "SSD", "BB",
+               "PFS");
+    for (int dirty = 1; dirty >= 0; dirty--) {
+        json_array_foreach (files, i, file) {
+            if (shown < FILES_SHOWN && (json_count(file, "dirty") > 0) == dirty) {
+                print_file(file);
+                shown++;
+            }
+        }
+    }
+    if (shown < json_array_size(files))
+        printf("and %zu more: see `univistor ls`\n", json_array_size(files) - shown);
+}
+
+static void print_status(const char *instance, const json_t *status)
+{
+    const json_t *totals = json_object_get(status, "totals");
+    const json_t *servers = json_object_get(status, "servers");
+    size_t count = json_array_size(servers);
+
+    printf("Instance  %s\nServers   %zu, on %s", instance, count,
+           json_member_text(json_array_get(servers, 0), "host"));
+    if (count > 1)
+        printf("%s%s", count > 2 ? " to " : " and ",
+               json_member_text(json_array_get(servers, count - 1), "host"));
+    fputs("\nWritten   ", stdout);
+    print_split(stdout, json_object_get(totals, "written_bytes"));
+    fputs("\nRead      ", stdout);
+    print_split(stdout, json_object_get(status, "read_bytes"));
+    printf("\nFlushed   %s in %s\nDirty     %s in %ju of %zu files\n",
+           size_text(json_count(totals, "flushed_bytes")).text, seconds_of(totals, "flush_seconds").text,
+           size_text(json_count(totals, "dirty_bytes")).text, (uintmax_t)json_count(totals, "dirty_files"),
+           json_array_size(json_object_get(status, "files")));
+    print_files(json_object_get(status, "files"));
+}
+
+static int show_status(const struct invocation *invocation, struct client *client)
+{
+    bool watch = flag_given(invocation, "watch");
+    json_t *status;
+    int error = fetch_status(client, true, &status);
+
+    if (error)
+        return fail(error);
+    if (flag_given(invocation, "json") && !watch)
+        return print_json(status);
+    if (flag_given(invocation, "json")) {
+        json_dumpf(status, stdout, JSON_COMPACT);
+    } else {
+        if (watch && isatty(STDOUT_FILENO))
+            fputs("\033[H\033[J", stdout);
+        print_status(invocation->settings.instance, status);
+    }
+    if (watch)
+        putchar('\n');
+    json_decref(status);
+    return EXIT_SUCCESS;
+}
+
+static int run_status(struct invocation *invocation)
+{
+    const char *interval_text = flag_value(invocation, "interval");
+    double interval = 1;
+    struct client *client;
+
+    if (interval_text && (!parse_seconds(interval_text, &interval) || interval <= 0))
+        return usage_error(invocation, "--interval cannot be '%s': give a time such as 2 or 0.5.",
+                           interval_text);
+
+    int error = connect_to_instance(&invocation->settings, &client);
+
+    if (error)
+        return fail(error);
+    do {
+        int status = show_status(invocation, client);
+
+        client_disconnect(client);
+        if (status != EXIT_SUCCESS || !flag_given(invocation, "watch") || fflush(stdout) != 0)
+            return status;
+        sleep_seconds(interval);
+    } while (connect_to_instance(&invocation->settings, &client) == 0);
+    return EXIT_SUCCESS;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "Show the servers, and what is cached where",
+    .details =
+        "It covers the whole instance, from any of its nodes. With --watch it goes on until the servers "
+        "stop, and JSON comes as one object a line.",
+    .flags = {JSON_FLAG,
+              {"watch", NULL, "Show it again and again", 'w'},
+              {"interval", "TIME", "The pause for --watch (default 1)", 'n'}},
+    .run = run_status,
+};

@@ -1,0 +1,8 @@
+/* The instance's status, in words. */
+#pragma once
+
+#include <jansson.h>
+
+/* The few lines at the end of `run`, to standard error. `waited` is how long the last flush held up the job.
+ */
+void print_run_summary(const json_t *status, double waited);
