@@ -1,0 +1,86 @@
+# What the scripts in groups/ may share. docs/benchmarks.md says how a group is run, and what it prints.
+set -euo pipefail
+trap 'univistor stop --discard >/dev/null 2>&1 || true' EXIT
+
+# full_or_quick FULL QUICK
+full_or_quick() {
+    if ((BENCH_QUICK)); then echo "$2"; else echo "$1"; fi
+}
+
+# result ROW COLUMN VALUE UNIT
+result() {
+    printf 'result\t%s\t%s\t%s\t%s\n' "$@"
+}
+
+# rate WHAT ROW COLUMN: turns io-bench's lines for WHAT, on standard input, into results.
+rate() {
+    awk -v what="$1" -v row="$2" -v column="$3" -v OFS='\t' \
+        '$1 == what { print "result", row, column, $3 / $2 / 2^30, "GiB/s" }'
+}
+
+# rates ROW: columns "write" and "read".
+rates() {
+    local lines
+    lines=$(cat)
+    rate write "$1" write <<<"$lines"
+    rate read "$1" read <<<"$lines"
+}
+
+launch() {
+    # shellcheck disable=SC2086 # Split on purpose.
+    $BENCH_LAUNCHER "$@" </dev/null
+}
+
+io_bench() {
+    launch "$BENCH_BUILD/benchmarks/io-bench" --rounds "$BENCH_REPEATS" "$@"
+}
+
+# cached COMMAND...: through the servers that are running.
+cached() (
+    exports=$(univistor env)
+    eval "$exports"
+    "$@"
+)
+
+# The pool is prepared in the background, and is ready when the servers on this node fall idle.
+start_servers() {
+    univistor start >/dev/null
+    local pids before='' now
+    pids=$(univistor status --json | jq -r '.servers[].pid')
+    ((BENCH_QUICK)) || for _ in {1..100}; do
+        now=$(for pid in $pids; do cut -d' ' -f14,15 "/proc/$pid/stat" 2>/dev/null || true; done)
+        [[ $now != "$before" ]] || break
+        before=$now
+        sleep 0.2
+    done
+}
+
+stop_servers() {
+    univistor stop >/dev/null
+}
+
+# with_servers [SETTING=VALUE...] COMMAND...: through servers of its own.
+with_servers() (
+    while [[ $1 == *=* ]]; do
+        export "${1?}"
+        shift
+    done
+    start_servers
+    cached "$@"
+    stop_servers
+)
+
+# timed BYTES COMMAND...: prints a line like io-bench's, for "took".
+timed() {
+    local bytes=$1 start=${EPOCHREALTIME/./} micros
+    shift
+    "$@" >/dev/null
+    micros=$((${EPOCHREALTIME/./} - start))
+    echo "took ${micros}e-6 $bytes"
+}
+
+# skip REASON: this machine cannot run the group.
+skip() {
+    echo "$1" >&2
+    exit 77
+}
