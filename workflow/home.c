@@ -55,7 +55,7 @@ static void unlist(struct home *home, struct home_entry *entry)
 static void free_entry(struct home *home, struct home_entry *entry)
 {
     unlist(home, entry);
-    HASH_DEL(home->entries, entry);
+    HASH_DEL(home->entries, entry); // NOLINT(clang-analyzer-unix.Malloc): it cannot follow uthash.
     lock_clear(&entry->lock);
     free(entry);
 }

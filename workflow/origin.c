@@ -38,7 +38,7 @@ static struct ticket *find_ticket(const struct workflow *workflow, uint64_t id)
 
 static void drop_ticket(struct workflow *workflow, struct ticket *ticket)
 {
-    HASH_DEL(workflow->tickets, ticket);
+    HASH_DEL(workflow->tickets, ticket); // NOLINT(clang-analyzer-unix.Malloc): it cannot follow uthash.
     free(ticket->text);
     free(ticket);
 }
