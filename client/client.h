@@ -35,6 +35,9 @@ int client_connect(const struct settings *settings, const struct client_identity
 /* Leaves. Files still open count as never closed; what was written to them is kept. Takes NULL. */
 void client_disconnect(struct client *client);
 
+/* Its settings, with the server's values where it had only the defaults. */
+const struct settings *client_settings(const struct client *client);
+
 int client_server(const struct client *client); /* The rank of this process's server. */
 int client_server_count(const struct client *client);
 uint64_t client_run(const struct client *client); /* As in the instance's marks. */

@@ -1,0 +1,207 @@
+/* Joining and leaving an instance. */
+#include "client/state.h"
+
+#include "common/instance.h"
+#include "common/log.h"
+#include "store/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+static double seconds_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void adopt_defaults(struct settings *ours, const struct settings *servers)
+{
+#define OPTION(name, kind, fallback, help)                                                                   \
+    if (ours->source.name == SOURCE_DEFAULT)                                                                 \
+        memcpy(&ours->name, &servers->name, sizeof ours->name);
+#include "common/options.def"
+#undef OPTION
+    memcpy(ours->bb_dir, servers->bb_dir, sizeof ours->bb_dir);
+}
+
+static int reach_server(struct client *client, const struct hello_message *hello, double patience)
+{
+    const double deadline = seconds_now() + patience;
+    struct settings servers;
+    char folder[PATH_MAX];
+
+    for (;;) {
+        int error = instance_folder(&client->settings, false, folder);
+        if (error == 0)
+            error = link_open(&client->link, folder, hello, &servers);
+        if (error == 0)
+            adopt_defaults(&client->settings, &servers);
+        /* -EIO: the server was just leaving, and the next may be on its way. */
+        if (error != -ENOENT && error != -ECONNREFUSED && error != -EIO)
+            return error;
+        if (seconds_now() >= deadline)
+            return explain(-ECONNREFUSED,
+                           "no server of instance '%s' runs on this node. Start the job with `univistor "
+                           "run`, or run `univistor start` first",
+                           client->settings.instance);
+        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
+    }
+}
+
+int client_connect(const struct settings *settings, const struct client_identity *identity, double patience,
+                   struct client **result)
+{
+    struct client *client = calloc(1, sizeof *client);
+
+    if (!client)
+        return -ENOMEM;
+    client->settings = *settings;
+    pthread_mutex_init(&client->attach_lock, NULL);
+    pthread_mutex_init(&client->write_lock, NULL);
+    pthread_mutex_init(&client->read_lock, NULL);
+    for (int i = 0; i < TIER_COUNT; i++)
+        client->logs[i] = -1;
+    for (int i = 0; i < SHARED_LOGS; i++)
+        client->shared_logs[i].server = -1;
+
+    struct hello_message hello = {.job = identity->job,
+                                  .role = identity->role,
+                                  .rank = identity->rank,
+                                  .node_rank = identity->node_rank,
+                                  .node_size = identity->node_size};
+    int error = reach_server(client, &hello, patience);
+    if (error == 0 && identity->role == ROLE_APPLICATION)
+        error = client_attach(client);
+    if (error)
+        client_disconnect(client);
+    else
+        *result = client;
+    return error;
+}
+
+void client_disconnect(struct client *client)
+{
+    if (!client)
+        return;
+    link_close(&client->link);
+    for (int i = 0; i < TIER_COUNT; i++) {
+        appender_release(&client->appenders[i]);
+        if (client->logs[i] >= 0)
+            close(client->logs[i]);
+    }
+    for (int i = 0; i < SHARED_LOGS; i++) {
+        if (client->shared_logs[i].server >= 0)
+            close(client->shared_logs[i].fd);
+    }
+    if (client->memory)
+        munmap(client->memory, client->control->first_chunk[TIER_DRAM + 1] * CHUNK_BYTES);
+    control_unmap(client->control);
+    log_reader_release(&client->reader);
+    free((void *)client->populated);
+    free(client->last_folder);
+    free(client);
+}
+
+static int map_shared(struct client *client, const int fds[MAX_DESCRIPTORS], uint32_t ring_number)
+{
+    struct control *control;
+    int error = fds[0] < 0 || fds[1] < 0 ? -EMFILE : control_map(fds[0], &control);
+
+    if (error)
+        return error;
+    uint64_t chunks = control->first_chunk[TIER_DRAM + 1];
+    _Atomic uint8_t *populated = calloc(chunks + 1, 1);
+    char *memory = populated ? memory_map(fds[1], chunks * CHUNK_BYTES) : NULL;
+    if (!populated || (!memory && chunks > 0)) {
+        free((void *)populated);
+        control_unmap(control);
+        return -ENOMEM;
+    }
+    client->control = control;
+    client->memory = memory;
+    client->populated = populated;
+    client->ring_number = ring_number;
+    client->ring = &control->rings[ring_number];
+    return 0;
+}
+
+int client_attach(struct client *client)
+{
+    int fds[MAX_DESCRIPTORS] = {-1, -1};
+    uint64_t ring_number;
+    int error = 0;
+
+    pthread_mutex_lock(&client->attach_lock);
+    if (!client->control) {
+        error = link_call(&client->link, CALL(map, 0),
+                          &(struct answer){.fields = &ring_number, .size = sizeof ring_number, .fds = fds});
+        if (error == 0) {
+            error = map_shared(client, fds, (uint32_t)ring_number);
+            if (error)
+                explain(error, "cannot map the cache: %s. Check `ulimit -v` and `ulimit -n`", strerror(-error));
+        }
+    }
+    pthread_mutex_unlock(&client->attach_lock);
+    for (int i = 0; i < MAX_DESCRIPTORS; i++) {
+        if (fds[i] >= 0)
+            close(fds[i]);
+    }
+    return error;
+}
+
+int client_log(struct client *client, enum tier tier)
+{
+    int fds[MAX_DESCRIPTORS] = {-1, -1};
+    int known = atomic_load(&client->logs[tier]);
+
+    if (known >= 0)
+        return known;
+    int error = link_call(&client->link, CALL(log, tier), &(struct answer){.fds = fds});
+    if (error || fds[0] < 0)
+        return error ? error : -EMFILE;
+    if (atomic_compare_exchange_strong(&client->logs[tier], &known, fds[0]))
+        return fds[0];
+    close(fds[0]);
+    return known;
+}
+
+void client_populate(struct client *client, uint64_t chunk)
+{
+    if (atomic_load_explicit(&client->populated[chunk], memory_order_relaxed))
+        return;
+    atomic_store_explicit(&client->populated[chunk], 1, memory_order_relaxed);
+    memory_populate(client->memory + chunk * CHUNK_BYTES);
+}
+
+const struct settings *client_settings(const struct client *client)
+{
+    return &client->settings;
+}
+
+int client_server(const struct client *client)
+{
+    return (int)client->link.server.server;
+}
+
+int client_server_count(const struct client *client)
+{
+    return (int)client->link.server.servers;
+}
+
+uint64_t client_run(const struct client *client)
+{
+    return client->link.server.run;
+}
+
+void client_count_blocked(struct client *client, double seconds)
+{
+    /* Threads may lose each other's additions; a locked add would cost every small write. */
+    if (client->ring)
+        counter_add(&client->ring->counters.blocked_ns, (uint64_t)(seconds * 1e9));
+}

@@ -1,0 +1,210 @@
+/* Opening and closing. The process opens the real file itself, so its own permissions apply. */
+#include "client/state.h"
+
+#include "common/direct_calls.h"
+#include "common/log.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool folder_is_lustre(struct client *client, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char folder[PATH_MAX] = ".";
+
+    if (slash && slash - path < PATH_MAX - 1) {
+        memcpy(folder, path, (size_t)(slash - path) + 1);
+        folder[slash - path + 1] = '\0';
+    }
+    pthread_mutex_lock(&client->attach_lock);
+    if (!client->last_folder || strcmp(client->last_folder, folder) != 0) {
+        int fd = direct_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0);
+        client->last_folder_is_lustre = fd >= 0 && layout_is_settable(fd);
+        if (fd >= 0)
+            close(fd);
+        free(client->last_folder);
+        client->last_folder = strdup(folder);
+    }
+    bool is_lustre = client->last_folder_is_lustre;
+    pthread_mutex_unlock(&client->attach_lock);
+    return is_lustre;
+}
+
+/* An open for writing would fix the default layout, before the flush has chosen one. */
+static int open_without_layout(const struct open_request *request)
+{
+    int made = -EEXIST;
+
+    if (request->flags & OPEN_CREATE) {
+        made = direct_result(syscall(SYS_mknodat, AT_FDCWD, request->path, S_IFREG | request->permissions, 0));
+        if (made != 0 && (made != -EEXIST || request->flags & OPEN_EXCLUSIVE))
+            return made;
+    }
+    if (made != 0 && faccessat(AT_FDCWD, request->path, W_OK, AT_EACCESS) != 0)
+        return -errno;
+    return direct_open(AT_FDCWD, request->path, O_RDONLY | O_NONBLOCK, 0);
+}
+
+static int open_real(struct client *client, const struct open_request *request)
+{
+    int flags = O_NONBLOCK | O_NOCTTY;
+    int fd;
+
+    if (request->flags & OPEN_CREATE)
+        flags |= O_CREAT | (request->flags & OPEN_EXCLUSIVE ? O_EXCL : 0);
+    if (!(request->flags & OPEN_WRITE))
+        return direct_open(AT_FDCWD, request->path, flags | O_RDONLY, request->permissions);
+    if (folder_is_lustre(client, request->path)) {
+        fd = open_without_layout(request);
+        if (fd != -ENOENT && fd != -EACCES) /* A dangling link, or a file that is only writable. */
+            return fd;
+    }
+    fd = direct_open(AT_FDCWD, request->path, flags | O_RDWR, request->permissions);
+    if (fd == -EACCES && !(request->flags & OPEN_READ))
+        fd = direct_open(AT_FDCWD, request->path, flags | O_WRONLY, request->permissions);
+    return fd;
+}
+
+static void file_free(struct client_file *file)
+{
+    if (file->fd >= 0)
+        close(file->fd);
+    view_release(&file->view);
+    free(file->ahead.bytes);
+    free(file->ticket);
+    free(file->path);
+    free(file);
+}
+
+static int file_make(struct client *client, const char *path, size_t ticket_size, struct client_file **result)
+{
+    int error = client_attach(client);
+    if (error)
+        return error;
+    struct client_file *file = calloc(1, sizeof *file);
+    if (!file)
+        return -ENOMEM;
+    file->client = client;
+    file->fd = -1;
+    file->path = strdup(path);
+    file->ticket = calloc(1, ticket_size);
+    if (!file->path || !file->ticket) {
+        file_free(file);
+        return -ENOMEM;
+    }
+    *result = file;
+    return 0;
+}
+
+/* Hands the real file to the server. Frees `file` on failure. */
+static int announce(struct client_file *file, struct call call, struct open_reply *reply)
+{
+    int error = file->fd;
+
+    call.fd = &file->fd;
+    if (error < 0)
+        explain(error, "cannot open %s: %s", file->path, strerror(-error));
+    else
+        error = link_call(&file->client->link, call, ANSWER(*reply));
+    if (error) {
+        file_free(file);
+        return error;
+    }
+    file->handle = reply->handle;
+    file->slot_number = (uint32_t)reply->slot;
+    file->slot = &file->client->control->slots[reply->slot];
+    return 0;
+}
+
+/* Every rank of an HDF5 program starts by reading the superblock: spare its holder that. */
+static void add_head(struct client_file *file)
+{
+    struct piece head = {.length = HEAD_BYTES, .memory = file->ticket->head, .count = 1};
+    uint64_t done;
+
+    if (file->ticket->home.epoch != 0 && client_read(file, &head, 1, &done) == 0)
+        file->ticket->head_length = (uint32_t)done;
+}
+
+int client_open(struct client *client, const struct open_request *request, struct client_file **result)
+{
+    const struct settings *hinted = request->settings ? request->settings : &client->settings;
+    const struct settings *base = &client->settings;
+    const bool with_head = request->server_count > 1 && request->flags == OPEN_READ;
+    struct client_file *file;
+    struct open_reply reply;
+
+    int error = file_make(client, request->path, sizeof(struct ticket) + (with_head ? HEAD_BYTES : 0), &file);
+    if (error)
+        return error;
+#define CHOSEN(name) (hinted->source.name != SOURCE_DEFAULT ? hinted : base)->name
+    struct ticket *ticket = file->ticket;
+    ticket->flags = request->flags;
+    ticket->flush = (uint8_t)CHOSEN(flush);
+    ticket->consistency = (uint8_t)CHOSEN(consistency);
+    ticket->tier = (uint8_t)CHOSEN(tier);
+    file->laminate = CHOSEN(laminate);
+#undef CHOSEN
+    file->leads = true;
+    file->fd = open_real(client, request);
+
+    struct call call = CALL(open, {request->stripes, request->flags, ticket->flush, ticket->consistency,
+                                   file->laminate});
+    call.tail = request->servers;
+    call.tail_length = request->servers ? request->server_count * sizeof *request->servers : 0;
+    error = announce(file, call, &reply);
+    if (error)
+        return error;
+    ticket->home = reply.home;
+    if (with_head)
+        add_head(file);
+    *result = file;
+    return 0;
+}
+
+const void *client_ticket(const struct client_file *file, size_t *length)
+{
+    *length = sizeof *file->ticket + file->ticket->head_length;
+    return file->ticket;
+}
+
+int client_join(struct client *client, const char *path, const void *ticket, size_t length,
+                struct client_file **result)
+{
+    struct client_file *file;
+    struct open_reply reply;
+    int error = length < sizeof(struct ticket) ? -EINVAL : file_make(client, path, length, &file);
+
+    if (error)
+        return error;
+    memcpy(file->ticket, ticket, length);
+    file->fd = direct_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
+    if (file->fd == -EACCES && !(file->ticket->flags & OPEN_READ))
+        file->fd = direct_open(AT_FDCWD, path, O_PATH, 0);
+    error = announce(file, CALL(join, file->ticket->home.file, file->ticket->flags), &reply);
+    if (error == 0)
+        *result = file;
+    return error;
+}
+
+int client_close(struct client_file *file)
+{
+    struct client *client = file->client;
+    const unsigned flags = file->ticket->flags;
+    uint64_t clock;
+    int error = client_publish(file, &clock);
+
+    /* With one server, what any process asks next queues behind this message. */
+    bool must_wait = client_server_count(client) > 1 ||
+                     (file->leads && flags & OPEN_WRITE && (file->ticket->flush == FLUSH_SYNC || file->laminate)) ||
+                     flags & OPEN_STAGE;
+    int closed = must_wait ? link_call(&client->link, CALL(close, file->handle), NULL)
+                           : link_post(&client->link, CALL(close, file->handle));
+    file_free(file);
+    return closed ? closed : error;
+}
+
+struct stripe_hints client_stripes(const struct client_file *file)
+{
+    return file->ticket->home.stripes;
+}

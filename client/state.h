@@ -1,0 +1,96 @@
+/* What the files of client/ share. */
+#pragma once
+
+#include "client/client.h"
+#include "client/link.h"
+#include "client/view.h"
+#include "store/appender.h"
+#include "store/control.h"
+
+#define HEAD_BYTES 4096
+#define SHARED_LOGS 16
+
+struct client {
+    struct settings settings;
+    struct link link;
+
+    /* Set once, by `client_attach`. */
+    pthread_mutex_t attach_lock;
+    struct control *control;
+    struct ring *ring;
+    uint32_t ring_number;
+    char *memory;
+    _Atomic int logs[TIER_COUNT]; /* Fetched when first needed. */
+    char *last_folder;            /* That a file was opened in; under `attach_lock`. */
+    bool last_folder_is_lustre;
+
+    pthread_mutex_t write_lock;
+    struct appender appenders[TIER_COUNT]; /* By the first tier that a file asks for. */
+    uint64_t poked_at;                     /* The ring's head when the server was last asked to drain it. */
+    _Atomic uint8_t *populated;            /* For each DRAM chunk: whether its pages are mapped here. */
+
+    pthread_mutex_t read_lock; /* Also covers each file's view. */
+    struct log_reader reader;
+    uint64_t direct_reads;
+    struct {
+        int server;
+        int fd;
+    } shared_logs[SHARED_LOGS]; /* Other servers' logs in the burst buffer; a server of -1 is none. */
+};
+
+/* What a leader passes to the ranks that join it. */
+struct ticket {
+    struct home_open_reply home;
+    uint32_t flags;
+    uint8_t flush;
+    uint8_t consistency;
+    uint8_t tier;
+    uint32_t head_length;
+    char head[]; /* The file's first bytes, right for as long as its slot has `home.epoch`. */
+};
+
+/* Other servers' bytes that were fetched before they were asked for. Lasts as long as the view's lookup. */
+struct read_ahead {
+    struct range range;
+    uint64_t lookup;
+    uint64_t next; /* Where the last small remote read ended. */
+    char *bytes;
+};
+
+struct client_file {
+    struct client *client;
+    struct ticket *ticket;
+    char *path;
+    int fd;
+    bool leads;
+    bool laminate;
+    uint64_t handle;
+    uint32_t slot_number;
+    struct file_slot *slot;
+    _Atomic bool unpublished; /* Written since the last commit. */
+    _Atomic bool locked;
+    struct view view;
+    struct read_ahead ahead;
+};
+
+/* Maps the control segment and the DRAM log, if that is not done yet. */
+int client_attach(struct client *client);
+
+/* A descriptor of this server's log in a tier outside DRAM, or -errno. */
+int client_log(struct client *client, enum tier tier);
+
+void client_populate(struct client *client, uint64_t chunk);
+
+/* To be called before touching a DRAM chunk. */
+static inline char *client_chunk_memory(struct client *client, uint64_t address)
+{
+    if (atomic_load_explicit(&client->control->small_pages, memory_order_relaxed))
+        client_populate(client, address / CHUNK_BYTES);
+    return client->memory + address;
+}
+
+/* Makes this node's writes to the file visible everywhere. Gives the conflict stamp. */
+int client_commit(struct client_file *file, uint64_t *conflict);
+
+/* -EFBIG, explained, if a piece reaches past the largest offset. */
+int pieces_check(const struct client_file *file, const struct piece *pieces, size_t count);

@@ -1,0 +1,36 @@
+/* A process's own picture of where a window of a file lies: one lookup at the server, kept current by
+ * replaying the rings of this node's writers. The client's read lock covers it. */
+#pragma once
+
+#include "metadata/extent_map.h"
+
+#include <stdbool.h>
+
+struct client_file;
+
+/* Starts out zeroed. */
+struct view {
+    struct range window;
+    struct extent *extents;
+    size_t count;
+    size_t cursor;            /* The extent that was last found. */
+    struct extent_map *newer; /* What this node has written since the lookup. */
+    uint64_t *positions;      /* In each ring, up to where `newer` has it. */
+    uint32_t position_count;
+    uint64_t fence;
+    uint64_t version;
+    uint64_t layout;
+    uint64_t reuses;  /* A chunk freed after this may no longer hold what the view says. */
+    uint64_t lookups; /* Made so far. */
+    uint64_t finds;   /* Since the last one. */
+    uint32_t limit;   /* Extents to ask for. */
+    bool dense;       /* Too many extents to take in all at once. */
+};
+
+/* Brings the view up to date with every write that has returned. Begins each read. */
+void view_refresh(struct client_file *file);
+
+/* The extent, or with stamp 0 the hole, that starts at `range.start`; no longer than `range`. */
+int view_find(struct client_file *file, struct range range, struct extent *found);
+
+void view_release(struct view *view);

@@ -1,0 +1,257 @@
+/* The write path: copy, stamp, record, announce. docs/architecture.md follows one write through it. */
+#include "client/state.h"
+
+#include "common/log.h"
+#include "common/stamp.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+
+/* One call's progress. */
+struct write {
+    struct client *client;
+    struct client_file *file;
+    struct appender *appender;
+    uint64_t lowest_unleased; /* The lowest stamp that needs a commit; UINT64_MAX for none. */
+    int log_error;            /* Why the last chunk could not be written. */
+    enum tier failed_tier;
+};
+
+int pieces_check(const struct client_file *file, const struct piece *pieces, size_t count)
+{
+    for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
+        uint64_t end = 0;
+
+        if ((piece->count > 1 && __builtin_mul_overflow(piece->count - 1, piece->stride, &end)) ||
+            __builtin_add_overflow(end, piece->offset, &end) ||
+            __builtin_add_overflow(end, piece->length, &end) || end > OFFSET_LIMIT)
+            return explain(-EFBIG, "an offset in %s is beyond 2^63", file->path);
+    }
+    return 0;
+}
+
+/* Makes sure that a batch and the record that seals its chunk will fit. */
+static int make_ring_room(struct client *client)
+{
+    uint64_t head = atomic_load_explicit(&client->ring->head, memory_order_relaxed);
+    uint64_t used = head - atomic_load_explicit(&client->ring->tail, memory_order_acquire);
+
+    if (used < RING_RECORDS / 2)
+        return 0;
+    if (used > RING_RECORDS - 2 * RECORD_BATCH)
+        return link_call(&client->link, CALL(drain, 0), NULL);
+    if (head - client->poked_at < RING_RECORDS / 2)
+        return 0;
+    client->poked_at = head;
+    return link_post(&client->link, CALL(drain, 0));
+}
+
+static void ring_push(struct ring *ring, const struct record *records, uint32_t count)
+{
+    uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+
+    for (uint32_t i = 0; i < count; i++)
+        ring->records[(head + i) % RING_RECORDS] = records[i];
+    atomic_store(&ring->head, head + count);
+}
+
+static int seal_chunk(struct write *write)
+{
+    int error = make_ring_room(write->client);
+
+    if (error == 0) {
+        ring_push(write->client->ring, &(struct record){.address = write->appender->address}, 1);
+        write->appender->open = false;
+    }
+    return error;
+}
+
+static uint32_t current_lane(const struct control *control)
+{
+    unsigned cpu;
+    unsigned node = 0;
+
+    if (control->lane_count > 1)
+        getcpu(&cpu, &node);
+    return node % control->lane_count;
+}
+
+static int open_chunk(struct write *write)
+{
+    struct client *client = write->client;
+    struct control *control = client->control;
+    const struct ticket *ticket = write->file->ticket;
+    struct chunk_reply given;
+    uint64_t chunk;
+    uint32_t generation;
+
+    if (ticket->tier == TIER_DRAM && !write->log_error &&
+        atomic_load(&client->ring->held) < atomic_load(&control->fair_share) &&
+        control_take_chunk(control, current_lane(control), client->ring_number + 1, &chunk, &generation)) {
+        atomic_fetch_add(&client->ring->held, 1);
+        given = (struct chunk_reply){chunk * CHUNK_BYTES, generation};
+    } else {
+        struct call call =
+            CALL(chunk, ticket->tier, ticket->flags & OPEN_STAGE, write->failed_tier, write->log_error);
+        int error = link_call(&client->link, call, ANSWER(given));
+        if (error)
+            return error;
+        write->log_error = 0;
+    }
+    enum tier tier = control_tier(control, given.address);
+    int fd = tier == TIER_DRAM ? 0 : client_log(client, tier);
+    appender_open(write->appender, given.address, (uint32_t)given.generation,
+                  tier == TIER_DRAM ? client_chunk_memory(client, given.address) : NULL, fd,
+                  control_position(control, given.address));
+    if (fd >= 0)
+        return 0;
+    seal_chunk(write);
+    write->appender->open = false;
+    return fd;
+}
+
+static bool batch_is_leased(const struct write *write)
+{
+    const struct client_file *file = write->file;
+
+    if (atomic_load(&file->slot->flags) & SLOT_SOLO)
+        return true;
+    for (uint32_t i = 0; i < write->appender->batched; i++) {
+        if (!control_has_lease(write->client->control, file->slot_number,
+                               write->appender->batch[i].offset / LEASE_BYTES))
+            return false;
+    }
+    return true;
+}
+
+/* Stamps and announces the batch. A failure of the log itself is left in `log_error`. */
+static int publish_batch(struct write *write)
+{
+    struct appender *appender = write->appender;
+    struct control *control = write->client->control;
+    struct file_slot *slot = write->file->slot;
+    uint64_t end = 0;
+    uint64_t bytes = 0;
+
+    for (uint32_t i = 0; i < appender->batched; i++) {
+        end = max_u64(end, record_end(&appender->batch[i]));
+        bytes += record_bytes(&appender->batch[i]);
+    }
+    write->log_error = appender->memory ? 0 : appender_write_data(appender);
+    while (write->log_error == 0) {
+        int error = make_ring_room(write->client);
+        if (error)
+            return error;
+        uint64_t tick = atomic_fetch_add(&control->clock, 1) + 1;
+        uint64_t stamp = stamp_make(tick, (int)write->client->link.server.server);
+        write->log_error = appender_store(appender, stamp);
+        if (write->log_error)
+            break;
+        ring_push(write->client->ring, appender->batch, appender->batched);
+        atomic_fetch_add(&slot->version, 1);
+        atomic_raise(&slot->size, end);
+
+        /* The server revokes, fences and then drains, so it either sees the batch or is seen here. */
+        bool leased = batch_is_leased(write);
+        bool passed_over = tick <= atomic_load(&control->fence);
+        if (!control_is_live(control))
+            return link_lost();
+        if (passed_over)
+            continue;
+        if (!leased)
+            write->lowest_unleased = min_u64(write->lowest_unleased, stamp);
+        counter_add(&write->client->ring->counters.written[control_tier(control, appender->address)], bytes);
+        appender_advance(appender);
+        break;
+    }
+    return 0;
+}
+
+/* How far through its pieces a call is. */
+struct position {
+    size_t piece;
+    uint64_t done;
+};
+
+static int fill_batch(struct write *write, const struct piece *pieces, size_t count, struct position *at)
+{
+    for (; at->piece < count; at->piece++, at->done = 0) {
+        const struct piece *piece = &pieces[at->piece];
+        struct runs runs = {piece->offset, piece->length, piece->memory,
+                            piece->count,  piece->stride, piece->memory_stride};
+        int error = appender_add(write->appender, write->file->ticket->home.file, &runs, &at->done);
+
+        if (error || at->done < piece->length * piece->count)
+            return error;
+    }
+    return 0;
+}
+
+static int append_pieces(struct write *write, const struct piece *pieces, size_t count)
+{
+    struct appender *appender = write->appender;
+    struct position at = {0};
+    int error = 0;
+
+    while (error == 0 && at.piece < count) {
+        struct position batch_start = at;
+
+        if (!appender->open)
+            error = open_chunk(write);
+        if (error == 0)
+            error = fill_batch(write, pieces, count, &at);
+        if (error == 0 && appender->batched > 0)
+            error = publish_batch(write);
+        if (write->log_error) { /* The batch goes again, to the next tier. */
+            write->failed_tier = control_tier(write->client->control, appender->address);
+            at = batch_start;
+        }
+        if (appender->open && (error || write->log_error || appender_is_full(appender))) {
+            int sealed = seal_chunk(write);
+            appender->open = false;
+            error = error ? error : sealed;
+        }
+    }
+    return error;
+}
+
+static int write_once(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *unleased)
+{
+    struct client *client = file->client;
+    struct write write = {.client = client,
+                          .file = file,
+                          .appender = &client->appenders[file->ticket->tier],
+                          .lowest_unleased = UINT64_MAX};
+
+    pthread_mutex_lock(&client->write_lock);
+    int error = append_pieces(&write, pieces, count);
+    pthread_mutex_unlock(&client->write_lock);
+    *unleased = write.lowest_unleased;
+    return error;
+}
+
+int client_write(struct client_file *file, const struct piece *pieces, size_t count)
+{
+    uint64_t unleased;
+    uint64_t conflict;
+    int error = pieces_check(file, pieces, count);
+
+    if (error == 0 && !(file->ticket->flags & (OPEN_WRITE | OPEN_STAGE)))
+        error = explain(-EACCES, "cannot write to %s: it is not open for writing", file->path);
+    if (error == 0)
+        error = write_once(file, pieces, count, &unleased);
+    if (error || unleased == UINT64_MAX)
+        return error;
+    if (file->ticket->consistency != CONSISTENCY_POSIX) {
+        atomic_store_explicit(&file->unpublished, true, memory_order_relaxed);
+        return 0;
+    }
+    error = client_commit(file, &conflict);
+    if (error || unleased > conflict)
+        return error;
+    /* An earlier write of another node has a higher stamp. The commit has raised our clock above it, so a
+     * second write can lose only to one that runs at the same time. */
+    error = write_once(file, pieces, count, &unleased);
+    return error || unleased == UINT64_MAX ? error : client_commit(file, &conflict);
+}
