@@ -19,6 +19,7 @@ AM_CONDITIONAL([HAVE_HDF5], [test -n "$HDF5_LIBS"])
 AC_CHECK_HEADERS([uthash.h xxhash.h leveldb/c.h], [], [AC_MSG_ERROR([$ac_header is missing: run scripts/setup])])
 
 UNIVISTOR_MPI
+UNIVISTOR_ROMIO
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
