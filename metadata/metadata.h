@@ -2,9 +2,9 @@
  * by leases. It knows nothing of sockets or MPI. One thread owns it. See docs/consistency.md.
  *
  * For each file a server has its own extents, with their addresses, and the extents that all servers have
- * published for the ranges that it shards, without addresses. Range i of a file belongs to
- * shards[i % count]. A file starts out solo if only one server uses it: that server then holds every lease,
- * and no message is ever sent for the file. */
+ * published for the ranges that it shards, without addresses. The ranges of a file go round
+ * robin to its `shards`. A file starts out solo if only one server uses it: that server then holds every
+ * lease, and no message is ever sent for the file. */
 #pragma once
 
 #include "metadata/extent_map.h"

@@ -55,9 +55,11 @@ struct metadata_file {
     bool answered; /* A lookup was, since the host was last told to invalidate. */
 };
 
+/* Each lap starts one shard later. Ranges that two servers share come at regular steps, often a power of two,
+ * and would otherwise all fall to a few shards. */
 static inline int shard_of(const struct metadata_file *file, uint64_t index)
 {
-    return file->shards[index % file->shard_count];
+    return file->shards[(index + index / file->shard_count) % file->shard_count];
 }
 
 static inline struct truncation last_truncation(const struct metadata_file *file)
