@@ -1,0 +1,263 @@
+#include "cli/connection.h"
+#include "cli/manifest.h"
+#include "cli/output.h"
+#include "cli/selection.h"
+#include "cli/stager.h"
+#include "common/direct_calls.h"
+#include "common/mark.h"
+#include "common/value.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LEAST_SHARE (2 * MIB) /* Of a file that is split among servers. */
+#define LARGEST_TASK (64 * MIB)
+#define FILE_WEIGHT (64 * KIB) /* What opening a file costs, in bytes read. */
+
+struct input {
+    char *path;
+    uint64_t size;
+};
+
+/* One server's part of the work. */
+struct share {
+    struct put *put;
+    int server;
+    struct stage_task *tasks;
+    size_t count;
+    uint64_t weight;
+    pthread_t thread;
+    bool started;
+};
+
+struct put {
+    const struct settings *settings;
+    struct client *client;
+    struct input *inputs;
+    size_t count;
+    struct stage_tally tally;
+};
+
+/* Makes room for one more item in an array whose capacity is the next power of two. */
+static void *grown(void *items, size_t count, size_t size)
+{
+    return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
+}
+
+static int add_file(const char *path, const struct stat *status, void *arg)
+{
+    struct put *put = arg;
+    struct mark mark;
+
+    int fd = direct_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
+    if (fd < 0)
+        return fail_on("stage", path, fd);
+    bool marked = mark_read(fd, &mark) == 0;
+    close(fd);
+    /* What the disk has of a marked file is not the file. */
+    if (marked)
+        return mark.run == client_run(put->client) ? EXIT_SUCCESS : fail(mark_refuse(path, &mark));
+
+    struct input *inputs = grown(put->inputs, put->count, sizeof *inputs);
+    if (!inputs)
+        return fail(-ENOMEM);
+    put->inputs = inputs;
+    inputs[put->count] = (struct input){realpath(path, NULL), (uint64_t)status->st_size};
+    if (!inputs[put->count].path)
+        return fail_on("stage", path, -errno);
+    put->count++;
+    return EXIT_SUCCESS;
+}
+
+static bool exists(const char *path)
+{
+    return access(path, F_OK) == 0 || errno == EACCES;
+}
+
+static int add_manifest(struct put *put, const char *manifest)
+{
+    struct text_file file;
+    char path[PATH_MAX];
+    int status = EXIT_SUCCESS;
+
+    int error = text_file_open(strcmp(manifest, "-") == 0 ? "/dev/stdin" : manifest, MANIFEST_MAX, &file);
+    if (error == -EILSEQ)
+        explain(error, "a manifest is plain text, with one path on each line.");
+    if (error)
+        return fail_on("read", manifest, error);
+    for (char *line; (line = text_file_next(&file));) {
+        char shown[PATH_MAX + 256];
+        snprintf(shown, sizeof shown, "'%.200s' (%s, line %d)", line, manifest, file.line);
+        error = manifest_path(line, exists, path);
+        if (error)
+            status = fail_on("stage", shown, error);
+        else if (path[0])
+            status |= walk_files(path, add_file, put);
+    }
+    text_file_close(&file);
+    return status;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const struct input *)a)->path, ((const struct input *)b)->path);
+}
+
+static void drop_repeats(struct put *put)
+{
+    size_t kept = 0;
+
+    if (put->count)
+        qsort(put->inputs, put->count, sizeof *put->inputs, by_path);
+    for (size_t i = 0; i < put->count; i++) {
+        if (kept && by_path(&put->inputs[kept - 1], &put->inputs[i]) == 0)
+            free(put->inputs[i].path);
+        else
+            put->inputs[kept++] = put->inputs[i];
+    }
+    put->count = kept;
+}
+
+static int assign(struct share *share, const char *path, struct range range)
+{
+    do {
+        struct stage_task *tasks = grown(share->tasks, share->count, sizeof *tasks);
+        if (!tasks)
+            return -ENOMEM;
+        struct range part = {range.start, min_u64(range.end, range.start + LARGEST_TASK)};
+        share->tasks = tasks;
+        tasks[share->count++] = (struct stage_task){path, part};
+        share->weight += FILE_WEIGHT + part.end - part.start;
+        range.start = part.end;
+    } while (!range_is_empty(range));
+    return 0;
+}
+
+/* A large file goes to the servers in order, in equal runs, which is how ranks most often read it. Any other
+ * goes to those that have least so far. */
+static int divide(const struct input *input, struct share *shares, int servers)
+{
+    uint64_t run = round_up(input->size / (uint64_t)servers + 1, LEAST_SHARE);
+    int first = 0;
+    int error = 0;
+
+    if (input->size < LEAST_SHARE * (uint64_t)servers)
+        for (int i = 1; i < servers; i++)
+            if (shares[i].weight < shares[first].weight)
+                first = i;
+    for (uint64_t i = 0; !error && (i == 0 || i * run < input->size); i++)
+        error = assign(&shares[((uint64_t)first + i) % (uint64_t)servers], input->path,
+                       (struct range){i * run, min_u64((i + 1) * run, input->size)});
+    return error;
+}
+
+static void *stage_share(void *arg)
+{
+    struct share *share = arg;
+    struct put *put = share->put;
+
+    if (share->server == client_server(put->client))
+        stage_here(put->client, put->settings, share->tasks, share->count, &put->tally);
+    else
+        stage_there(put->client, share->server, share->tasks, share->count, &put->tally);
+    return NULL;
+}
+
+static int stage_all(struct put *put, bool here)
+{
+    int servers = here ? 1 : client_server_count(put->client);
+    struct share *shares = calloc((size_t)servers, sizeof *shares);
+    int error = 0;
+
+    if (!shares)
+        return -ENOMEM;
+    for (size_t i = 0; i < put->count && !error; i++) {
+        error = divide(&put->inputs[i], shares, servers);
+        put->tally.total += put->inputs[i].size;
+    }
+    for (int i = 0; i < servers && !error; i++) {
+        struct share *share = &shares[i];
+        share->put = put;
+        share->server = here ? client_server(put->client) : i;
+        share->started = share->count && pthread_create(&share->thread, NULL, stage_share, share) == 0;
+    }
+    for (int i = 0; i < servers; i++) {
+        if (shares[i].started)
+            pthread_join(shares[i].thread, NULL);
+        else if (shares[i].count && !error)
+            stage_share(&shares[i]);
+        free(shares[i].tasks);
+    }
+    free(shares);
+    progress_end(&put->tally.progress);
+    return error;
+}
+
+static int report(const struct put *put, bool json, double seconds)
+{
+    if (json)
+        return print_json(json_pack("{sI sI sf}", "files", (json_int_t)put->count, "bytes", (json_int_t)put->tally.total,
+                                    "seconds", seconds));
+    printf("Staged %zu file%s, %s\n", put->count, put->count == 1 ? "" : "s", size_text(put->tally.total).text);
+    return EXIT_SUCCESS;
+}
+
+static int run_orders(const struct invocation *invocation, const char *place)
+{
+    char *rest;
+    unsigned long index = strtoul(place, &rest, 10);
+    unsigned long count = *rest == '/' ? strtoul(rest + 1, NULL, 10) : 0;
+
+    if (index >= count || count > UINT16_MAX)
+        return usage_error(invocation, "--orders takes two numbers, such as 0/1.");
+    return stage_orders(&invocation->settings, (uint32_t)index, (uint32_t)count);
+}
+
+static int run_put(struct invocation *invocation)
+{
+    const char *manifest = flag_value(invocation, "manifest");
+    struct put put = {.settings = &invocation->settings,
+                      .tally = {.lock = PTHREAD_MUTEX_INITIALIZER, .progress = progress_begin("Staging")}};
+    double start = seconds_now();
+
+    if (flag_given(invocation, "orders"))
+        return run_orders(invocation, flag_value(invocation, "orders"));
+    if (!manifest && invocation->count == 0)
+        return usage_error(invocation, "name a file, a folder or a manifest to stage.");
+    int error = connect_to_instance(put.settings, &put.client);
+    if (error)
+        return fail(error);
+
+    int status = manifest ? add_manifest(&put, manifest) : EXIT_SUCCESS;
+    for (char **path = invocation->arguments; *path; path++)
+        status |= walk_files(*path, add_file, &put);
+    drop_repeats(&put);
+    error = stage_all(&put, flag_given(invocation, "here"));
+    if (error || put.tally.failed)
+        status = error ? fail(error) : EXIT_FAILURE;
+    else if (put.count || status == EXIT_SUCCESS)
+        status |= report(&put, flag_given(invocation, "json"), seconds_now() - start);
+
+    for (size_t i = 0; i < put.count; i++)
+        free(put.inputs[i].path);
+    free(put.inputs);
+    client_disconnect(put.client);
+    return status;
+}
+
+const struct command put_command = {
+    .name = "put",
+    .usage = "[PATH...]",
+    .summary = "Stage files into the cache, so that they are read from memory",
+    .details = "All servers read at once, each a share of every large file. The files stay where they are, unchanged, and "
+               "their cached copies give way when writers need the room. A folder stands for the files below it. A "
+               "manifest has one path on each line, relative to the current folder; blank lines, comments and quotes "
+               "are allowed. A file that has not been flushed yet is left as it is.",
+    .flags = {{"manifest", "FILE", "Stage the paths that this file lists; - is standard input", 'm'},
+              {"here", NULL, "Stage everything on this node", 0},
+              {"orders", "I/N", "Used by server I of a node's N to stage its share", 0},
+              JSON_FLAG},
+    .most_arguments = ANY_NUMBER,
+    .run = run_put,
+};

@@ -1,0 +1,11 @@
+/* Has another server read parts of files into its own cache. */
+#pragma once
+
+#include "client/client.h"
+
+/* Room for the orders of one call. */
+#define STAGE_ORDERS_MAX ((size_t)512 << 10)
+
+/* The server runs `univistor put --orders`, with `orders` as its input; see cli/stager.h. Returns when that
+ * has ended. The explanation of a failure is what it printed. */
+int client_stage_on(struct client *client, int server, const char *orders, size_t length);
