@@ -1,0 +1,60 @@
+# What the workflow tests share. With manual flushing, a consumer that waited for a flush would show.
+
+load ../fixture
+
+setup() {
+    fixture_setup
+    export ENABLE_WORKFLOW=1 UNIVISTOR_WORKFLOW_TIMEOUT=100 UNIVISTOR_FLUSH=manual
+    export PATH=$TEST_BUILD/benchmarks:$PATH
+    declare -gA launched=()
+}
+
+# launch NAME MPIRUN_ARGUMENTS...: a job in the background, with its output in NAME.log.
+launch() {
+    job "${@:2}" >"$TEST_ROOT/$1.log" 2>&1 3>&- &
+    launched[$1]=$!
+}
+
+# succeeds NAME...
+succeeds() {
+    local name
+    for name; do
+        wait "${launched[$name]}" || fail "$name failed: $(cat "$TEST_ROOT/$name.log")" || return
+    done
+}
+
+# fails NAME TEXT...
+fails() {
+    local text
+    ! wait "${launched[$1]}" || fail "$1 succeeded" || return
+    for text in "${@:2}"; do said "$1" "$text" || return; done
+}
+
+said() {
+    assert_contains "$(cat "$TEST_ROOT/$1.log")" "$2"
+}
+
+# lock_is PATH JQ_CONDITION
+lock_is() {
+    assert_status "any(.locks[]; .path == \"$PWD/$1\" and ($2))"
+}
+
+# waiting PATH REASON [COUNT]: returns once that many opens wait for it.
+waiting() {
+    eventually lock_is "$1" "[.waiters[] | select(.for == \"$2\")] | length >= ${3:-1}"
+}
+
+# paused PATH: returns once `fileio ... pause PATH` is there.
+paused() {
+    eventually test -e "$1"
+}
+
+# kill_rank PATH holders|waiters
+kill_rank() {
+    kill -KILL "$(status_of ".locks[] | select(.path == \"$PWD/$1\") | .$2[0].pid")"
+}
+
+served_from_cache() {
+    assert_cache_read "$1"
+    assert_status '.totals.flushed_bytes == 0 and .read_bytes.pfs == 0'
+}
