@@ -1,0 +1,250 @@
+/* The Unix socket and its connections. A connection that sends nonsense is closed, and no other. */
+#include "server/server.h"
+
+#include "common/instance.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#define INPUT_BYTES 1024
+#define SOCKET_BYTES (4 << 20) /* The kernel grants what it will. */
+
+struct connection {
+    uv_poll_t poll;
+    struct server *server;
+    struct session *session;
+    int socket; /* -1 once closed. */
+    int pid;
+    int fds[MAX_DESCRIPTORS]; /* Came ahead of their request's last byte. */
+    unsigned users;           /* Its requests, and libuv. */
+    char *input;
+    size_t filled;
+    size_t room;
+    struct packet *output;
+    bool blocked;
+};
+
+static void release(struct connection *connection)
+{
+    if (--connection->users > 0)
+        return;
+    free(connection->input);
+    free(connection);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    release(handle->data);
+}
+
+static void drop_output(struct connection *connection)
+{
+    struct packet *packet;
+    struct packet *next;
+
+    DL_FOREACH_SAFE (connection->output, packet, next)
+        free(packet);
+    connection->output = NULL;
+}
+
+static void hang_up(struct connection *connection)
+{
+    uv_close((uv_handle_t *)&connection->poll, on_closed);
+    close(connection->socket);
+    connection->socket = -1;
+    for (int i = 0; i < MAX_DESCRIPTORS; i++) {
+        if (connection->fds[i] >= 0)
+            close(connection->fds[i]);
+    }
+    drop_output(connection);
+    if (connection->session)
+        session_lose_connection(connection->session);
+}
+
+static void refuse(int socket, int error, const char *why)
+{
+    struct wire_header header = wire_header_make(MESSAGE_hello, 1, strlen(why));
+
+    header.is_reply = true;
+    header.status = error;
+    wire_send(socket, (struct iovec[]){{&header, sizeof header}, {(void *)why, header.length}}, 2, NULL, 0);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+/* If the client is gone, what it sent before is still to be read. */
+static void send_output(struct connection *connection)
+{
+    for (struct packet *packet; (packet = connection->output);) {
+        size_t length = sizeof packet->header + packet->header.length;
+        struct iovec part = {(char *)&packet->header + packet->sent, length - packet->sent};
+        ssize_t sent = wire_send(connection->socket, &part, 1, packet->fds, packet->sent ? 0 : packet->fd_count);
+
+        if (sent == -EAGAIN)
+            break;
+        if (sent < 0) {
+            shutdown(connection->socket, SHUT_WR);
+            drop_output(connection);
+        } else if ((packet->sent += (size_t)sent) == length) {
+            DL_DELETE(connection->output, packet);
+            free(packet);
+        }
+    }
+    if (connection->blocked != (connection->output != NULL)) {
+        connection->blocked = !connection->blocked;
+        uv_poll_start(&connection->poll, UV_READABLE | (connection->blocked ? UV_WRITABLE : 0), on_ready);
+    }
+}
+
+void connection_finish_request(struct request *request, struct packet *reply)
+{
+    struct connection *connection = request->connection;
+
+    if (reply->header.tag && connection->socket >= 0) {
+        DL_APPEND(connection->output, reply);
+        send_output(connection);
+    } else {
+        free(reply);
+    }
+    if (request->session && --request->session->requests == 0)
+        task_wake_all(&request->session->idle);
+    release(connection);
+}
+
+bool connection_adopt(struct connection *connection, struct session *session)
+{
+    if (connection->socket < 0 || connection->session)
+        return false;
+    connection->session = session;
+    session->connections++;
+    return true;
+}
+
+int connection_pid(const struct connection *connection)
+{
+    return connection->pid;
+}
+
+static void begin_request(struct connection *connection, const struct wire_header *header, const char *body)
+{
+    struct request request = {.server = connection->server,
+                              .connection = connection,
+                              .session = connection->session,
+                              .fd = -1,
+                              .packet = packet_make(header->type, header->length)};
+
+    request.packet->header = *header;
+    memcpy(request.packet->body, body, header->length);
+    if (wire_carries_file(header->type)) {
+        request.fd = connection->fds[0];
+        connection->fds[0] = -1;
+    }
+    connection->users++;
+    if (request.session)
+        request.session->requests++;
+    request_start(&request);
+}
+
+static int take_requests(struct connection *connection)
+{
+    struct wire_header header;
+    size_t wanted = INPUT_BYTES;
+    size_t at = 0;
+
+    for (; connection->filled - at >= sizeof header; at += sizeof header + header.length) {
+        memcpy(&header, connection->input + at, sizeof header);
+        int error = wire_check_request(&header, FROM_CLIENT);
+        if (error)
+            return error;
+        if (connection->filled - at < sizeof header + header.length) {
+            wanted = max_u64(wanted, sizeof header + header.length);
+            break;
+        }
+        begin_request(connection, &header, connection->input + at + sizeof header);
+    }
+    connection->filled -= at;
+    memmove(connection->input, connection->input + at, connection->filled);
+    if (wanted != connection->room)
+        connection->input = must_have(realloc(connection->input, connection->room = wanted));
+    return 0;
+}
+
+static ssize_t receive(struct connection *connection)
+{
+    ssize_t got = wire_receive(connection->socket, connection->input + connection->filled,
+                               connection->room - connection->filled, connection->fds);
+
+    if (got <= 0)
+        return got;
+    connection->filled += (size_t)got;
+    int error = take_requests(connection);
+    if (error == -EMSGSIZE)
+        refuse(connection->socket, error, "a request may have 1 MiB at most");
+    else if (error)
+        refuse(connection->socket, error, "the server does not understand this request");
+    return error ? error : got;
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    struct connection *connection = poll->data;
+    ssize_t got = -EAGAIN;
+
+    if (events & UV_WRITABLE)
+        send_output(connection);
+    if (events & UV_READABLE)
+        got = receive(connection);
+    while (status < 0 && receive(connection) > 0)
+        continue;
+    if (status < 0 || (got <= 0 && got != -EAGAIN))
+        hang_up(connection);
+}
+
+static void welcome(struct server *server, int socket, int pid)
+{
+    struct connection *connection = NEW(struct connection);
+
+    *connection = (struct connection){.poll.data = connection,
+                                      .server = server,
+                                      .socket = socket,
+                                      .pid = pid,
+                                      .fds = {-1, -1},
+                                      .users = 1,
+                                      .input = must_have(malloc(INPUT_BYTES)),
+                                      .room = INPUT_BYTES};
+    if (server->count > 1)
+        setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BYTES}, sizeof(int));
+    must(uv_poll_init(server->loop, &connection->poll, socket));
+    must(uv_poll_start(&connection->poll, UV_READABLE, on_ready));
+}
+
+static void on_caller(uv_poll_t *poll, int status, int events)
+{
+    struct server *server = poll->data;
+    int socket = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int pid;
+
+    (void)status, (void)events;
+    if (socket < 0 && (errno == EMFILE || errno == ENFILE)) {
+        close(server->spare_fd);
+        socket = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        refuse(socket, -EMFILE, "the server has too many open files. Raise `ulimit -n` before it starts");
+        close(socket);
+        server->spare_fd = fcntl(server->listener, F_DUPFD_CLOEXEC, 0);
+    } else if (socket >= 0 && socket_peer_is_us(socket, &pid)) {
+        welcome(server, socket, pid);
+    } else if (socket >= 0) {
+        close(socket);
+    }
+}
+
+int connections_listen(struct server *server)
+{
+    server->listener = instance_listen(server->folder, server->local_index);
+    if (server->listener < 0)
+        return server->listener;
+    server->spare_fd = fcntl(server->listener, F_DUPFD_CLOEXEC, 0);
+    server->listening.data = server;
+    int error = uv_poll_init(server->loop, &server->listening, server->listener);
+    return error ? error : uv_poll_start(&server->listening, UV_READABLE, on_caller);
+}

@@ -1,0 +1,50 @@
+/* A server that cannot keep its index right exits. Its logs stay, and recovery finishes the files. */
+#pragma once
+
+#include "common/log.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static inline _Noreturn void fatal(int error)
+{
+    log_warning("a server cannot go on: %s.\n           What was written is safe: run `univistor recover`.",
+                explanation(error));
+    _exit(EXIT_FAILURE);
+}
+
+static inline void must(int error)
+{
+    if (error)
+        fatal(error);
+}
+
+static inline void *must_have(void *memory)
+{
+    if (!memory)
+        fatal(-ENOMEM);
+    return memory;
+}
+
+static inline void *must_copy(const void *bytes, size_t length)
+{
+    void *copy = must_have(malloc(length + 1));
+
+    return length > 0 ? memcpy(copy, bytes, length) : copy;
+}
+
+/* Makes room for one more in an array that has only ever grown by this. */
+static inline void *must_grow(void *array, size_t count, size_t size)
+{
+    return count & (count - 1) ? array : must_have(reallocarray(array, count ? 2 * count : 1, size));
+}
+
+#define NEW(type) ((type *)must_have(calloc(1, sizeof(type))))
+#define APPEND(array, count, ...)                                                                            \
+    ((array) = must_grow(array, count, sizeof *(array)), (array)[(count)++] = __VA_ARGS__)
+
+#define uthash_fatal(message) fatal(-ENOMEM)
+#include <uthash.h>
+#include <utlist.h>

@@ -1,0 +1,146 @@
+/* Reads: where a file's bytes are, and the bytes themselves for those who cannot reach them. */
+#include "server/member.h"
+
+struct lookup {
+    struct request *request;
+    struct event done;
+    int status;
+};
+
+/* The reply is made here, at the fence that the extents belong to. */
+static void found(void *arg, int status, struct range window, const struct extent *extents, size_t count)
+{
+    struct lookup *lookup = arg;
+
+    if (status == 0) {
+        struct lookup_reply *reply = reply_room(lookup->request, sizeof *reply + count * sizeof *extents);
+        *reply = (struct lookup_reply){window, atomic_load(&lookup->request->server->control->fence)};
+        if (count > 0)
+            memcpy(reply + 1, extents, count * sizeof *extents);
+    }
+    lookup->status = status;
+    event_set(&lookup->done);
+}
+
+static bool is_sound(struct range range)
+{
+    return range.start < range.end && range.end <= OFFSET_LIMIT;
+}
+
+int on_lookup(struct request *request, const struct lookup_message *message)
+{
+    struct handle *handle = handle_find(request, message->handle);
+    struct lookup lookup = {.request = request};
+
+    if (!handle)
+        return -EBADF;
+    if (!is_sound(message->range) || message->limit == 0)
+        return -EINVAL;
+    struct member *member = handle->member;
+    member_enter(member);
+    metadata_lookup(member->extents, message->range, min_u64(message->limit, MAX_LOOKUP_EXTENTS), found, &lookup);
+    event_wait(&lookup.done);
+    member_leave(member);
+    return lookup.status;
+}
+
+int member_damage(const struct member *member, struct range range, int error)
+{
+    return explain(error, "bytes %ju to %ju of %s are damaged in the cache on %s: %s. Write them again",
+                   (uintmax_t)range.start, (uintmax_t)range.end, member->path, member->server->host,
+                   error == -EBADMSG ? "their checksum is wrong" : strerror(-error));
+}
+
+/* One walk finds the gaps, and a second copies what is between them. */
+struct fetch {
+    struct member *member;
+    bool direct;
+    uint64_t position;
+    struct fetch_gap *gaps;
+    uint64_t gap_count;
+    uint64_t bytes;
+    char *into;
+};
+
+static bool is_gap(const struct fetch *fetch, const struct extent *piece)
+{
+    return piece->stamp == 0 ||
+           (fetch->direct && control_tier(fetch->member->server->control, piece->address) == TIER_BB);
+}
+
+static int find_gaps(void *arg, const struct extent *piece)
+{
+    struct fetch *fetch = arg;
+
+    if (is_gap(fetch, piece)) {
+        uint64_t place = piece->stamp ? control_position(fetch->member->server->control, piece->address) : UINT64_MAX;
+        APPEND(fetch->gaps, fetch->gap_count, (struct fetch_gap){fetch->position, piece->offset, piece->length, place});
+    } else {
+        fetch->bytes += piece->length;
+    }
+    fetch->position += piece->length;
+    return 0;
+}
+
+static int copy_bytes(void *arg, const struct extent *piece)
+{
+    struct fetch *fetch = arg;
+
+    if (is_gap(fetch, piece))
+        return 0;
+    int error = pool_read(&fetch->member->server->pool, piece->address, piece->length, fetch->member->id,
+                          piece->offset, fetch->into);
+    fetch->into += piece->length;
+    return error ? member_damage(fetch->member, extent_range(piece), error) : 0;
+}
+
+static int walk_ranges(const struct request *request, extent_visitor visit, struct fetch *fetch)
+{
+    const struct range *ranges = (const struct range *)request->tail;
+    int error = 0;
+
+    for (size_t i = 0; !error && i < request->tail_length / sizeof *ranges; i++)
+        error = extent_map_walk(metadata_own(fetch->member->extents), ranges[i], visit, fetch);
+    return error;
+}
+
+static int check_ranges(const struct request *request)
+{
+    const struct range *ranges = (const struct range *)request->tail;
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < request->tail_length / sizeof *ranges; i++) {
+        if (!is_sound(ranges[i]))
+            return -EINVAL;
+        total += ranges[i].end - ranges[i].start;
+        if (total > MAX_FETCH_BYTES)
+            return -EMSGSIZE;
+    }
+    return 0;
+}
+
+int on_fetch(struct request *request, const struct fetch_message *message)
+{
+    struct server *server = request->server;
+    struct fetch fetch = {.member = member_find(server, message->file), .direct = message->direct};
+    int error = message->server < (uint32_t)server->count ? check_ranges(request) : -EINVAL;
+
+    if (error)
+        return error;
+    if (message->server != (uint32_t)server->rank)
+        return request_forward(request, (int)message->server);
+    if (!fetch.member)
+        return -EBADF;
+    settle(server);
+    error = walk_ranges(request, find_gaps, &fetch);
+    if (!error) {
+        size_t gap_bytes = fetch.gap_count * sizeof *fetch.gaps;
+        fetch.into = reply_room(request, sizeof fetch.gap_count + gap_bytes + fetch.bytes);
+        fetch.into = mempcpy(fetch.into, &fetch.gap_count, sizeof fetch.gap_count);
+        if (fetch.gaps)
+            fetch.into = mempcpy(fetch.into, fetch.gaps, gap_bytes);
+        error = walk_ranges(request, copy_bytes, &fetch);
+    }
+    free(fetch.gaps);
+    return error;
+}

@@ -1,0 +1,136 @@
+/* Packets between servers, over nonblocking MPI. MPI has no descriptor to sleep on, so the server polls: all
+ * the time while packets flow, and ever more seldom when they do not. */
+#include "server/server.h"
+
+#include <math.h>
+#include <mpi.h>
+#include <sched.h>
+#include <sys/timerfd.h>
+
+#define SPIN_SECONDS 200e-6
+#define LEAST_PAUSE 20e-6
+#define MOST_PAUSE 8e-3
+#define MOST_PAUSE_IN_USE 1e-3 /* While applications are connected here. */
+#define IDLE_PER_PAUSE 16      /* So a packet is late by at most this fraction of the quiet before it. */
+#define BURST 64
+
+_Static_assert(sizeof(MPI_Request) == sizeof(int), "a packet holds its request");
+
+static void on_alarm(uv_poll_t *poll, int status, int events)
+{
+    (void)poll, (void)status, (void)events;
+}
+
+int peers_init(struct server *server)
+{
+    struct peers *peers = &server->peers;
+
+    peers->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    int error = peers->alarm < 0 ? -errno : uv_poll_init(server->loop, &peers->watch, peers->alarm);
+    return error ? error : uv_poll_start(&peers->watch, UV_READABLE, on_alarm);
+}
+
+void peers_send(struct server *server, int to, struct packet *packet)
+{
+    packet->peer = to;
+    packet->header.clock = atomic_load(&server->control->clock);
+    DL_APPEND(server->peers.unsent, packet);
+    server->totals.messages++;
+}
+
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): requests end in a later call. */
+
+static bool is_through(struct packet *packet)
+{
+    int done = 0;
+
+    MPI_Test(&packet->transfer, &done, MPI_STATUS_IGNORE);
+    return done;
+}
+
+static bool send_some(struct peers *peers)
+{
+    bool progressed = peers->unsent != NULL;
+    struct packet *packet;
+    struct packet *next;
+    int tested = 0;
+
+    DL_FOREACH (peers->unsent, packet)
+        MPI_Isend(&packet->header, (int)(sizeof packet->header + packet->header.length), MPI_BYTE, packet->peer,
+                  0, MPI_COMM_WORLD, &packet->transfer);
+    DL_CONCAT(peers->sending, peers->unsent);
+    peers->unsent = NULL;
+    DL_FOREACH_SAFE (peers->sending, packet, next) {
+        if (is_through(packet)) {
+            DL_DELETE(peers->sending, packet);
+            free(packet);
+            progressed = true;
+        } else if (++tested == BURST) {
+            break;
+        }
+    }
+    return progressed;
+}
+
+static bool receive_some(struct server *server)
+{
+    struct peers *peers = &server->peers;
+    bool progressed = false;
+    MPI_Message message;
+    MPI_Status status;
+    int found = 1;
+    int length;
+
+    for (int i = 0; i < BURST; i++) {
+        MPI_Improbe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, &message, &status);
+        /* MPICH looks before it makes progress, so the first call often only fetches the message. */
+        if (!found && i == 0)
+            continue;
+        if (!found)
+            break;
+        MPI_Get_count(&status, MPI_BYTE, &length);
+        struct packet *packet = packet_make(0, (size_t)length - sizeof packet->header);
+        packet->peer = status.MPI_SOURCE;
+        MPI_Imrecv(&packet->header, length, MPI_BYTE, &message, &packet->transfer);
+        DL_APPEND(peers->receiving, packet);
+        progressed = true;
+    }
+    /* In the order they were sent. */
+    for (struct packet *packet; (packet = peers->receiving) && is_through(packet);) {
+        DL_DELETE(peers->receiving, packet);
+        atomic_raise(&server->control->clock, packet->header.clock);
+        request_from_peer(server, packet);
+        server->totals.messages++;
+        progressed = true;
+    }
+    return progressed;
+}
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+bool peers_poll(struct server *server)
+{
+    struct peers *peers = &server->peers;
+    bool sent = send_some(peers);
+    bool received = receive_some(server);
+    double now = time_now();
+
+    if (sent || received) {
+        peers->active_at = now;
+        return true;
+    }
+    double idle = now - peers->active_at;
+    if (idle < SPIN_SECONDS) {
+        sched_yield();
+        return true;
+    }
+    bool in_use = server->applications > 0 || server->calls || peers->sending || peers->receiving;
+    double pause = fmin(fmax(idle / IDLE_PER_PAUSE, LEAST_PAUSE), in_use && idle < 1 ? MOST_PAUSE_IN_USE : MOST_PAUSE);
+    timerfd_settime(peers->alarm, 0, &(struct itimerspec){.it_value.tv_nsec = (long)(pause * 1e9)}, NULL);
+    return false;
+}
+
+bool peers_have_sent_all(const struct server *server)
+{
+    return !server->peers.unsent && !server->peers.sending;
+}

@@ -1,0 +1,256 @@
+#include "server/task.h"
+
+#include "server/fatal.h"
+
+#include <math.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#else
+#define __sanitizer_start_switch_fiber(save, bottom, size) ((void)(save), (void)(bottom), (void)(size))
+#define __sanitizer_finish_switch_fiber(saved, bottom, size) ((void)(saved), (void)(bottom), (void)(size))
+#endif
+
+#define STACK_BYTES ((size_t)512 << 10)
+#define GUARD_BYTES ((size_t)64 << 10)
+
+/* A stack, on which one task after another runs. */
+struct fiber {
+    ucontext_t context;
+    char *stack;
+    uv_timer_t timer;
+    struct fiber *next;
+};
+
+struct task {
+    void (*body)(void *arg);
+    void *arg;
+    struct fiber *fiber; /* From when it begins. */
+    struct task *next;
+};
+
+/* There is one thread of tasks, and `makecontext` passes no pointer. */
+static struct {
+    uv_loop_t *loop;
+    ucontext_t context;
+    const void *stack;
+    size_t stack_size;
+    struct waiters ready;
+    struct task *current;
+    struct fiber *idle;
+} tasks;
+
+static void push(struct waiters *list, struct task *task)
+{
+    task->next = NULL;
+    *(list->first ? &list->last->next : &list->first) = task;
+    list->last = task;
+}
+
+static struct task *pop(struct waiters *list)
+{
+    struct task *task = list->first;
+
+    if (task)
+        list->first = task->next;
+    return task;
+}
+
+static void suspend(struct fiber *fiber)
+{
+    void *sanitizer = NULL;
+
+    __sanitizer_start_switch_fiber(&sanitizer, tasks.stack, tasks.stack_size);
+    swapcontext(&fiber->context, &tasks.context);
+    __sanitizer_finish_switch_fiber(sanitizer, &tasks.stack, &tasks.stack_size);
+}
+
+static void fiber_main(void)
+{
+    __sanitizer_finish_switch_fiber(NULL, &tasks.stack, &tasks.stack_size);
+    for (;;) {
+        struct task *task = tasks.current;
+        struct fiber *fiber = task->fiber;
+
+        task->body(task->arg);
+        free(task);
+        LL_PREPEND(tasks.idle, fiber);
+        suspend(fiber);
+    }
+}
+
+static void fiber_add(void)
+{
+    struct fiber *fiber = NEW(struct fiber);
+
+    fiber->stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (fiber->stack == MAP_FAILED || mprotect(fiber->stack, GUARD_BYTES, PROT_NONE) != 0)
+        fatal(-errno);
+    uv_timer_init(tasks.loop, &fiber->timer);
+    LL_PREPEND(tasks.idle, fiber);
+    getcontext(&tasks.idle->context);
+    tasks.idle->context.uc_stack = (stack_t){.ss_sp = tasks.idle->stack, .ss_size = STACK_BYTES};
+    makecontext(&tasks.idle->context, fiber_main, 0);
+}
+
+void tasks_init(uv_loop_t *loop)
+{
+    tasks.loop = loop;
+}
+
+void tasks_run(void)
+{
+    while ((tasks.current = pop(&tasks.ready))) {
+        void *sanitizer = NULL;
+
+        if (!tasks.current->fiber) {
+            if (!tasks.idle)
+                fiber_add();
+            tasks.current->fiber = tasks.idle;
+            tasks.idle = tasks.idle->next;
+        }
+        __sanitizer_start_switch_fiber(&sanitizer, tasks.current->fiber->stack, STACK_BYTES);
+        swapcontext(&tasks.context, &tasks.current->fiber->context);
+        __sanitizer_finish_switch_fiber(sanitizer, NULL, NULL);
+    }
+}
+
+void task_start(void (*body)(void *arg), void *arg)
+{
+    struct task *task = NEW(struct task);
+
+    *task = (struct task){.body = body, .arg = arg};
+    push(&tasks.ready, task);
+}
+
+void task_wait(struct waiters *waiters)
+{
+    push(waiters, tasks.current);
+    suspend(tasks.current->fiber);
+}
+
+void task_wake_all(struct waiters *waiters)
+{
+    for (struct task *task; (task = pop(waiters));)
+        push(&tasks.ready, task);
+}
+
+void event_wait(struct event *event)
+{
+    if (!event->happened)
+        task_wait(&event->waiters);
+}
+
+void event_set(struct event *event)
+{
+    event->happened = true;
+    task_wake_all(&event->waiters);
+}
+
+void turn_take(struct turn *turn)
+{
+    if (turn->taken)
+        task_wait(&turn->waiters);
+    turn->taken = true;
+}
+
+void turn_give(struct turn *turn)
+{
+    struct task *next = pop(&turn->waiters);
+
+    turn->taken = next != NULL;
+    if (next)
+        push(&tasks.ready, next);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    event_set(timer->data);
+    /* libuv runs timers before it polls, and would go to sleep with the task ready. */
+    uv_stop(tasks.loop);
+}
+
+void task_sleep(double seconds)
+{
+    uv_timer_t *timer = &tasks.current->fiber->timer;
+    struct event due = {0};
+
+    timer->data = &due;
+    uv_update_time(tasks.loop);
+    uv_timer_start(timer, on_timer, (uint64_t)ceil(fmax(seconds, 0) * 1000), 0);
+    event_wait(&due);
+    timer->data = NULL;
+}
+
+struct offload {
+    uv_work_t request;
+    int (*work)(void *arg);
+    void *arg;
+    int result;
+    char *why;
+    struct event done;
+};
+
+static void do_work(uv_work_t *request)
+{
+    struct offload *offload = request->data;
+
+    offload->result = offload->work(offload->arg);
+    if (offload->result < 0)
+        offload->why = strdup(explanation(offload->result));
+}
+
+static void after_work(uv_work_t *request, int status)
+{
+    (void)status;
+    event_set(&((struct offload *)request->data)->done);
+}
+
+int task_offload(int (*work)(void *arg), void *arg)
+{
+    struct offload offload = {.request.data = &offload, .work = work, .arg = arg};
+
+    must(uv_queue_work(tasks.loop, &offload.request, do_work, after_work));
+    event_wait(&offload.done);
+    if (offload.why)
+        explain(offload.result, "%s", offload.why);
+    free(offload.why);
+    return offload.result;
+}
+
+struct group {
+    void (*body)(void *arg, size_t index);
+    void *arg;
+    size_t begun;
+    size_t left;
+    struct event done;
+};
+
+static void run_one(void *arg)
+{
+    struct group *group = arg;
+
+    group->body(group->arg, group->begun++);
+    if (--group->left == 0)
+        event_set(&group->done);
+}
+
+void task_for_each(size_t count, void (*body)(void *arg, size_t index), void *arg)
+{
+    struct group group = {.body = body, .arg = arg, .left = count};
+
+    if (count == 1)
+        body(arg, 0);
+    if (count <= 1)
+        return;
+    for (size_t i = 0; i < count; i++)
+        task_start(run_one, &group);
+    event_wait(&group.done);
+}
+
+double time_now(void)
+{
+    return (double)uv_hrtime() * 1e-9;
+}
