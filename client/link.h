@@ -1,5 +1,5 @@
 /* Calls from a process to its server. Thread-safe: a call that waits holds up no other thread, since each
- * takes a connection of its own. The server sees the process die when its first connection closes. */
+ * takes a connection of its own. The server sees the process die when its last connection closes. */
 #pragma once
 
 #include "common/wire.h"

@@ -1,9 +1,12 @@
 /* Requests about files that need not be open, and about the whole instance. */
+#include "client/listing.h"
+#include "client/staging.h"
 #include "client/state.h"
 
 #include "common/direct_calls.h"
 #include "common/log.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 int client_act(struct client *client, int fd, enum file_action action, uint64_t argument,
@@ -22,8 +25,10 @@ int client_act(struct client *client, int fd, enum file_action action, uint64_t 
 int client_delete(struct client *client, const char *path)
 {
     int fd = direct_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW, 0);
-    int error = fd < 0 ? fd : direct_unlink(AT_FDCWD, path, 0);
 
+    if (fd >= 0)
+        client_act(client, fd, FILE_DOOMED, 0, NULL);
+    int error = fd < 0 ? fd : direct_unlink(AT_FDCWD, path, 0);
     if (error)
         explain(error, "cannot delete %s: %s", path, strerror(-error));
     else
@@ -45,7 +50,7 @@ int client_flush_all(struct client *client, bool start)
 
 int client_stop(struct client *client, bool discard, bool leave)
 {
-    return link_call(&client->link, CALL(stop, discard, leave), NULL);
+    return link_call(&client->link, CALL(stop, .discard = discard, .leave = leave), NULL);
 }
 
 int client_status(struct client *client, bool files, char **json)
@@ -56,4 +61,50 @@ int client_status(struct client *client, bool files, char **json)
     if (error == 0)
         *json = answer.tail;
     return error;
+}
+
+int client_stage_on(struct client *client, int server, const char *orders, size_t length)
+{
+    struct call call = CALL(stage, (uint32_t)server);
+
+    call.tail = orders;
+    call.tail_length = length;
+    return link_call(&client->link, call, NULL);
+}
+
+static int by_path(const void *left, const void *right)
+{
+    return strcmp(((const struct listed_file *)left)->path, ((const struct listed_file *)right)->path);
+}
+
+int client_list(struct client *client, struct listing *listing)
+{
+    struct answer answer = {.wants_tail = true};
+    int error = link_call(&client->link, CALL(list, 0), &answer);
+
+    if (error)
+        return error;
+    *listing = (struct listing){.storage = answer.tail};
+    listing->files = calloc(answer.tail_length / sizeof(struct list_entry) + 1, sizeof *listing->files);
+    if (!listing->files) {
+        listing_free(listing);
+        return -ENOMEM;
+    }
+    for (size_t at = 0; at < answer.tail_length;) {
+        const struct list_entry *entry = (const void *)(listing->storage + at);
+        struct listed_file *file = &listing->files[listing->count++];
+
+        *file = (struct listed_file){list_entry_path(entry), entry->state, entry->size, entry->dirty, {0}};
+        memcpy(file->bytes, entry->bytes, sizeof file->bytes);
+        at += entry->length;
+    }
+    qsort(listing->files, listing->count, sizeof *listing->files, by_path);
+    return 0;
+}
+
+void listing_free(struct listing *listing)
+{
+    free(listing->files);
+    free(listing->storage);
+    *listing = (struct listing){0};
 }

@@ -65,7 +65,7 @@ int client_sync(struct client_file *file, uint64_t clock)
     atomic_raise(&file->client->control->clock, clock);
     if (!file->leads || !(file->ticket->flags & OPEN_WRITE))
         return 0;
-    struct call call = CALL(sync, file->ticket->home.file);
+    struct call call = CALL(sync, file->ticket->home.file, file->ticket->flush == FLUSH_SYNC);
     return file->ticket->flush == FLUSH_SYNC ? call_home(file, call, NULL) : link_post(&file->client->link, call);
 }
 

@@ -50,6 +50,11 @@ bool wire_goes_home(enum message_type type)
     return messages[type].rules & TO_HOME;
 }
 
+bool wire_carries_file(enum message_type type)
+{
+    return messages[type].rules & WITH_FILE;
+}
+
 ssize_t wire_send(int socket, const struct iovec *parts, int count, const int *fds, int fd_count)
 {
     union descriptor_room room = {0};

@@ -5,8 +5,10 @@
 #include "common/file_key.h"
 #include "common/range.h"
 #include "flush/layout.h"
+#include "workflow/terms.h"
 
 #include <stddef.h>
+#include <string.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
@@ -31,7 +33,7 @@ struct wire_header {
     uint64_t clock; /* Between servers. */
 };
 
-enum message_rule { FROM_CLIENT = 1, FROM_PEER = 2, TO_HOME = 4 };
+enum message_rule { FROM_CLIENT = 1, FROM_PEER = 2, TO_HOME = 4, WITH_FILE = 8 };
 
 struct open_terms {
     struct stripe_hints stripes;
@@ -39,6 +41,7 @@ struct open_terms {
     uint8_t flush;
     uint8_t consistency;
     uint8_t laminate;
+    uint8_t coupled; /* It is under a workflow lock. */
 };
 
 enum message_type {
@@ -101,6 +104,31 @@ struct act_reply {
     uint32_t marked;
 };
 
+struct claim_reply {
+    uint64_t claim;
+    uint64_t verdict;
+};
+
+/* Followed by the path and by why its last flush failed, each ended by a zero. */
+struct list_entry {
+    uint64_t file;
+    uint64_t size;
+    uint64_t dirty;
+    uint64_t bytes[TIER_COUNT];
+    uint32_t length; /* With the texts; a multiple of 8. */
+    char state[12];
+};
+
+static inline const char *list_entry_path(const struct list_entry *entry)
+{
+    return (const char *)(entry + 1);
+}
+
+static inline const char *list_entry_error(const struct list_entry *entry)
+{
+    return list_entry_path(entry) + strlen(list_entry_path(entry)) + 1;
+}
+
 struct wire_header wire_header_make(enum message_type type, uint64_t tag, size_t length);
 
 /* 0, or why a server cannot take this request from `sender`: -EPROTO for another version, -EMSGSIZE, or
@@ -109,6 +137,7 @@ int wire_check_request(const struct wire_header *header, enum message_rule sende
 
 size_t wire_fields_size(enum message_type type);
 bool wire_goes_home(enum message_type type);
+bool wire_carries_file(enum message_type type);
 
 /* One sendmsg or recvmsg, with descriptors; never SIGPIPE. Both return the bytes moved or -errno. Received
  * descriptors fill the places in `fds` that are -1, and any more are closed. */

@@ -150,7 +150,8 @@ int on_open(struct request *request, const struct open_message *message)
     struct home_open_message open = {.terms = message->terms, .token = opening.token};
     struct disk_state disk;
     char path[PATH_MAX] = "";
-    int error = message->terms.flush > FLUSH_OFF ? -EINVAL : check_servers(request);
+    bool mixed = message->terms.flags & OPEN_STAGE && message->terms.flags != OPEN_STAGE;
+    int error = mixed || message->terms.flush > FLUSH_OFF ? -EINVAL : check_servers(request);
 
     if (!error)
         error = server->lifetime.frozen ? refuse_when_stopping() : request_check_file(request);
@@ -160,6 +161,7 @@ int on_open(struct request *request, const struct open_message *message)
         return error;
     if (!S_ISREG(disk.mode))
         return -ENOTSUP;
+    open.mode = disk.mode;
     error = file_current_path(request->fd, path);
     if (error && error != -ENOENT)
         return explain(error, "cannot cache a file whose whole path has over %d bytes", PATH_MAX - 1);

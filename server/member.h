@@ -2,6 +2,7 @@
  * and dropped on the orders of the file's home. */
 #pragma once
 
+#include "flush/block.h"
 #include "metadata/metadata.h"
 #include "server/order.h"
 
@@ -130,9 +131,15 @@ order_handler order_shrink, order_prepare, order_finish, order_abort, order_yiel
 /* share.c */
 
 order_handler order_write;
-/* Writes the dirty bytes of `range`, whoever holds them, without a sync. Waits. */
-int share_write_range(struct member *member, const struct order *order, int fd, struct range range,
-                      struct report *report);
+/* Writes the dirty bytes of `range` to the lead's target, without a sync. Waits. */
+int share_write_range(struct member *member, const struct order *order, struct range range, struct report *report);
+
+/* gather.c */
+
+/* Fills a block with the bytes of `range` that are newer than `stamp`, whoever holds them. The block may end
+ * before the range does. Waits. */
+int gather_block(struct member *member, uint64_t stamp, struct range range, struct flush_block *block,
+                 struct range *damage);
 
 /* fetch.c */
 

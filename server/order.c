@@ -194,7 +194,7 @@ static int order_release(struct member *member, const struct order *order, struc
         member_let_go(member);
     }
     /* A second copy on the file system serves nobody, and counts against the quota. */
-    if (member->bytes[TIER_PFS] > 0)
+    if (member->bytes[TIER_PFS] > 0 || order->flags & ORDER_FORGETS)
         evict(member);
     return 0;
 }

@@ -34,11 +34,11 @@ enum order_flag {
     ORDER_MARKED = 1 << 0,    /* ATTACH, RELEASE: the file has its mark, or is about to. */
     ORDER_WRITING = 1 << 1,   /* ATTACH: the open is for writing. */
     ORDER_SETS_MARK = 1 << 2, /* ATTACH: the origin becomes the lead. */
-    ORDER_SOLO = 1 << 3,
+    ORDER_SOLO = 1 << 3, /* ATTACH: it has one member. WRITE: it has one writer. */
     ORDER_CLOSED = 1 << 4,     /* PROBE: its last writer has closed it. */
     ORDER_NO_WRITERS = 1 << 5, /* PROBE, CLEAN: the home knows of none. Take no more, or say when they are gone. */
     ORDER_NO_READERS = 1 << 6,
-    ORDER_FORGETS = 1 << 7, /* TRUNCATE: only the cached copy goes. */
+    ORDER_FORGETS = 1 << 7, /* TRUNCATE: only the cached copy goes. RELEASE: evict what is clean. */
     ORDER_URGENT = 1 << 8,  /* WRITE, STEER: somebody waits. */
     ORDER_REMOVES = 1 << 9, /* DISCARD: delete it. */
 };

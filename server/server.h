@@ -60,6 +60,7 @@ struct space {
 };
 
 struct flushes {
+    struct home_file *marked;
     struct home_file *queue;
     struct home_file *timed; /* Due later. */
     unsigned running;
@@ -72,6 +73,8 @@ struct flushes {
     double paid_until; /* For the rate cap. */
     double discarded_at;
     char *mishap; /* A file went somewhere else than its path. */
+    bool mishap_was_told;
+    unsigned short_of_space; /* Files whose last flush failed for lack of it. */
 };
 
 struct totals {
@@ -216,6 +219,21 @@ void coupling_start(struct server *server);
 void coupling_forget(struct server *server, struct session *session);
 json_t *coupling_locks(const struct server *server);
 void coupling_end(struct server *server);
+
+/* status.c and listing.c */
+
+/* A JSON string of any bytes: where they are not UTF-8, those outside ASCII become question marks. */
+json_t *json_text(const char *bytes);
+/* Its body is a `list_entry` for each file of the instance. Waits. */
+struct packet *listing_make(struct server *server);
+void listing_count_dirty(const struct server *server, uint64_t *bytes, uint64_t *files);
+
+/* startup.c */
+
+/* Collective. Returns when all servers are ready for clients, or with the same verdict on all. */
+bool server_start(struct server *server);
+/* Removes what it made, but for the logs if they are to be kept. */
+void server_clean_up(struct server *server);
 
 /* lifetime.c */
 

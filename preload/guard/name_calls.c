@@ -70,6 +70,8 @@ static void prepare_removal(struct visit *visit, struct name *name)
     /* Recovery knows one name of each file, and it may be this one. */
     if (subject->holder == HELD_BY_US && subject->status.st_nlink > 1)
         flush(visit, name);
+    if (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0 && visit_client(visit))
+        client_act(visit->client, subject->fd, FILE_DOOMED, 0, NULL);
 }
 
 static void tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
