@@ -104,6 +104,25 @@ int batch_launcher(const struct settings *settings, char **words)
     return error;
 }
 
+int batch_launcher_for(const struct settings *settings, const char *hosts, char **words)
+{
+    size_t count = 1;
+    int length;
+
+    if (settings->launcher[0])
+        return batch_launcher(settings, words);
+    if (hosts[strspn(hosts, HOST_CHARACTERS ",")])
+        return -EINVAL;
+    for (const char *comma = hosts; (comma = strchr(comma, ',')); comma++)
+        count++;
+    if (count_in("SLURM_JOB_NUM_NODES") > 0)
+        length = asprintf(words, "srun --overlap --nodes=%zu --ntasks=%zu --nodelist=%s --export=ALL", count, count, hosts);
+    else
+        length = asprintf(words, "%s -hosts %s -ppn 1 -n %zu", program_exists("mpiexec.hydra") ? "mpiexec.hydra" : "mpiexec",
+                          hosts, count);
+    return length < 0 ? -ENOMEM : 0;
+}
+
 bool parse_slurm_time(const char *text, double *seconds)
 {
     double total = 0;

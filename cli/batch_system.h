@@ -9,6 +9,9 @@
  * what suits Slurm, PBS, LSF or Hydra's host file. They are "" for this node alone. The caller frees them. */
 int batch_launcher(const struct settings *settings, char **words);
 
+/* The same for these hosts, with commas between. */
+int batch_launcher_for(const struct settings *settings, const char *hosts, char **words);
+
 /* The seconds until Slurm ends the job; false if it never does. May wait for Slurm's controller. */
 bool batch_time_left(double *seconds);
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int put_first(const char *variable, const char *entry, char separator)
 {
@@ -53,6 +54,21 @@ void environment_turn_off(void)
     }
     free(kept);
     free(entries);
+}
+
+void environment_leave_job_step(void)
+{
+    for (char **entry = environ; *entry;) {
+        char name[256];
+
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+        if ((strncmp(name, "PMI_", 4) == 0 || strcmp(name, "SRUN_CPUS_PER_TASK") == 0) && getenv(name)) {
+            unsetenv(name);
+            entry = environ;
+        } else {
+            entry++;
+        }
+    }
 }
 
 /* LD_PRELOAD cannot hold a path with a space in it, but LD_LIBRARY_PATH can. */

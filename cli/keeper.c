@@ -78,22 +78,6 @@ static void *drain_before_time_limit(void *argument)
     }
 }
 
-/* Inherited from an enclosing job step, these would make the servers join that step's MPI world. */
-static void forget_process_manager(void)
-{
-    for (char **entry = environ; *entry;) {
-        char name[256];
-
-        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
-        if ((strncmp(name, "PMI_", 4) == 0 || strcmp(name, "SRUN_CPUS_PER_TASK") == 0) && getenv(name)) {
-            unsetenv(name);
-            entry = environ;
-        } else {
-            entry++;
-        }
-    }
-}
-
 static pid_t launch(const struct keeper_orders *orders)
 {
     pid_t pid = fork();
@@ -104,7 +88,7 @@ static pid_t launch(const struct keeper_orders *orders)
         return pid;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    forget_process_manager();
+    environment_leave_job_step();
     if (!*orders->launcher)
         execl(orders->server, orders->server, "--stay", NULL);
     else if (asprintf(&script, "exec env %s \"$@\"", orders->launcher) >= 0)

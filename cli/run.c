@@ -4,6 +4,7 @@
 #include "cli/flush_meter.h"
 #include "cli/installation.h"
 #include "cli/progress.h"
+#include "cli/recover.h"
 #include "cli/servers.h"
 #include "cli/status.h"
 #include "common/instance.h"
@@ -174,6 +175,12 @@ static int finish_own_servers(const struct invocation *invocation, struct server
     /* The job itself may have stopped them, or the batch system's SIGTERM. */
     if (!error || (ended_well && error == -EIO))
         return 0;
+    if (client_has_lost_server(servers->client)) {
+        log_warning("the servers died. Recovering what they held.");
+        return recover_own_node(settings, stderr) ? 0 : explain(-EIO, "not all files arrived.");
+    }
+    if (error == -ESTALE)
+        return error;
     return explain(error,
                    "%s\n           The servers have stopped. `univistor recover` flushes what they held.",
                    explanation(error));

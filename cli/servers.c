@@ -6,6 +6,7 @@
 #include "cli/installation.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "cli/recover.h"
 #include "common/log.h"
 #include "common/value.h"
 
@@ -36,7 +37,7 @@ static int open_log(char *path)
         *slash = '/';
     }
 
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 
     if (fd < 0)
         return explain(-errno,
@@ -55,13 +56,22 @@ static bool lock_log(int fd)
     return fstat(fd, &status) == 0 && status.st_nlink > 0;
 }
 
+/* Passes on what the servers have printed since the last time. A mark in the log says how far that was. */
 static void show_log(int fd)
 {
-    char text[8192];
-    ssize_t length = pread(fd, text, sizeof text, 0);
+    static const char shown[] = "(The above has been shown.)\n";
+    char text[16384];
+    off_t end = lseek(fd, 0, SEEK_END);
+    ssize_t length = pread(fd, text, sizeof text - 1, end < (off_t)sizeof text ? 0 : end - (off_t)sizeof text + 1);
+    const char *news = text;
 
-    if (length > 0)
-        fwrite(text, 1, (size_t)length, stderr);
+    if (length <= 0)
+        return;
+    text[length] = '\0';
+    for (const char *mark; (mark = strstr(news, shown));)
+        news = mark + strlen(shown);
+    if (*news && fputs(news, stderr) >= 0)
+        dprintf(fd, "%s", shown);
 }
 
 static int await_ready(const struct keeper_orders *orders, struct servers *servers)
@@ -76,10 +86,11 @@ static int await_ready(const struct keeper_orders *orders, struct servers *serve
             break;
         sleep_seconds(POLL_SECONDS);
     }
+    if (error)
+        keeper_finish(&servers->keeper);
+    show_log(orders->lock);
     if (!error)
         return 0;
-    keeper_finish(&servers->keeper);
-    show_log(orders->lock);
     if (late)
         return explain(
             -ETIMEDOUT,
@@ -137,6 +148,7 @@ int servers_start(const struct settings *settings, bool background, struct serve
         if (lock < 0)
             return lock;
         if (lock_log(lock)) {
+            recover_own_node(settings, stderr);
             error = launch(settings, log, lock, background, servers);
             close(lock);
             break;
@@ -173,7 +185,7 @@ int servers_stop(const struct settings *settings, struct client *client, bool di
 
     log_path(settings, log);
 
-    int lock = open(log, O_RDONLY | O_CLOEXEC);
+    int lock = open(log, O_RDWR | O_APPEND | O_CLOEXEC);
 
     flush_meter_start(&meter, settings);
 
@@ -184,7 +196,9 @@ int servers_stop(const struct settings *settings, struct client *client, bool di
     while ((!error || leave) && seconds_now() < deadline &&
            (process_lives(pid) || (flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)))
         sleep_seconds(POLL_SECONDS);
-    if (lock >= 0)
+    if (lock >= 0) {
+        show_log(lock);
         close(lock);
+    }
     return error;
 }

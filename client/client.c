@@ -179,6 +179,14 @@ void client_populate(struct client *client, uint64_t chunk)
     memory_populate(client->memory + chunk * CHUNK_BYTES);
 }
 
+bool client_has_lost_server(struct client *client)
+{
+    pthread_mutex_lock(&client->link.lock);
+    bool lost = client->link.idle == NULL;
+    pthread_mutex_unlock(&client->link.lock);
+    return lost;
+}
+
 const struct settings *client_settings(const struct client *client)
 {
     return &client->settings;

@@ -35,6 +35,9 @@ int client_connect(const struct settings *settings, const struct client_identity
 /* Leaves. Files still open count as never closed; what was written to them is kept. Takes NULL. */
 void client_disconnect(struct client *client);
 
+/* Whether its connections have broken. No other thread may be in a call. */
+bool client_has_lost_server(struct client *client);
+
 /* Its settings, with the server's values where it had only the defaults. */
 const struct settings *client_settings(const struct client *client);
 

@@ -82,7 +82,8 @@ void home_forget(struct home_file *file)
         return;
     uint64_t clock = home_order(file, (struct order){.kind = ORDER_PROBE}).clock;
     file->epoch++;
-    home_order(file, (struct order){.kind = ORDER_TRUNCATE, .flags = ORDER_FORGETS, .stamp = stamp_through(clock)});
+    file->flush.through = stamp_through(clock);
+    home_order(file, (struct order){.kind = ORDER_TRUNCATE, .flags = ORDER_FORGETS, .stamp = file->flush.through});
     file->has_data = file->marked || file->stagers > 0;
     file->size = 0;
 }

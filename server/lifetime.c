@@ -188,6 +188,7 @@ static void dismiss(void *arg)
 {
     struct server *server = arg;
 
+    server_end_run(server);
     for (int rank = 0; rank < server->count; rank++)
         peer_post(server, rank, TO_PEER(dismiss, server->lifetime.keep_logs, server->lifetime.failed));
 }
@@ -204,6 +205,7 @@ static int stop(struct server *server, const struct stop_message *how)
     sweep(server, SWEEP_FREEZE);
     error = sweep(server, how->discard ? SWEEP_DISCARD : SWEEP_LAST);
     lifetime->keep_logs = error != 0;
+    lifetime->discarded = how->discard;
     if (!error)
         error = sweep(server, SWEEP_MISHAPS);
     lifetime->failed = error != 0;

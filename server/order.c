@@ -68,6 +68,8 @@ static void note_closing(struct member *member, const struct order *order)
 static int order_probe(struct member *member, const struct order *order, struct report *report)
 {
     (void)report;
+    /* So the stamp of each truncation is above that of all flushes and truncations before it. */
+    atomic_fetch_add(&member->server->control->clock, 1);
     settle(member->server);
     metadata_seal(member->extents, stamp_through(atomic_load(&member->server->control->fence)));
     note_closing(member, order);
@@ -87,6 +89,8 @@ static int order_truncate(struct member *member, const struct order *order, stru
         must(journal_note(member, entry));
     member_invalidate(member);
     must(metadata_truncate(member->extents, order->size, order->stamp));
+    if (order->flags & ORDER_FORGETS) /* Or recovery would bring back what is left of it in the logs. */
+        member->flushed = member->evictable = order->stamp;
     member->size = max_u64(order->size, extent_map_end(metadata_own(member->extents)));
     if (member->slot)
         atomic_store(&member->slot->size, member->size);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/client.h"
-#include "server/fatal.h"
+#include "common/fatal.h"
 #include "server/request.h"
 #include "store/appender.h"
 #include "store/catalog.h"
@@ -95,6 +95,7 @@ struct lifetime {
     bool frozen;
     bool over;
     bool keep_logs;
+    bool discarded;
     bool failed;
     uv_signal_t signals[3];
 };
@@ -112,6 +113,8 @@ struct server {
     char folder[PATH_MAX];
     uint64_t last_number; /* Of all that are numbered here: sessions, handles, files, opens and calls. */
 
+    int lock;     /* On this server's place in the instance's folder. */
+    int manifest; /* At server 0. */
     int listener;
     int spare_fd;
     uv_poll_t listening;
@@ -232,7 +235,9 @@ void listing_count_dirty(const struct server *server, uint64_t *bytes, uint64_t 
 
 /* Collective. Returns when all servers are ready for clients, or with the same verdict on all. */
 bool server_start(struct server *server);
-/* Removes what it made, but for the logs if they are to be kept. */
+/* Both remove what the servers made, but not the logs if they are to be kept. Server 0 has done the first before
+ * any does the second. */
+void server_end_run(struct server *server);
 void server_clean_up(struct server *server);
 
 /* lifetime.c */

@@ -1,6 +1,6 @@
 #include "server/task.h"
 
-#include "server/fatal.h"
+#include "common/fatal.h"
 
 #include <math.h>
 #include <sys/mman.h>

@@ -7,7 +7,6 @@
 #include <mpi.h>
 #include <numa.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/statvfs.h>
 
 #define LAST_LOG_BYTES (4096 * GIB)
@@ -75,10 +74,15 @@ static int make_log(struct server *server, enum tier tier, const char *folder)
     if (!realpath(folder, whole))
         return -errno;
     log_file_path(path, whole, server->run, server->rank, tier_name(tier));
-    int error = journal_note_log(server, tier, path);
-    int fd = error ? error : direct_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600);
+    int fd = direct_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600);
     if (fd < 0)
         return fd;
+    int error = journal_note_log(server, tier, path);
+    if (error) {
+        direct_unlink(AT_FDCWD, path, 0);
+        close(fd);
+        return error;
+    }
     server->pool.tiers[tier].fd = fd;
     server->space.logs[tier] = must_have(strdup(path));
     return 0;
@@ -99,19 +103,18 @@ int tiers_make_last_log(struct server *server)
     return make_log(server, TIER_PFS, beside);
 }
 
-/* Its lock tells recovery that the server lives. */
 static int make_pool(struct server *server, const uint64_t chunks[TIER_COUNT])
 {
     uint32_t lanes = numa_available() < 0 ? 1 : (uint32_t)min_u64((uint64_t)numa_max_node() + 1, MAX_LANES);
     char path[PATH_MAX];
 
     run_file_path(path, server->folder, server->run, server->rank, RUN_POOL);
-    int fd = direct_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600);
+    /* This lock tells recovery that the server lives. Clients get another descriptor, or they would share it. */
+    int lock = lock_file(path);
+    int fd = lock < 0 ? lock : file_reopen(lock, O_RDWR);
     if (fd < 0)
         return fd;
     server->space.logs[TIER_DRAM] = must_have(strdup(path));
-    if (flock(fd, LOCK_EX) != 0)
-        return -errno;
     server->control_fd = control_create(chunks, lanes, &server->control);
     return server->control_fd < 0 ? server->control_fd : pool_init(&server->pool, server->control, server->run, fd);
 }
@@ -163,7 +166,7 @@ void tiers_remove(struct server *server)
             direct_unlink(AT_FDCWD, server->space.logs[tier], 0);
     }
     if (server->space.index)
-        run_index_remove(server->space.index);
+        remove_flat_folder(server->space.index);
     run_file_path(path, server->folder, server->run, server->rank, RUN_CATALOG);
     direct_unlink(AT_FDCWD, path, 0);
     if (server->space.logs[TIER_DRAM])

@@ -15,7 +15,7 @@ enum catalog_kind {
     /* The first entry. `value`: the format; `file`: the run; `stamp`: the server's rank; `size`: the number
      * of servers; text: the instance. */
     CATALOG_START = 1,
-    /* A log, noted before it is made. `value`: its tier; `stamp`: the virtual address of its first byte;
+    /* A log, noted before it is used. `value`: its tier; `stamp`: the virtual address of its first byte;
      * `size`: its capacity; text: its path. */
     CATALOG_LOG,
     /* The file is about to be marked, or written here. Replaces what earlier entries said of its `key`, its

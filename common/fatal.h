@@ -1,4 +1,5 @@
-/* A server that cannot keep its index right exits. Its logs stay, and recovery finishes the files. */
+/* A server that cannot keep its index right exits, and so does a recovery without memory. The logs stay, and the
+ * next recovery finishes the files. Nothing that is loaded into an application may use this. */
 #pragma once
 
 #include "common/log.h"
@@ -10,7 +11,7 @@
 
 static inline _Noreturn void fatal(int error)
 {
-    log_warning("a server cannot go on: %s.\n           What was written is safe: run `univistor recover`.",
+    log_warning("cannot go on: %s.\n           What was written is safe: run `univistor recover`.",
                 explanation(error));
     _exit(EXIT_FAILURE);
 }

@@ -1,0 +1,198 @@
+#include "cli/recover.h"
+
+#include "cli/batch_system.h"
+#include "cli/command.h"
+#include "cli/environment.h"
+#include "cli/progress.h"
+#include "common/direct_calls.h"
+#include "common/mark.h"
+#include "recovery/recovery.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#define MOST_LAUNCHES 5
+#define SIDE_BY_SIDE 32
+#define POLL_SECONDS 0.005
+
+/* Has each of `hosts` take one step. */
+static pid_t launch_step(const struct settings *settings, const char *hosts, uint64_t run)
+{
+    char self[PATH_MAX];
+    char name[32];
+    char *launcher;
+    char *script;
+    pid_t pid = fork();
+
+    if (pid != 0)
+        return pid;
+    snprintf(name, sizeof name, "%016" PRIx64, run);
+    environment_turn_off();
+    environment_leave_job_step();
+    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    if (realpath("/proc/self/exe", self) && batch_launcher_for(settings, hosts, &launcher) == 0 &&
+        asprintf(&script, "exec env %s \"$@\"", launcher) >= 0)
+        execl("/bin/sh", "sh", "-c", script, "launcher", self, "recover", "--step", name, "--state-dir",
+              settings->state_dir, NULL);
+    _exit(EXIT_FAILURE);
+}
+
+/* With a deadline of 0, however long it takes. */
+static bool ends_well(pid_t pid, double deadline)
+{
+    int status = -1;
+
+    while (pid > 0 && waitpid(pid, &status, deadline > 0 ? WNOHANG : 0) == 0) {
+        if (seconds_now() > deadline)
+            kill(pid, SIGKILL);
+        sleep_seconds(POLL_SECONDS);
+    }
+    return status == 0;
+}
+
+/* All at once; and if that fails one by one, so that a dead node holds no other up. */
+static void step_elsewhere(const struct settings *settings, const struct recovery_state *state, uint64_t run)
+{
+    const double patience = state->summaries_only || state->only_tidying ? settings->start_timeout : 0;
+    char *position = NULL;
+
+    if (ends_well(launch_step(settings, state->waiting_for, run), patience > 0 ? seconds_now() + patience : 0) ||
+        !strchr(state->waiting_for, ',') || settings->launcher[0])
+        return;
+    char *hosts = strdup(state->waiting_for);
+    for (char *host = hosts ? strtok_r(hosts, ",", &position) : NULL; host;) {
+        pid_t launched[SIDE_BY_SIDE];
+        size_t count = 0;
+
+        for (; host && count < SIDE_BY_SIDE; host = strtok_r(NULL, ",", &position))
+            launched[count++] = launch_step(settings, host, run);
+        for (double deadline = patience > 0 ? seconds_now() + patience : 0; count > 0;)
+            ends_well(launched[--count], deadline);
+    }
+    free(hosts);
+}
+
+static bool is_stuck(const struct recovery_state *before, const struct recovery_state *now)
+{
+    return before->waiting_for && strcmp(before->waiting_for, now->waiting_for) == 0 &&
+           before->summaries_only == now->summaries_only && before->only_tidying == now->only_tidying;
+}
+
+static bool recover_run(struct recovery_terms terms, uint64_t run)
+{
+    struct recovery_state before = {0};
+    struct recovery_state now;
+    bool whole = true;
+    int error;
+
+    signal(SIGCHLD, SIG_DFL);
+    for (int launches = 0;; launches++) {
+        terms.retries = launches == 0;
+        error = recovery_step(&terms, run, &now);
+        whole &= !now.has_losses;
+        if (error || !now.waiting_for || is_stuck(&before, &now) || launches == MOST_LAUNCHES)
+            break;
+        step_elsewhere(terms.settings, &now, run);
+        free(before.waiting_for);
+        before = now;
+    }
+    if (error)
+        log_warning("%s", explanation(error));
+    else if (now.waiting_for && !now.only_tidying)
+        log_warning("run %016" PRIx64 " cannot be finished without %s.\n"
+                    "           Run `univistor recover` from a job that has those nodes. If they are gone for good,\n"
+                    "           `univistor recover --lost %s` saves the rest.",
+                    run, now.waiting_for, now.waiting_for);
+    whole &= !error && (!now.waiting_for || now.only_tidying);
+    free(before.waiting_for);
+    free(now.waiting_for);
+    return whole;
+}
+
+static bool recover_runs(const struct recovery_terms *terms, bool anywhere)
+{
+    struct found_run *runs;
+    size_t count = recovery_find_runs(terms->settings, &runs);
+    bool whole = true;
+
+    for (size_t i = 0; i < count; i++) {
+        if (anywhere || runs[i].is_here)
+            whole &= recover_run(*terms, runs[i].run);
+    }
+    free(runs);
+    return whole;
+}
+
+bool recover_own_node(const struct settings *settings, FILE *out)
+{
+    return recover_runs(&(struct recovery_terms){.settings = settings, .out = out}, false);
+}
+
+static int take_one_step(const struct invocation *invocation, const char *name)
+{
+    const struct recovery_terms terms = {.settings = &invocation->settings};
+    struct recovery_state state;
+    int error = recovery_step(&terms, strtoull(name, NULL, 16), &state);
+
+    free(state.waiting_for);
+    return error ? fail(error) : EXIT_SUCCESS;
+}
+
+static bool run_is_known(const struct settings *settings, uint64_t run)
+{
+    struct found_run *runs;
+    size_t count = recovery_find_runs(settings, &runs);
+    bool known = false;
+
+    for (size_t i = 0; i < count; i++)
+        known |= runs[i].run == run;
+    free(runs);
+    return known;
+}
+
+static int accept_file(const struct settings *settings, const char *path)
+{
+    struct mark mark;
+    int fd = direct_open(AT_FDCWD, path, O_PATH, 0);
+    int error = fd < 0 ? fd : mark_read(fd, &mark);
+
+    if (!error && run_is_known(settings, mark.run))
+        error = mark_refuse(path, &mark);
+    else if (error != -ENODATA && (error || (error = mark_remove(fd, NULL)) != 0))
+        explain(error, "cannot take the mark off %s: %s.", path, strerror(-error));
+    if (fd >= 0)
+        close(fd);
+    return error && error != -ENODATA ? fail(error) : EXIT_SUCCESS;
+}
+
+static int run_recover(struct invocation *invocation)
+{
+    const struct recovery_terms terms = {
+        .settings = &invocation->settings, .out = stdout, .lost_hosts = flag_value(invocation, "lost")};
+    int status = EXIT_SUCCESS;
+
+    if (flag_given(invocation, "accept") != (invocation->count > 0))
+        return usage_error(invocation, "give paths with --accept, and only then.");
+    if (flag_given(invocation, "step"))
+        return take_one_step(invocation, flag_value(invocation, "step"));
+    for (char **path = invocation->arguments; *path; path++)
+        status |= accept_file(terms.settings, *path);
+    return invocation->count > 0 ? status : !recover_runs(&terms, true);
+}
+
+const struct command recover_command = {
+    .name = "recover",
+    .usage = "[--accept PATH...]",
+    .summary = "Finish the files that dead servers left",
+    .details = "It reaches the other nodes of a dead instance through the launcher, names each file that it finished, "
+               "and fails if one did not arrive whole. It is safe to kill it and to run it again, and it leaves running "
+               "instances alone. `start` and `run` do the same first, for instances that had a server on their node.",
+    .flags = {{"lost", "HOSTS", "Give up what these hosts held; shell patterns, with commas between", 0},
+              {"accept", NULL, "Take the marks off files that can never be finished, and use them as they are", 0},
+              {"step", "RUN", "Used on the other nodes", 0}},
+    .most_arguments = ANY_NUMBER,
+    .run = run_recover,
+};

@@ -1,0 +1,148 @@
+#include "recovery/board.h"
+
+#include "common/direct_calls.h"
+#include "common/whole_io.h"
+#include "recovery/names.h"
+#include "store/record.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+struct notice_header {
+    char magic[8];
+    uint64_t format;
+    uint64_t length;
+    uint64_t check; /* Of the bytes that follow. */
+};
+
+static const char magic[8] = "UVNOTICE";
+
+struct board board_of(const char *state_dir, uint64_t run)
+{
+    struct board board;
+
+    snprintf(board.path, sizeof board.path, "%s/runs/%016" PRIx64, state_dir, run);
+    return board;
+}
+
+static void notice_path(char path[PATH_MAX], const struct board *board, int rank, const char *kind)
+{
+    if (rank < 0)
+        snprintf(path, PATH_MAX, "%s/%s", board->path, kind);
+    else
+        snprintf(path, PATH_MAX, "%s/%d.%s", board->path, rank, kind);
+}
+
+int board_put(const struct board *board, int rank, const char *kind, const void *bytes, size_t length)
+{
+    struct notice_header header = {.format = BOARD_FORMAT, .length = length, .check = checksum(bytes, length)};
+    char path[PATH_MAX];
+    char fresh[PATH_MAX + 32];
+
+    memcpy(header.magic, magic, sizeof magic);
+    notice_path(path, board, rank, kind);
+    snprintf(fresh, sizeof fresh, "%s.%d", path, getpid());
+    make_parents_of(path);
+    int fd = direct_open(AT_FDCWD, fresh, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
+    if (fd < 0)
+        return fd;
+    int error = write_fully(fd, &header, sizeof header, 0);
+    if (!error)
+        error = write_fully(fd, bytes, length, sizeof header);
+    if (!error)
+        error = direct_result(fsync(fd));
+    close(fd);
+    if (!error)
+        error = direct_rename(AT_FDCWD, fresh, AT_FDCWD, path, 0);
+    if (error)
+        direct_unlink(AT_FDCWD, fresh, 0);
+    return error;
+}
+
+int read_whole_file(int fd, char **bytes, size_t *length)
+{
+    struct stat status;
+    int error = direct_fstat(fd, &status);
+
+    if (error)
+        return error;
+    char *content = malloc((size_t)status.st_size + 1);
+    int64_t got = content ? read_fully(fd, content, (uint64_t)status.st_size, 0) : -ENOMEM;
+    if (got < 0) {
+        free(content);
+        return (int)got;
+    }
+    *bytes = content;
+    *length = (size_t)got;
+    return 0;
+}
+
+int board_check(const char *stored, size_t length)
+{
+    struct notice_header header;
+
+    if (length < sizeof header)
+        return -EBADMSG;
+    memcpy(&header, stored, sizeof header);
+    if (memcmp(header.magic, magic, sizeof magic) != 0)
+        return -EBADMSG;
+    if (header.format > BOARD_FORMAT)
+        return -EPROTO;
+    if (header.length != length - sizeof header || header.check != checksum(stored + sizeof header, header.length))
+        return -EBADMSG;
+    return sizeof header;
+}
+
+int board_get(const struct board *board, int rank, const char *kind, char **bytes, size_t *length)
+{
+    char path[PATH_MAX];
+    char *stored = NULL;
+    size_t stored_length = 0;
+
+    notice_path(path, board, rank, kind);
+    int fd = direct_open(AT_FDCWD, path, O_RDONLY, 0);
+    if (fd < 0)
+        return fd;
+    int error = read_whole_file(fd, &stored, &stored_length);
+    close(fd);
+    int start = error ? error : board_check(stored, stored_length);
+    if (start < 0 || !stored) {
+        free(stored);
+        return start < 0 ? start : -EIO;
+    }
+    *length = stored_length - (size_t)start;
+    *bytes = memmove(stored, stored + start, *length);
+    return 0;
+}
+
+bool board_has(const struct board *board, int rank, const char *kind)
+{
+    char path[PATH_MAX];
+
+    notice_path(path, board, rank, kind);
+    return access(path, F_OK) == 0;
+}
+
+int board_lock(const struct board *board, bool shared)
+{
+    char path[PATH_MAX];
+
+    notice_path(path, board, -1, "manifest");
+    int fd = direct_open(AT_FDCWD, path, O_RDWR, 0);
+    if (fd < 0 || flock(fd, shared ? LOCK_SH | LOCK_NB : LOCK_EX) == 0 || errno != EWOULDBLOCK)
+        return fd;
+    close(fd);
+    return -EWOULDBLOCK;
+}
+
+void board_remove(const struct board *board)
+{
+    char path[PATH_MAX];
+
+    notice_path(path, board, -1, "manifest");
+    direct_unlink(AT_FDCWD, path, 0);
+    remove_flat_folder(board->path);
+}

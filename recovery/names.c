@@ -1,0 +1,98 @@
+#include "recovery/names.h"
+
+#include "common/direct_calls.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define LOCK_TRIES 200
+#define SUFFIXES_ROOM 80
+
+void run_file_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, const char *kind)
+{
+    snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".%d.%s", folder, run, rank, kind);
+}
+
+bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank)
+{
+    char again[PATH_MAX];
+    char *end;
+
+    *run = strtoull(name, &end, 16);
+    *rank = *end == '.' ? (int)strtol(end + 1, NULL, 10) : -1;
+    run_file_path(again, "", *run, *rank, kind);
+    return *rank >= 0 && strcmp(again + 1, name) == 0;
+}
+
+void beside_path(char beside[PATH_MAX], const char *path, uint64_t run, uint64_t file)
+{
+    const char *slash = strrchr(path, '/');
+    int name = slash ? (int)(slash - path) + 1 : 0;
+    int most = name + NAME_MAX < PATH_MAX ? name + NAME_MAX : PATH_MAX;
+
+    snprintf(beside, PATH_MAX, "%.*s.univistor-%08" PRIx32 "-%" PRIx64, most - SUFFIXES_ROOM, path, (uint32_t)run, file);
+}
+
+int lock_file(const char *path)
+{
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        struct stat status;
+        int fd = direct_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
+
+        if (fd < 0)
+            return fd;
+        int error = direct_result(flock(fd, LOCK_EX | LOCK_NB));
+        if (!error)
+            error = direct_fstat(fd, &status);
+        if (!error && status.st_nlink > 0)
+            return fd;
+        close(fd);
+        if (error && error != -EWOULDBLOCK)
+            return error;
+        usleep(1000000 / LOCK_TRIES);
+    }
+    return -EWOULDBLOCK;
+}
+
+void place_path(char path[PATH_MAX], const char *folder, int local_index, const char *kind)
+{
+    snprintf(path, PATH_MAX, "%s/server%d.%s", folder, local_index, kind);
+}
+
+void place_give_up(const char *folder, int local_index, int lock)
+{
+    char path[PATH_MAX];
+
+    place_path(path, folder, local_index, "socket");
+    direct_unlink(AT_FDCWD, path, 0);
+    place_path(path, folder, local_index, "lock");
+    direct_unlink(AT_FDCWD, path, 0);
+    close(lock);
+    rmdir(folder);
+}
+
+void make_parents_of(const char *path)
+{
+    char folder[PATH_MAX];
+
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
+        mkdir(folder, 0700);
+    }
+}
+
+void remove_flat_folder(const char *path)
+{
+    DIR *folder = opendir(path);
+
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        direct_unlink(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+    rmdir(path);
+}

@@ -1,0 +1,35 @@
+/* The names of what a run of servers leaves on a node and beside the user's files. See docs/formats.md. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RUN_CATALOG "catalog"
+#define RUN_POOL "pool"
+
+/* Of a file that is being written beside another, and of one that recovery saved there. */
+#define PARTIAL_SUFFIX ".partial"
+#define RECOVERED_SUFFIX ".recovered"
+
+/* FOLDER/RUN.RANK.KIND */
+void run_file_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, const char *kind);
+bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank);
+
+/* Where our version of `path` goes if it cannot go there. Leaves room for the suffixes. */
+void beside_path(char beside[PATH_MAX], const char *path, uint64_t run, uint64_t file);
+
+/* Makes the file if need be and locks it, waiting a second at most. Returns its descriptor, or -errno:
+ * -EWOULDBLOCK if another process has it. Whoever has the lock may delete the file. */
+int lock_file(const char *path);
+
+/* A server's lock on its place in an instance's folder. Giving it up removes its socket too, and the folder if
+ * that is then empty. */
+void place_path(char path[PATH_MAX], const char *folder, int local_index, const char *kind);
+void place_give_up(const char *folder, int local_index, int lock);
+
+/* Makes the folders above `path`. */
+void make_parents_of(const char *path);
+
+/* Removes a folder of plain files, and them. */
+void remove_flat_folder(const char *path);

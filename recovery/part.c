@@ -1,0 +1,286 @@
+#include "recovery/part.h"
+
+#include "common/direct_calls.h"
+#include "common/stamp.h"
+#include "common/whole_io.h"
+
+#define FIRST_LOOK (16 * KIB) /* Most chunks have few records. */
+
+/* Followed by the catalog and the records. */
+struct summary_header {
+    uint64_t flaws;
+    uint64_t catalog_length;
+    uint64_t record_count;
+};
+
+static struct noted_file *find_file(const struct part *part, uint64_t id)
+{
+    struct noted_file *file;
+
+    HASH_FIND(hh, part->files, &id, sizeof id, file);
+    return file;
+}
+
+static void note_open(struct part *part, const struct catalog_entry *entry, const char *path)
+{
+    struct noted_file *file = find_file(part, entry->file);
+
+    if (!file) {
+        file = NEW(struct noted_file);
+        file->id = entry->file;
+        HASH_ADD(hh, part->files, id, sizeof file->id, file);
+    }
+    if (file->dropped)
+        file->disk.kind = 0;
+    file->key = entry->key;
+    file->path = path;
+    file->mode = entry->value;
+    file->flushed = max_u64(file->flushed, entry->stamp);
+    file->dropped = file->closed = false;
+}
+
+static void note_change(struct noted_file *file, const struct catalog_entry *entry, const char *text)
+{
+    switch (entry->kind) {
+    case CATALOG_MEMBERS:
+        file->members = (const uint16_t *)text;
+        file->member_count = entry->text_length / sizeof *file->members;
+        break;
+    case CATALOG_TRUNCATE:
+        APPEND(file->truncations, file->truncation_count, *entry);
+        break;
+    case CATALOG_FLUSHED:
+        file->flushed = max_u64(file->flushed, entry->stamp);
+        break;
+    case CATALOG_RENAME:
+        file->path = text;
+        break;
+    case CATALOG_DISK:
+        file->disk = *entry;
+        break;
+    case CATALOG_CLOSED:
+        file->closed = true;
+        break;
+    default:
+        file->dropped |= entry->kind == CATALOG_DROPPED;
+    }
+}
+
+static int note(void *arg, const struct catalog_entry *entry, const char *text)
+{
+    struct part *part = arg;
+    struct noted_file *file = find_file(part, entry->file);
+    bool has_path = entry->kind == CATALOG_OPEN || entry->kind == CATALOG_RENAME || entry->kind == CATALOG_LOG ||
+                    entry->kind == CATALOG_INDEX;
+
+    if ((has_path && (!strchr(text, '/') || entry->text_length >= PATH_MAX)) || entry->size > OFFSET_LIMIT)
+        return -EBADMSG;
+    if (entry->kind == CATALOG_START) {
+        if (entry->size == 0 || entry->size > MAX_SERVERS)
+            return -EBADMSG;
+        part->server_count = entry->size;
+        part->instance = text;
+    } else if (entry->kind == CATALOG_LOG && entry->value < TIER_COUNT) {
+        part->logs[entry->value] = (struct part_log){text, entry->stamp, entry->size, -1};
+    } else if (entry->kind == CATALOG_INDEX) {
+        part->index = text;
+    } else if (entry->kind == CATALOG_OPEN) {
+        note_open(part, entry, text);
+    } else if (file) {
+        note_change(file, entry, text);
+    }
+    part->parsed_length = (size_t)(text - part->catalog) + round_up(entry->text_length + 1, 8);
+    return 0;
+}
+
+int part_parse_catalog(struct part *part, char *bytes, size_t length)
+{
+    part->known = true;
+    part->catalog = bytes;
+    part->catalog_length = length;
+    int error = catalog_parse(bytes, length, note, part);
+    if (error == -EBADMSG)
+        part->flaws |= PART_DAMAGED;
+    return error == -EBADMSG ? 0 : error;
+}
+
+static bool is_of_chunk(const struct record *record, uint64_t address, const struct chunk_header *header)
+{
+    return record->generation == header->generation && record->address / CHUNK_BYTES == address / CHUNK_BYTES;
+}
+
+/* A kill can leave the last record half stored. A bad one with a good one after it is damage. */
+bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chunk, size_t length)
+{
+    const struct chunk_header *header = (const struct chunk_header *)(end_of_chunk + length) - 1;
+    const struct record *lowest = (const struct record *)end_of_chunk;
+    const struct record *first = (const struct record *)header - 1;
+
+    for (const struct record *record = first; record > lowest; record--) {
+        const struct record *next = record - 1;
+
+        if (!record_is_valid(record) || !is_of_chunk(record, address, header)) {
+            bool was_stored = !record_is_valid(record) &&
+                              (record->generation == header->generation ||
+                               record->address + record_bytes(record) == next->address);
+            if (!was_stored || !record_is_valid(next) || !is_of_chunk(next, address, header))
+                return false;
+            part->flaws |= PART_DAMAGED;
+            continue;
+        }
+        const struct noted_file *file = find_file(part, record->file);
+        if (file && !file->dropped && record->stamp > file->flushed && stamp_server(record->stamp) == part->rank)
+            APPEND(part->records, part->record_count, *record);
+    }
+    return true;
+}
+
+static int scan_chunk_at(struct part *part, const struct part_log *log, uint64_t position, char *buffer)
+{
+    const size_t before = part->record_count;
+
+    for (uint64_t length = FIRST_LOOK;; length = CHUNK_BYTES) {
+        int64_t got = read_fully(log->fd, buffer, length, position + CHUNK_BYTES - length);
+        if (got < (int64_t)length)
+            return got < 0 ? (int)got : 0;
+        int error = chunk_header_check((const struct chunk_header *)(buffer + length) - 1, part->run);
+        if (error == -EBADMSG)
+            part->flaws |= PART_DAMAGED;
+        if (error)
+            return error == -EPROTO ? error : 0;
+        part->record_count = before;
+        if (!part_scan_chunk(part, log->address + position, buffer, length) || length == CHUNK_BYTES)
+            return 0;
+    }
+}
+
+static int scan_log(struct part *part, struct part_log *log, char *buffer, bool give_up)
+{
+    struct stat status;
+
+    log->fd = direct_open(AT_FDCWD, log->path, O_RDONLY, 0);
+    int error = log->fd < 0 ? log->fd : direct_fstat(log->fd, &status);
+    if (error == -ENOENT && give_up) {
+        part->flaws |= PART_DAMAGED;
+        return 0;
+    }
+    /* It may be on a file system that is not mounted yet. */
+    if (error)
+        return explain(error, "cannot read the log %s: %s. If it is gone for good, give this host to --lost", log->path,
+                       strerror(-error));
+    for (uint64_t at = 0; !error && at < min_u64((uint64_t)status.st_size, log->capacity); at += CHUNK_BYTES)
+        error = scan_chunk_at(part, log, at, buffer);
+    return error;
+}
+
+int part_scan_logs(struct part *part, bool give_up)
+{
+    const struct noted_file *file = part->files;
+    int error = 0;
+
+    while (file && file->dropped)
+        file = file->hh.next;
+    if (!file)
+        return 0;
+    char *buffer = must_have(malloc(CHUNK_BYTES));
+    for (struct part_log *log = part->logs; !error && log < part->logs + TIER_COUNT; log++)
+        error = log->path ? scan_log(part, log, buffer, give_up) : 0;
+    free(buffer);
+    return error;
+}
+
+int part_put_summary(const struct part *part, const struct board *board)
+{
+    struct summary_header header = {part->flaws, part->parsed_length, part->record_count};
+    size_t record_bytes = part->record_count * sizeof *part->records;
+    size_t length = sizeof header + header.catalog_length + record_bytes;
+    char *bytes = must_have(malloc(length));
+
+    memcpy(bytes, &header, sizeof header);
+    if (part->catalog)
+        memcpy(bytes + sizeof header, part->catalog, header.catalog_length);
+    if (part->records)
+        memcpy(bytes + length - record_bytes, part->records, record_bytes);
+    int error = board_put(board, part->rank, "summary", bytes, length);
+    free(bytes);
+    return error;
+}
+
+int part_parse_summary(struct part *part, char *bytes, size_t length)
+{
+    struct summary_header header = {0};
+    size_t rest = length - sizeof header;
+
+    if (length >= sizeof header)
+        memcpy(&header, bytes, sizeof header);
+    if (length < sizeof header || header.catalog_length > rest || header.catalog_length % 8 != 0 ||
+        header.record_count != (rest - header.catalog_length) / sizeof(struct record)) {
+        free(bytes);
+        return -EBADMSG;
+    }
+    part->flaws = header.flaws;
+    const struct record *records = (const void *)(bytes + sizeof header + header.catalog_length);
+    for (size_t i = 0; i < header.record_count; i++) {
+        if (record_is_valid(&records[i]) && records[i].stamp != 0)
+            APPEND(part->records, part->record_count, records[i]);
+        else
+            part->flaws |= PART_DAMAGED;
+    }
+    char *catalog = must_copy(bytes + sizeof header, header.catalog_length);
+    free(bytes);
+    return part_parse_catalog(part, catalog, header.catalog_length);
+}
+
+int part_read(struct part *part, uint64_t file, struct range range, uint64_t address, char *into)
+{
+    const uint64_t length = range.end - range.start;
+
+    for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
+        const struct part_log *log = &part->logs[tier];
+
+        if (!log->path || address < log->address || address - log->address >= log->capacity)
+            continue;
+        if (tier != TIER_DRAM)
+            return log_read(&part->reader, (struct log_span){log->fd, address - log->address, length, file, range.start, 0}, into);
+        int64_t got = read_fully(log->fd, into, length, address - log->address);
+        return got < 0 ? (int)got : (uint64_t)got < length ? -EBADMSG : 0;
+    }
+    return -EBADMSG;
+}
+
+static int by_file(const void *key, const void *element)
+{
+    uint64_t wanted = *(const uint64_t *)key;
+    uint64_t file = ((const struct replayed *)element)->file;
+
+    return (wanted > file) - (wanted < file);
+}
+
+const struct replayed *part_replayed(const struct part *part, uint64_t file)
+{
+    return part->replayed ? bsearch(&file, part->replayed, part->replayed_count, sizeof *part->replayed, by_file) : NULL;
+}
+
+void part_free(struct part *part)
+{
+    struct noted_file *file = part->files;
+
+    HASH_CLEAR(hh, part->files);
+    for (struct noted_file *next; file; file = next) {
+        next = file->hh.next;
+        free(file->truncations);
+        free(file);
+    }
+    for (int tier = 0; tier < TIER_COUNT; tier++) {
+        if (part->logs[tier].path && part->logs[tier].fd >= 0)
+            close(part->logs[tier].fd);
+    }
+    if (part->folder)
+        close(part->catalog_fd);
+    log_reader_release(&part->reader);
+    free(part->folder);
+    free(part->catalog);
+    free(part->records);
+    free(part->replayed);
+    *part = (struct part){.rank = part->rank, .run = part->run};
+}

@@ -1,0 +1,89 @@
+/* What one dead server left: its catalog, and the records in its logs that the disk does not have. A part is read
+ * from the logs on its own node, and from its summary on the board everywhere else. */
+#pragma once
+
+#include "common/fatal.h"
+#include "common/settings.h"
+#include "recovery/board.h"
+#include "store/catalog.h"
+#include "store/log_file.h"
+
+/* What the catalog says of one file. */
+struct noted_file {
+    uint64_t id;
+    struct file_key key;
+    const char *path; /* These two point into the catalog. */
+    const uint16_t *members;
+    size_t member_count; /* 0 if only this server. */
+    enum flush_mode mode;
+    bool dropped;
+    bool closed;
+    uint64_t flushed;
+    struct catalog_entry disk; /* Its kind is 0 if there is none. */
+    struct catalog_entry *truncations;
+    size_t truncation_count;
+    UT_hash_handle hh;
+};
+
+/* What replaying one part of one file came to. Stored. */
+struct replayed {
+    uint64_t file;
+    int32_t status;   /* -EBADMSG is final; any other error is worth another try. */
+    int32_t last_byte; /* Of the file, if this part has it; else -1. It is written last. */
+    struct range damage;
+};
+
+struct part_log {
+    const char *path;
+    uint64_t address;
+    uint64_t capacity;
+    int fd;
+};
+
+enum part_flaw { PART_LOST = 1, PART_DAMAGED = 2 };
+
+struct part {
+    int rank;
+    bool known; /* All below is empty until then. */
+    uint64_t flaws;
+    bool awaited;
+    uint64_t run;
+    uint64_t server_count;
+    const char *instance;
+    char *catalog;
+    size_t catalog_length;
+    size_t parsed_length; /* Without an entry that was cut short. */
+    struct noted_file *files;
+    struct record *records;
+    size_t record_count;
+    struct replayed *replayed; /* By file. */
+    size_t replayed_count;
+
+    /* On its own node. */
+    char *folder;
+    int catalog_fd; /* Locked against other recoveries. */
+    struct part_log logs[TIER_COUNT];
+    const char *index;
+    struct log_reader reader;
+};
+
+/* Takes the bytes. Damage makes a flaw; -EPROTO is for a later format. */
+int part_parse_catalog(struct part *part, char *bytes, size_t length);
+
+/* Reads the records of a part whose catalog is parsed. A log that is missing is an error, or with `give_up` a flaw. */
+int part_scan_logs(struct part *part, bool give_up);
+
+/* Adds the records of one chunk, given its last `length` bytes. Returns whether they may go on below those. */
+bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chunk, size_t length);
+
+int part_put_summary(const struct part *part, const struct board *board);
+/* Takes the bytes. */
+int part_parse_summary(struct part *part, char *bytes, size_t length);
+
+/* Copies the bytes of a piece of `file` out of the logs. */
+int part_read(struct part *part, uint64_t file, struct range range, uint64_t address, char *into);
+
+/* NULL if that file has not been replayed from this part. */
+const struct replayed *part_replayed(const struct part *part, uint64_t file);
+
+void part_free(struct part *part);

@@ -1,0 +1,123 @@
+#include "recovery/plan.h"
+
+static struct planned_file *find(struct planned_file *files, uint64_t id)
+{
+    struct planned_file *file;
+
+    HASH_FIND(hh, files, &id, sizeof id, file);
+    return file;
+}
+
+static struct planned_file *add(struct planned_file *files, const struct noted_file *noted)
+{
+    struct planned_file *file = NEW(struct planned_file);
+
+    file->noted = (struct noted_file){.id = noted->id, .key = noted->key, .path = noted->path, .mode = noted->mode};
+    file->flawed_part = -1;
+    file->newest = must_have(extent_map_create(NULL, NULL, NULL));
+    HASH_ADD(hh, files, noted.id, sizeof noted->id, file);
+    return files;
+}
+
+static void merge(struct planned_file *file, const struct noted_file *noted, const struct part *parts, size_t count,
+                  int rank)
+{
+    struct noted_file *all = &file->noted;
+
+    all->flushed = max_u64(all->flushed, noted->flushed);
+    all->dropped |= noted->dropped;
+    if (noted->dropped)
+        return;
+    all->closed |= noted->closed;
+    if (noted->mode != FLUSH_OFF)
+        all->mode = noted->mode;
+    /* The lead holds the file, so its path is the freshest. */
+    if (noted->disk.kind && noted->disk.stamp >= all->disk.stamp) {
+        all->disk = noted->disk;
+        all->path = noted->path;
+    }
+    for (size_t i = 0; i < noted->truncation_count; i++)
+        APPEND(all->truncations, all->truncation_count, noted->truncations[i]);
+    if (parts[rank].flaws)
+        file->flawed_part = rank;
+    for (size_t i = 0; i < noted->member_count; i++) {
+        if (noted->members[i] < count && parts[noted->members[i]].flaws)
+            file->flawed_part = noted->members[i];
+    }
+}
+
+static void add_record(struct planned_file *file, const struct record *record)
+{
+    struct range kept = WHOLE_FILE;
+
+    for (size_t i = 0; i < file->noted.truncation_count; i++) {
+        if (file->noted.truncations[i].stamp >= record->stamp)
+            kept.end = min_u64(kept.end, file->noted.truncations[i].size);
+    }
+    for (uint64_t i = 0; i < record->count && record->offset + i * record->stride < kept.end; i++) {
+        struct extent run = {record->offset + i * record->stride, record->length, record->address + i * record->length,
+                             record->stamp};
+        run = extent_cut(&run, kept);
+        must(extent_map_put(file->newest, &run, UINT64_MAX));
+    }
+}
+
+static void find_size(struct planned_file *file)
+{
+    const struct catalog_entry *last = NULL;
+
+    for (size_t i = 0; i < file->noted.truncation_count; i++) {
+        const struct catalog_entry *truncation = &file->noted.truncations[i];
+        if (truncation->stamp > file->noted.flushed && (!last || truncation->stamp > last->stamp))
+            last = truncation;
+    }
+    file->size = max_u64(last ? last->size : 0, extent_map_end(file->newest));
+}
+
+static int by_id(const struct planned_file *a, const struct planned_file *b)
+{
+    return (a->noted.id > b->noted.id) - (a->noted.id < b->noted.id);
+}
+
+struct planned_file *plan_files(const struct part *parts, size_t count)
+{
+    struct planned_file *files = NULL;
+
+    for (const struct part *part = parts; part < parts + count; part++) {
+        for (const struct noted_file *noted = part->files; noted; noted = noted->hh.next) {
+            if (!noted->dropped && !find(files, noted->id))
+                files = add(files, noted);
+        }
+    }
+    for (const struct part *part = parts; part < parts + count; part++) {
+        for (const struct noted_file *noted = part->files; noted; noted = noted->hh.next) {
+            struct planned_file *file = find(files, noted->id);
+            if (file)
+                merge(file, noted, parts, count, (int)(part - parts));
+        }
+    }
+    for (const struct part *part = parts; part < parts + count; part++) {
+        for (const struct record *record = part->records; record && record < part->records + part->record_count; record++) {
+            struct planned_file *file = find(files, record->file);
+            if (file && record->stamp > file->noted.flushed)
+                add_record(file, record);
+        }
+    }
+    for (struct planned_file *file = files; file; file = file->hh.next)
+        find_size(file);
+    HASH_SORT(files, by_id);
+    return files;
+}
+
+void plan_free(struct planned_file *files)
+{
+    struct planned_file *file = files;
+
+    HASH_CLEAR(hh, files);
+    for (struct planned_file *next; file; file = next) {
+        next = file->hh.next;
+        extent_map_destroy(file->newest);
+        free(file->noted.truncations);
+        free(file);
+    }
+}
