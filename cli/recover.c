@@ -9,6 +9,7 @@
 #include "recovery/recovery.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>

@@ -149,7 +149,7 @@ int client_open(struct client *client, const struct open_request *request, struc
     file->fd = open_real(client, request);
 
     struct call call = CALL(open, {request->stripes, request->flags, ticket->flush, ticket->consistency,
-                                   file->laminate});
+                                   file->laminate, false});
     call.tail = request->servers;
     call.tail_length = request->servers ? request->server_count * sizeof *request->servers : 0;
     error = announce(file, call, &reply);

@@ -9,7 +9,7 @@
 #define YIELD_SECONDS 0.02 /* For each block, to a burst of writes: so a flush slows down, and never stops. */
 #define SLICE_SECONDS 0.05
 
-struct lane {
+struct buffer {
     struct share *share;
     struct flush_block block;
     uint64_t bytes;
@@ -22,8 +22,8 @@ struct share {
     struct report *report;
     struct flush_target target;
     uint64_t block_bytes;
-    struct lane lanes[BLOCKS];
-    struct waiters lane_freed;
+    struct buffer buffers[BLOCKS];
+    struct waiters buffer_freed;
     bool wrote;
     int error;
 };
@@ -55,35 +55,35 @@ static void pace(struct share *share, uint64_t bytes)
 
 static int write_block(void *arg)
 {
-    const struct lane *lane = arg;
+    const struct buffer *buffer = arg;
 
-    return flush_block_write(&lane->share->target, &lane->block);
+    return flush_block_write(&buffer->share->target, &buffer->block);
 }
 
-static void run_lane(void *arg)
+static void run_buffer(void *arg)
 {
-    struct lane *lane = arg;
-    struct share *share = lane->share;
-    int error = task_offload(write_block, lane);
+    struct buffer *buffer = arg;
+    struct share *share = buffer->share;
+    int error = task_offload(write_block, buffer);
 
     if (error)
         share->error = error;
     else
-        share->member->server->totals.flushed_bytes += lane->bytes;
-    lane->busy = false;
-    task_wake_all(&share->lane_freed);
+        share->member->server->totals.flushed_bytes += buffer->bytes;
+    buffer->busy = false;
+    task_wake_all(&share->buffer_freed);
 }
 
-static struct lane *free_lane(struct share *share)
+static struct buffer *free_buffer(struct share *share)
 {
-    for (;; task_wait(&share->lane_freed)) {
-        for (struct lane *lane = share->lanes; lane < share->lanes + BLOCKS; lane++) {
-            if (lane->busy)
+    for (;; task_wait(&share->buffer_freed)) {
+        for (struct buffer *buffer = share->buffers; buffer < share->buffers + BLOCKS; buffer++) {
+            if (buffer->busy)
                 continue;
-            lane->share = share;
-            if (!lane->block.bytes)
-                lane->block.bytes = must_have(aligned_alloc(FLUSH_ALIGNMENT, share->block_bytes));
-            return lane;
+            buffer->share = share;
+            if (!buffer->block.bytes)
+                buffer->block.bytes = must_have(aligned_alloc(FLUSH_ALIGNMENT, share->block_bytes));
+            return buffer;
         }
     }
 }
@@ -102,22 +102,22 @@ static uint64_t skip_clean(const struct share *share, uint64_t offset)
 /* Returns where to go on, which may be past the range. */
 static uint64_t write_block_at(struct share *share, struct range range)
 {
-    struct lane *lane = free_lane(share);
+    struct buffer *buffer = free_buffer(share);
 
     range.end = min_u64(range.end, round_down(range.start, share->block_bytes) + share->block_bytes);
     int error = is_cancelled(share) ? -ECANCELED
-                                    : gather_block(share->member, share->order->stamp, range, &lane->block, &share->report->damage);
+                                    : gather_block(share->member, share->order->stamp, range, &buffer->block, &share->report->damage);
     if (error) {
         share->error = share->error ? share->error : error;
         return range.end;
     }
-    lane->bytes = flush_block_tidy(&lane->block);
-    if (lane->bytes == 0)
-        return lane->block.range.end < share->order->layout.size ? skip_clean(share, lane->block.range.end) : OFFSET_LIMIT;
-    pace(share, lane->bytes);
-    share->wrote = lane->busy = true;
-    task_start(run_lane, lane);
-    return lane->block.range.end;
+    buffer->bytes = flush_block_tidy(&buffer->block);
+    if (buffer->bytes == 0)
+        return buffer->block.range.end < share->order->layout.size ? skip_clean(share, buffer->block.range.end) : OFFSET_LIMIT;
+    pace(share, buffer->bytes);
+    share->wrote = buffer->busy = true;
+    task_start(run_buffer, buffer);
+    return buffer->block.range.end;
 }
 
 /* A block does not cross into another writer's units. */
@@ -143,11 +143,11 @@ static void write_range(struct share *share, struct range range, int writer)
         uint64_t end = writer < 0 ? range.end : min_u64(range.end, own_end(layout, (uint32_t)writer, range.start));
         range.start = write_block_at(share, (struct range){range.start, end});
     }
-    for (struct lane *lane = share->lanes; lane < share->lanes + BLOCKS; lane++) {
-        while (lane->busy)
-            task_wait(&share->lane_freed);
-        free(lane->block.bytes);
-        free(lane->block.runs);
+    for (struct buffer *buffer = share->buffers; buffer < share->buffers + BLOCKS; buffer++) {
+        while (buffer->busy)
+            task_wait(&share->buffer_freed);
+        free(buffer->block.bytes);
+        free(buffer->block.runs);
     }
 }
 
