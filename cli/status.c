@@ -95,6 +95,33 @@ static void print_files(const json_t *files)
         printf("and %zu more: see `univistor ls`\n", json_array_size(files) - shown);
 }
 
+static void print_claims(const json_t *lock, const char *list, const char *verb)
+{
+    json_t *claim;
+    size_t i;
+
+    json_array_foreach (json_object_get(lock, list), i, claim) {
+        print_name(stdout, json_member_text(claim, "program"));
+        printf(" (pid %ju on %s) %s %s ", (uintmax_t)json_count(claim, "pid"), json_member_text(claim, "host"), verb,
+               json_member_text(claim, "mode"));
+        print_name(stdout, json_member_text(lock, "path"));
+        printf(", since %s\n", seconds_of(claim, "seconds").text);
+    }
+}
+
+static void print_locks(const json_t *locks)
+{
+    json_t *lock;
+    size_t i;
+
+    if (json_array_size(locks) > 0)
+        putchar('\n');
+    json_array_foreach (locks, i, lock) {
+        print_claims(lock, "holders", "has the lock to");
+        print_claims(lock, "waiters", "waits to");
+    }
+}
+
 static void print_status(const char *instance, const json_t *status)
 {
     const json_t *totals = json_object_get(status, "totals");
@@ -115,6 +142,7 @@ static void print_status(const char *instance, const json_t *status)
            size_text(json_count(totals, "dirty_bytes")).text, (uintmax_t)json_count(totals, "dirty_files"),
            json_array_size(json_object_get(status, "files")));
     print_files(json_object_get(status, "files"));
+    print_locks(json_object_get(status, "locks"));
 }
 
 static int show_status(const struct invocation *invocation, struct client *client)

@@ -65,6 +65,7 @@ struct open_request {
     struct stripe_hints stripes;
     const uint16_t *servers; /* Of all ranks that will join, each once; NULL if it is only this process's. */
     size_t server_count;
+    bool coupled; /* Set by client/workflow.c. */
 };
 
 /* -ENOTSUP if the path is not a regular file (/dev/null, say): do plain I/O. -EBUSY for another instance's

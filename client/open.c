@@ -86,6 +86,7 @@ static int file_make(struct client *client, const char *path, size_t ticket_size
         return -ENOMEM;
     file->client = client;
     file->fd = -1;
+    file->known_to_fit = GIB;
     file->path = strdup(path);
     file->ticket = calloc(1, ticket_size);
     if (!file->path || !file->ticket) {
@@ -149,7 +150,7 @@ int client_open(struct client *client, const struct open_request *request, struc
     file->fd = open_real(client, request);
 
     struct call call = CALL(open, {request->stripes, request->flags, ticket->flush, ticket->consistency,
-                                   file->laminate, false});
+                                   file->laminate, request->coupled});
     call.tail = request->servers;
     call.tail_length = request->servers ? request->server_count * sizeof *request->servers : 0;
     error = announce(file, call, &reply);

@@ -214,7 +214,7 @@ int client_read(struct client_file *file, const struct piece *pieces, size_t cou
 {
     struct client *client = file->client;
     struct read read = {.client = client, .file = file};
-    int error = pieces_check(file, pieces, count);
+    int error = pieces_check(file, pieces, count, false);
 
     *done = 0;
     if (error)

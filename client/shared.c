@@ -36,7 +36,7 @@ int client_resize(struct client_file *file, uint64_t size, bool grow_only)
 {
     if (!(file->ticket->flags & OPEN_WRITE))
         return explain(-EACCES, "cannot resize %s: it is not open for writing", file->path);
-    int error = pieces_check(file, &(struct piece){.offset = size, .count = 1}, 1);
+    int error = pieces_check(file, &(struct piece){.offset = size, .count = 1}, 1, true);
     return error ? error : call_home(file, CALL(resize, file->ticket->home.file, size, grow_only), NULL);
 }
 

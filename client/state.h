@@ -68,7 +68,7 @@ struct client_file {
     uint32_t slot_number;
     struct file_slot *slot;
     _Atomic bool unpublished; /* Written since the last commit. */
-    _Atomic bool locked;
+    _Atomic uint64_t known_to_fit; /* The file system takes a file of this size. */
     struct view view;
     struct read_ahead ahead;
 };
@@ -93,4 +93,4 @@ static inline char *client_chunk_memory(struct client *client, uint64_t address)
 int client_commit(struct client_file *file, uint64_t *conflict);
 
 /* -EFBIG, explained, if a piece reaches past the largest offset. */
-int pieces_check(const struct client_file *file, const struct piece *pieces, size_t count);
+int pieces_check(struct client_file *file, const struct piece *pieces, size_t count, bool writing);

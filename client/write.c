@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
+#include <unistd.h>
 
 /* One call's progress. */
 struct write {
@@ -18,7 +19,18 @@ struct write {
     enum tier failed_tier;
 };
 
-int pieces_check(const struct client_file *file, const struct piece *pieces, size_t count)
+/* Better an error now than a flush that can never end. */
+static bool fits_file_system(struct client_file *file, uint64_t end)
+{
+    if (end <= atomic_load_explicit(&file->known_to_fit, memory_order_relaxed))
+        return true;
+    uint64_t ample = min_u64(OFFSET_LIMIT, end * 2);
+    if (lseek(file->fd, (off_t)ample, SEEK_SET) >= 0 || errno != EINVAL)
+        atomic_raise(&file->known_to_fit, ample);
+    return end <= atomic_load(&file->known_to_fit) || lseek(file->fd, (off_t)end, SEEK_SET) >= 0;
+}
+
+int pieces_check(struct client_file *file, const struct piece *pieces, size_t count, bool writing)
 {
     for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
         uint64_t end = 0;
@@ -27,6 +39,9 @@ int pieces_check(const struct client_file *file, const struct piece *pieces, siz
             __builtin_add_overflow(end, piece->offset, &end) ||
             __builtin_add_overflow(end, piece->length, &end) || end > OFFSET_LIMIT)
             return explain(-EFBIG, "an offset in %s is beyond 2^63", file->path);
+        if (writing && end > 0 && !fits_file_system(file, end))
+            return explain(-EFBIG, "cannot write to %s: its file system takes no file of %ju bytes", file->path,
+                           (uintmax_t)end);
     }
     return 0;
 }
@@ -235,7 +250,7 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
 {
     uint64_t unleased;
     uint64_t conflict;
-    int error = pieces_check(file, pieces, count);
+    int error = pieces_check(file, pieces, count, true);
 
     if (error == 0 && !(file->ticket->flags & (OPEN_WRITE | OPEN_STAGE)))
         error = explain(-EACCES, "cannot write to %s: it is not open for writing", file->path);

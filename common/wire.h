@@ -64,7 +64,8 @@ struct hello_reply {
     uint32_t server;
     uint32_t servers;
     uint32_t local_index;
-    uint32_t unused;
+    uint32_t rank; /* These two are the process's, if it is a rank; also for the guard's connection. */
+    uint64_t job;
 };
 
 struct chunk_reply {

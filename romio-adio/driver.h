@@ -2,7 +2,7 @@
  * An `error` is 0 or an explained -errno; an `error_code` is MPI's. */
 #pragma once
 
-#include "client/client.h"
+#include "client/workflow.h"
 #include "romio-adio/pattern.h"
 
 #include <adio.h>
@@ -32,6 +32,8 @@ struct open_file {
     int failure;        /* The error code of a call that could not return it. */
     bool warned;
 
+    bool coupled;          /* Rank 0 has workflow locks. */
+    struct file_turn turn; /* At rank 0. */
     bool wrote;
     uint64_t bytes_read;
 };
@@ -61,8 +63,9 @@ int file_error_agreed(ADIO_File fd, int error);
 /* NULL, with `error` set, if one is bad. */
 const struct settings *link_settings(int *error);
 
-/* Collective. Connects the ranks that are not yet. With no error and `linked` false, they fall back. */
-int link_establish(MPI_Comm comm, bool *linked);
+/* Collective. Connects the ranks that are not yet. With no error and `linked` false, they fall back.
+ * `coupled` says whether any has ENABLE_WORKFLOW. */
+int link_establish(MPI_Comm comm, bool *linked, bool *coupled);
 
 /* NULL if there is no connection. */
 struct client *link_client(void);

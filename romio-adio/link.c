@@ -125,17 +125,19 @@ static int connect_all(MPI_Comm comm)
     return error;
 }
 
-int link_establish(MPI_Comm comm, bool *linked)
+int link_establish(MPI_Comm comm, bool *linked, bool *coupled)
 {
-    enum { UNLINKED, GAVE_UP, STRICT, VOTES };
+    enum { UNLINKED, GAVE_UP, STRICT, COUPLED, VOTES };
     /* A process that has fallen back stays so: the cache must not serve a file that it has open on disk. */
     int mine[VOTES] = {[UNLINKED] = !process.client,
                        [GAVE_UP] = !process.client && process.fell_back,
-                       [STRICT] = !process.settings.fallback};
+                       [STRICT] = !process.settings.fallback,
+                       [COUPLED] = process.settings.workflow};
     int any[VOTES];
     int rank = 0;
 
     PMPI_Allreduce(mine, any, VOTES, MPI_INT, MPI_MAX, comm);
+    *coupled = any[COUPLED];
     *linked = !any[UNLINKED];
     if (*linked || (any[GAVE_UP] && !any[STRICT]))
         return 0;
@@ -165,7 +167,7 @@ void ADIOI_UNIVISTOR_Init(void)
     /* MPI_Init does not fail: each open meets these errors again, and returns them. */
     link_settings(&error);
     if (!agree(MPI_COMM_WORLD, error))
-        link_establish(MPI_COMM_WORLD, &linked);
+        link_establish(MPI_COMM_WORLD, &linked, &(bool){false});
 }
 
 double blocked_start(void)

@@ -5,6 +5,8 @@
 
 #include <unistd.h>
 
+#define SIGNATURE_BYTES 8
+
 /* What rank 0 tells the others. The ticket follows. */
 struct opened {
     struct file_options options;
@@ -60,6 +62,32 @@ static int list_servers(ADIO_File fd, uint16_t **servers, size_t *count)
     return 0;
 }
 
+/* Collective. Rank 0 waits for its turn and opens the file, while the other ranks sleep. */
+static int open_in_turn(ADIO_File fd, const struct open_request *request, int error)
+{
+    struct open_file *file = file_of(fd);
+    struct turn_terms terms = {.mode = request->flags & OPEN_WRITE ? CLAIM_WRITE : CLAIM_READ};
+    uint64_t gate = 0;
+    int world = 0;
+
+    PMPI_Comm_size(MPI_COMM_WORLD, &world);
+    terms.whole = file->ranks == world;
+    if (!error && file->rank == 0 && file->ranks > 1)
+        error = client_gate_shut(link_client(), &gate);
+    PMPI_Bcast(&gate, 1, MPI_UINT64_T, 0, fd->comm);
+    if (error)
+        return error;
+    MPIR_Ext_cs_exit();
+    if (file->rank == 0)
+        error = client_open_in_turn(link_client(), request, terms, &file->cached, &file->turn);
+    else if (gate)
+        error = client_gate_wait(link_client(), gate);
+    if (file->rank == 0 && gate)
+        client_gate_open(link_client(), gate);
+    MPIR_Ext_cs_enter();
+    return error;
+}
+
 static int lead(ADIO_File fd, int access_mode, const struct open_plan *plan, struct opened *opened)
 {
     struct open_file *file = file_of(fd);
@@ -68,15 +96,16 @@ static int lead(ADIO_File fd, int access_mode, const struct open_plan *plan, str
     uint16_t *servers = NULL;
     int error = list_servers(fd, &servers, &request.server_count);
 
+    request.servers = servers;
+    if (file->coupled)
+        error = open_in_turn(fd, &request, error);
+    else if (!error && file->rank == 0)
+        error = open_unlocked(&request, &file->cached);
+    free(servers);
+    if (error)
+        file->cached = NULL;
     if (error || file->rank != 0)
         return error;
-    request.servers = servers;
-    error = open_unlocked(&request, &file->cached);
-    free(servers);
-    if (error) {
-        file->cached = NULL;
-        return error;
-    }
     opened->options =
         (struct file_options){settings->flush, settings->tier, settings->consistency, settings->laminate};
     client_ticket(file->cached, &opened->ticket_length);
@@ -125,8 +154,21 @@ static int close_handle(struct client_file **handle)
     return error;
 }
 
+/* Collective. Libraries probe files: HDF5 opens one to write and does not, and netCDF reads its signature. */
+static enum outcome find_outcome(ADIO_File fd)
+{
+    const struct open_file *file = file_of(fd);
+    uint64_t mine[2] = {file->wrote, file->bytes_read};
+    uint64_t most[2];
+
+    PMPI_Allreduce(mine, most, 2, MPI_UINT64_T, MPI_MAX, fd->comm);
+    if (fd->access_mode & ADIO_RDONLY)
+        return most[1] > 0 && most[1] <= SIGNATURE_BYTES ? OUTCOME_NOTHING : OUTCOME_READ;
+    return most[0] || !file->turn.existed ? OUTCOME_WROTE : OUTCOME_NOTHING;
+}
+
 /* Collective. Closes what this rank has open, rank 0 last. */
-static int close_all(ADIO_File fd)
+static int close_all(ADIO_File fd, enum outcome outcome)
 {
     struct open_file *file = file_of(fd);
     int error = 0;
@@ -142,6 +184,7 @@ static int close_all(ADIO_File fd)
     /* With flush=sync this lasts as long as the flush. */
     MPIR_Ext_cs_exit();
     int last_error = close_handle(&file->cached);
+    client_end_turn(link_client(), &file->turn, outcome);
     MPIR_Ext_cs_enter();
     return agree(fd->comm, last_error ? last_error : error);
 }
@@ -152,7 +195,7 @@ static int abandon(ADIO_File fd, int error)
     char why[EXPLANATION_MAX];
 
     snprintf(why, sizeof why, "%s", explanation(error));
-    close_all(fd);
+    close_all(fd, OUTCOME_NOTHING);
     return explain(error, "%s", why);
 }
 
@@ -179,6 +222,7 @@ static int open_cached(ADIO_File fd, int rank, int access_mode, struct open_plan
     struct open_file *file = ADIOI_Calloc(1, sizeof *file);
 
     file->rank = rank;
+    file->coupled = plan->settings.workflow;
     PMPI_Comm_size(fd->comm, &file->ranks);
     file->view = datatype_pattern(MPI_BYTE);
     fd->fs_ptr = file;
@@ -212,7 +256,7 @@ void driver_open(ADIO_File fd, int rank, int access_mode, int *error_code)
     int error = hints_plan(fd, rank, &plan);
 
     if (!error && !plan.bypass)
-        error = link_establish(fd->comm, &linked);
+        error = link_establish(fd->comm, &linked, &plan.settings.workflow);
     if (linked)
         error = open_cached(fd, rank, access_mode, &plan);
     if (linked ? error == -ENOTSUP : !error)
@@ -231,7 +275,7 @@ void driver_close(ADIO_File fd, int *error_code)
         return;
 
     double start = blocked_start();
-    *error_code = file_error_agreed(fd, close_all(fd));
+    *error_code = file_error_agreed(fd, close_all(fd, file->coupled ? find_outcome(fd) : OUTCOME_NOTHING));
     if (file->failure)
         *error_code = file->failure;
     ADIOI_Free(file);
@@ -239,12 +283,28 @@ void driver_close(ADIO_File fd, int *error_code)
     blocked_end(start, 1);
 }
 
+static int delete_in_turn(const char *path)
+{
+    struct file_turn turn = {0};
+    int error = 0;
+    const struct settings *settings = link_settings(&error);
+
+    MPIR_Ext_cs_exit();
+    error = client_before_change(link_client(), settings, path, OUTCOME_REMOVED, &turn);
+    if (!error)
+        error = client_delete(link_client(), path);
+    if (settings->workflow)
+        client_after_change(link_client(), path, error ? OUTCOME_NOTHING : OUTCOME_REMOVED, &turn);
+    MPIR_Ext_cs_enter();
+    return error;
+}
+
 void driver_delete(const char *path, int *error_code)
 {
     int error = 0;
 
     if (link_client())
-        error = client_delete(link_client(), path);
+        error = delete_in_turn(path);
     else if (unlink(path) != 0)
         error = explain(-errno, "cannot delete %s: %s.", path, strerror(errno));
     *error_code = error_code_of(error, !is_everyday(error));

@@ -258,7 +258,7 @@ int on_chunk(struct request *request, const struct chunk_message *message)
         note_spill(server);
     }
     if (message->staging)
-        return explain(-ENOSPC, "the cache is full. Raise UNIVISTOR_DRAM_SIZE, or add a tier");
+        return explain(-ENOSPC, "the cache has no room for it. Raise UNIVISTOR_DRAM_SIZE, or add a tier");
     int error = take_from(request, TIER_PFS, false);
     return error ? no_room(server, error) : 0;
 }

@@ -2,7 +2,9 @@
  * was deleted, and to know where recovery would find what was moved. */
 #include "preload/guard/interpose.h"
 
+#include "client/workflow.h"
 #include "common/direct_calls.h"
+#include "common/log.h"
 #include "common/file_key.h"
 #include "preload/guard/visit.h"
 
@@ -21,6 +23,7 @@ struct change {
     bool guarded;
     bool exchange;
     struct visit visit;
+    struct file_turn turn;
     struct name moved;
     struct name replaced; /* What loses its name, or in an exchange gets the other. */
 };
@@ -102,6 +105,50 @@ static bool is_one_file(const struct change *change)
     return moved->st_mode && moved->st_dev == replaced->st_dev && moved->st_ino == replaced->st_ino;
 }
 
+/* The path for the workflow service; NULL if that is off. */
+static const char *coupled_path(struct visit *visit, struct place place, char path[PATH_MAX])
+{
+    const struct settings *settings = guard_settings();
+
+    if (!settings || !settings->workflow || !visit_client(visit))
+        return NULL;
+    if (place.folder == AT_FDCWD || *place.path == '/')
+        return place.path;
+    snprintf(path, PATH_MAX, "/proc/self/fd/%d/%s", place.folder, place.path);
+    return path;
+}
+
+static bool is_of_a_file(const struct change *change)
+{
+    return (change->moved.place.path ? &change->moved : &change->replaced)->subject.fd >= 0;
+}
+
+static int await_turn(struct change *change)
+{
+    char room[PATH_MAX];
+    const char *path = is_of_a_file(change) ? coupled_path(&change->visit, change->replaced.place, room) : NULL;
+    enum outcome outcome = change->moved.place.path ? OUTCOME_WROTE : OUTCOME_REMOVED;
+    int error = path ? client_before_change(change->visit.client, guard_settings(), path, outcome, &change->turn) : 0;
+
+    if (error)
+        log_warning("%s", explanation(error));
+    return error;
+}
+
+static void tell_workflow(struct change *change, bool happened)
+{
+    char room[PATH_MAX];
+    const char *path = is_of_a_file(change) ? coupled_path(&change->visit, change->replaced.place, room) : NULL;
+    enum outcome outcome = change->moved.place.path ? OUTCOME_WROTE : OUTCOME_REMOVED;
+
+    if (!path)
+        return;
+    client_after_change(change->visit.client, path, happened ? outcome : OUTCOME_NOTHING, &change->turn);
+    if (happened && change->moved.place.path)
+        client_after_change(change->visit.client, coupled_path(&change->visit, change->moved.place, room),
+                            change->exchange ? OUTCOME_WROTE : OUTCOME_REMOVED, &change->turn);
+}
+
 /* For a removal, `from` has no path. */
 static int begin(struct change *change, struct place from, struct place to, unsigned flags)
 {
@@ -119,9 +166,17 @@ static int begin(struct change *change, struct place from, struct place to, unsi
     if (is_one_file(change))
         return 0;
 
+    int error = await_turn(change);
+    if (error)
+        return error;
+    if (change->turn.claims[0] && !(flags & RENAME_NOREPLACE)) { /* The wait may have been long. */
+        subject_close(&change->replaced.subject);
+        subject_find(visit, to, &change->replaced.subject);
+    }
+
     /* Without a descriptor to spare, only the probe can tell whether the file is of interest. */
     bool is_plain = change->moved.subject.fd < 0 && probe(from) != FOUND_SUSPECT;
-    int error = is_plain ? 0 : prepare_move(visit, &change->moved, change->exchange);
+    error = is_plain ? 0 : prepare_move(visit, &change->moved, change->exchange);
     if (!error && change->exchange)
         return prepare_move(visit, &change->replaced, true);
     if (!error)
@@ -144,6 +199,7 @@ static int finish(struct change *change, int result)
         }
         report_move(change, &change->moved, &change->replaced.place);
     }
+    tell_workflow(change, result == 0 && !is_one_file(change));
     subject_close(&change->moved.subject);
     subject_close(&change->replaced.subject);
     visit_end(&change->visit);

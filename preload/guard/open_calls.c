@@ -47,8 +47,8 @@ static int prepare_suspect(struct place place, int flags, const void *caller)
     if (!visit_begin(&visit))
         return PROCEED;
     subject_find(&visit, place, &subject);
-    if (caller && (subject.holder == HELD_BY_US || (!subject.status.st_mode && sniff_awaits(place.path))) &&
-        sniff_is_caller(caller))
+    if (caller && (subject.holder == HELD_BY_US || sniff_awaits(place.path, subject.status.st_mode)) &&
+        is_called_by(SNIFFER, caller))
         result = sniff_open(&visit, place.path);
     if (result == -ENOTSUP) {
         subject_close(&subject);
@@ -71,7 +71,7 @@ static int prepare(int folder, const char *path, int flags, mode_t permissions, 
     enum finding finding = probe(place);
     if (flags != O_RDONLY)
         caller = NULL;
-    if (finding == FOUND_PLAIN || (finding == FOUND_NOTHING && !(caller && permissions == SNIFF_PERMISSIONS)))
+    if (finding != FOUND_SUSPECT && !(caller && permissions == SNIFF_PERMISSIONS))
         return PROCEED;
     int result = prepare_suspect(place, flags, caller);
     return result < 0 && result != PROCEED ? fail_with(result) : result;

@@ -4,7 +4,10 @@
  * with zeros, and mmap end in SIGBUS. */
 #include "preload/guard/interpose.h"
 
+#include "client/workflow.h"
 #include "common/file_key.h"
+#include "common/log.h"
+#include "preload/guard/sniff.h"
 #include "common/range.h"
 #include "preload/guard/visit.h"
 
@@ -126,6 +129,36 @@ static int resize_path(const char *path, off64_t length)
     return probe(place) == FOUND_SUSPECT ? resize_in_cache(place, path, length, false) : 0;
 }
 
+/* PnetCDF 1.12 empties a file before it opens it. In a workflow that must wait for the file's readers, and the
+ * next ones for its new content. Returns as `resize_in_cache` does. */
+static int clobber_in_turn(const char *path, const void *caller)
+{
+    struct file_turn turn = {0};
+    struct visit visit;
+    struct subject subject;
+    struct cached_file state = {0};
+
+    if (!path || !visit_begin(&visit))
+        return 0;
+    const struct settings *settings = guard_settings();
+    if (!settings || !settings->workflow || !is_called_by(CLOBBERER, caller) || !visit_client(&visit)) {
+        visit_end(&visit);
+        return 0;
+    }
+    int error = client_before_change(visit.client, settings, path, OUTCOME_EMPTIED, &turn);
+    if (error)
+        log_warning("%s", explanation(error));
+    subject_find(&visit, (struct place){AT_FDCWD, path, true}, &subject);
+    if (!error)
+        error = subject_act(&visit, &subject, path, FILE_TRUNCATE, 0, &state);
+    if (!error && !state.known && NEXT(truncate)(path, 0) != 0)
+        error = -errno;
+    client_end_turn(visit.client, &turn, error ? OUTCOME_NOTHING : OUTCOME_EMPTIED);
+    subject_close(&subject);
+    visit_end(&visit);
+    return error ? error : 1;
+}
+
 static int resize_descriptor(int fd, off64_t length)
 {
     char link[FILE_LINK_PATH_MAX];
@@ -144,7 +177,8 @@ static int resize_result(int done)
 #define DEFINE_TRUNCATE_CALLS(bits)                                                                          \
     EXPORTED int truncate##bits(const char *path, off##bits##_t length)                                      \
     {                                                                                                        \
-        int done = resize_path(path, length);                                                                \
+        int done = length == 0 ? clobber_in_turn(path, __builtin_return_address(0)) : 0; \
+        done = done ? done : resize_path(path, length);                                                                \
         return done ? resize_result(done) : NEXT(truncate##bits)(path, length);                              \
     }                                                                                                        \
     EXPORTED int ftruncate##bits(int fd, off##bits##_t length)                                               \

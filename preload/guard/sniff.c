@@ -1,5 +1,6 @@
 #include "preload/guard/sniff.h"
 
+#include "client/workflow.h"
 #include "common/direct_calls.h"
 #include "common/log.h"
 
@@ -10,22 +11,21 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define SNIFFER "ncmpi_inq_file_format"
 #define SNIFF_BYTES 8
 #define FRAMES_SEARCHED 8
 
-static bool is_in_sniffer(const void *address)
+static bool is_in(const char *function, const void *address)
 {
     Dl_info place;
 
-    return dladdr(address, &place) && place.dli_sname && strcmp(place.dli_sname, SNIFFER) == 0;
+    return dladdr(address, &place) && place.dli_sname && strcmp(place.dli_sname, function) == 0;
 }
 
-bool sniff_is_caller(const void *caller)
+bool is_called_by(const char *function, const void *caller)
 {
-    if (is_in_sniffer(caller))
+    if (is_in(function, caller))
         return true;
-    if (!dlsym(RTLD_DEFAULT, SNIFFER)) {
+    if (!dlsym(RTLD_DEFAULT, function)) {
         dlerror(); /* Or the program's next look would find our failure. */
         return false;
     }
@@ -34,19 +34,21 @@ bool sniff_is_caller(const void *caller)
     void *frames[FRAMES_SEARCHED];
     int count = backtrace(frames, FRAMES_SEARCHED);
     for (int i = 0; i < count; i++)
-        if (is_in_sniffer(frames[i]))
+        if (is_in(function, frames[i]))
             return true;
     return false;
 }
 
-bool sniff_awaits(const char *path)
+bool sniff_awaits(const char *path, bool exists)
 {
     const struct settings *settings = guard_settings();
     char folder[PATH_MAX] = "";
     char absolute[2 * PATH_MAX];
 
-    if (!settings || !settings->workflow || !settings->workflow_files[0])
+    if (!settings || !settings->workflow)
         return false;
+    if (exists || !settings->workflow_files[0])
+        return exists;
     if (path[0] != '/' && !getcwd(folder, sizeof folder))
         return false;
     snprintf(absolute, sizeof absolute, "%s%s%s", folder, folder[0] ? "/" : "", path);
@@ -57,12 +59,16 @@ static int read_start(struct client *client, const char *path, const struct piec
 {
     struct open_request request = {.path = path, .flags = OPEN_READ, .settings = guard_settings()};
     struct client_file *file;
+    struct file_turn turn = {0};
 
-    int error = client_open(client, &request, &file);
+    int error = request.settings->workflow
+                    ? client_open_in_turn(client, &request, (struct turn_terms){.mode = CLAIM_PEEK}, &file, &turn)
+                    : client_open(client, &request, &file);
     if (error)
         return error;
     error = client_read(file, piece, 1, done);
     int closing = client_close(file);
+    client_end_turn(client, &turn, OUTCOME_NOTHING);
     return error ? error : closing;
 }
 

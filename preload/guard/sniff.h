@@ -8,11 +8,14 @@
  */
 #define SNIFF_PERMISSIONS 0400
 
-/* `caller` is the return address of the open. */
-bool sniff_is_caller(const void *caller);
+#define SNIFFER "ncmpi_inq_file_format"
+#define CLOBBERER "ncmpi_create"
 
-/* Whether workflow mode makes the sniff of a missing file wait for its producer. */
-bool sniff_awaits(const char *path);
+/* `caller` is the return address of the interposed call. */
+bool is_called_by(const char *function, const void *caller);
+
+/* Whether workflow mode makes the sniff of a file without a mark wait for its producer. */
+bool sniff_awaits(const char *path, bool exists);
 
 /* A descriptor that holds the file's first bytes, or -errno. -ENOTSUP if they would not be enough. */
 int sniff_open(struct visit *visit, const char *path);

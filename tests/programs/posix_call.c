@@ -92,8 +92,10 @@ static int call(int folder, const char *path, const char *other)
         return print_bytes(folder, path);
     if (has("stat"))
         return print_size(folder, path);
-    if (has("creat"))
-        return write(CALL(int, (const char *, mode_t))(path, 0600), other, strlen(other)) < 0 ? -1 : 0;
+    if (has("creat")) {
+        int fd = CALL(int, (const char *, mode_t))(path, 0600);
+        return fd < 0 || write(fd, other, strlen(other)) < 0 ? -1 : 0;
+    }
     if (has("ftruncate"))
         return truncate_descriptor(path, strtol(other, NULL, 10));
     if (has("truncate"))
