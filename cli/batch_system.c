@@ -116,10 +116,11 @@ int batch_launcher_for(const struct settings *settings, const char *hosts, char 
     for (const char *comma = hosts; (comma = strchr(comma, ',')); comma++)
         count++;
     if (count_in("SLURM_JOB_NUM_NODES") > 0)
-        length = asprintf(words, "srun --overlap --nodes=%zu --ntasks=%zu --nodelist=%s --export=ALL", count, count, hosts);
+        length = asprintf(words, "srun --overlap --nodes=%zu --ntasks=%zu --nodelist=%s --export=ALL", count,
+                          count, hosts);
     else
-        length = asprintf(words, "%s -hosts %s -ppn 1 -n %zu", program_exists("mpiexec.hydra") ? "mpiexec.hydra" : "mpiexec",
-                          hosts, count);
+        length = asprintf(words, "%s -hosts %s -ppn 1 -n %zu",
+                          program_exists("mpiexec.hydra") ? "mpiexec.hydra" : "mpiexec", hosts, count);
     return length < 0 ? -ENOMEM : 0;
 }
 

@@ -9,5 +9,6 @@ int environment_turn_on(const struct settings *settings);
 /* Takes the driver and the guard out again, and leaves what else is preloaded. */
 void environment_turn_off(void);
 
-/* Drops what an enclosing job step has set, which would make a launcher's processes join that step's MPI world. */
+/* Drops what an enclosing job step has set, which would make a launcher's processes join that step's MPI
+ * world. */
 void environment_leave_job_step(void);

@@ -197,9 +197,10 @@ static int stage_all(struct put *put, bool here)
 static int report(const struct put *put, bool json, double seconds)
 {
     if (json)
-        return print_json(json_pack("{sI sI sf}", "files", (json_int_t)put->count, "bytes", (json_int_t)put->tally.total,
-                                    "seconds", seconds));
-    printf("Staged %zu file%s, %s\n", put->count, put->count == 1 ? "" : "s", size_text(put->tally.total).text);
+        return print_json(json_pack("{sI sI sf}", "files", (json_int_t)put->count, "bytes",
+                                    (json_int_t)put->tally.total, "seconds", seconds));
+    printf("Staged %zu file%s, %s\n", put->count, put->count == 1 ? "" : "s",
+           size_text(put->tally.total).text);
     return EXIT_SUCCESS;
 }
 
@@ -250,10 +251,13 @@ const struct command put_command = {
     .name = "put",
     .usage = "[PATH...]",
     .summary = "Stage files into the cache, so that they are read from memory",
-    .details = "All servers read at once, each a share of every large file. The files stay where they are, unchanged, and "
-               "their cached copies give way when writers need the room. A folder stands for the files below it. A "
-               "manifest has one path on each line, relative to the current folder; blank lines, comments and quotes "
-               "are allowed. A file that has not been flushed yet is left as it is.",
+    .details =
+        "All servers read at once, each a share of every large file. The files stay where they are, "
+        "unchanged, and "
+        "their cached copies give way when writers need the room. A folder stands for the files below it. A "
+        "manifest has one path on each line, relative to the current folder; blank lines, comments and "
+        "quotes "
+        "are allowed. A file that has not been flushed yet is left as it is.",
     .flags = {{"manifest", "FILE", "Stage the paths that this file lists; - is standard input", 'm'},
               {"here", NULL, "Stage everything on this node", 0},
               {"orders", "I/N", "Used by server I of a node's N to stage its share", 0},

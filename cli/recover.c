@@ -60,7 +60,8 @@ static void step_elsewhere(const struct settings *settings, const struct recover
     const double patience = state->summaries_only || state->only_tidying ? settings->start_timeout : 0;
     char *position = NULL;
 
-    if (ends_well(launch_step(settings, state->waiting_for, run), patience > 0 ? seconds_now() + patience : 0) ||
+    if (ends_well(launch_step(settings, state->waiting_for, run),
+                  patience > 0 ? seconds_now() + patience : 0) ||
         !strchr(state->waiting_for, ',') || settings->launcher[0])
         return;
     char *hosts = strdup(state->waiting_for);
@@ -103,10 +104,11 @@ static bool recover_run(struct recovery_terms terms, uint64_t run)
     if (error)
         log_warning("%s", explanation(error));
     else if (now.waiting_for && !now.only_tidying)
-        log_warning("run %016" PRIx64 " cannot be finished without %s.\n"
-                    "           Run `univistor recover` from a job that has those nodes. If they are gone for good,\n"
-                    "           `univistor recover --lost %s` saves the rest.",
-                    run, now.waiting_for, now.waiting_for);
+        log_warning(
+            "run %016" PRIx64 " cannot be finished without %s.\n"
+            "           Run `univistor recover` from a job that has those nodes. If they are gone for good,\n"
+            "           `univistor recover --lost %s` saves the rest.",
+            run, now.waiting_for, now.waiting_for);
     whole &= !error && (!now.waiting_for || now.only_tidying);
     free(before.waiting_for);
     free(now.waiting_for);
@@ -188,11 +190,15 @@ const struct command recover_command = {
     .name = "recover",
     .usage = "[--accept PATH...]",
     .summary = "Finish the files that dead servers left",
-    .details = "It reaches the other nodes of a dead instance through the launcher, names each file that it finished, "
-               "and fails if one did not arrive whole. It is safe to kill it and to run it again, and it leaves running "
-               "instances alone. `start` and `run` do the same first, for instances that had a server on their node.",
+    .details = "It reaches the other nodes of a dead instance through the launcher, names each file that it "
+               "finished, "
+               "and fails if one did not arrive whole. It is safe to kill it and to run it again, and it "
+               "leaves running "
+               "instances alone. `start` and `run` do the same first, for instances that had a server on "
+               "their node.",
     .flags = {{"lost", "HOSTS", "Give up what these hosts held; shell patterns, with commas between", 0},
-              {"accept", NULL, "Take the marks off files that can never be finished, and use them as they are", 0},
+              {"accept", NULL,
+               "Take the marks off files that can never be finished, and use them as they are", 0},
               {"step", "RUN", "Used on the other nodes", 0}},
     .most_arguments = ANY_NUMBER,
     .run = run_recover,

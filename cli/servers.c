@@ -62,7 +62,8 @@ static void show_log(int fd)
     static const char shown[] = "(The above has been shown.)\n";
     char text[16384];
     off_t end = lseek(fd, 0, SEEK_END);
-    ssize_t length = pread(fd, text, sizeof text - 1, end < (off_t)sizeof text ? 0 : end - (off_t)sizeof text + 1);
+    ssize_t length =
+        pread(fd, text, sizeof text - 1, end < (off_t)sizeof text ? 0 : end - (off_t)sizeof text + 1);
     const char *news = text;
 
     if (length <= 0)

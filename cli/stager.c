@@ -15,7 +15,7 @@
 
 #define MOST_THREADS 8
 #define BLOCK_BYTES (256 * KIB) /* Stays in the core's cache between the read and the write. */
-#define ORDERS_BYTES GIB        /* Staged for each call to another server, and so for each step of progress. */
+#define ORDERS_BYTES GIB /* Staged for each call to another server, and so for each step of progress. */
 
 struct crew {
     struct client *client;
@@ -102,12 +102,14 @@ static void *work(void *arg)
 void stage_here(struct client *client, const struct settings *settings, const struct stage_task *tasks,
                 size_t count, struct stage_tally *tally)
 {
-    struct crew crew = {.client = client, .settings = settings, .tasks = tasks, .count = count, .tally = tally};
+    struct crew crew = {
+        .client = client, .settings = settings, .tasks = tasks, .count = count, .tally = tally};
     pthread_t helpers[MOST_THREADS];
     size_t started = 0;
     cpu_set_t cores;
 
-    size_t wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : MOST_THREADS;
+    size_t wanted =
+        sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : MOST_THREADS;
     wanted = min_u64(min_u64(max_u64(wanted, 2), MOST_THREADS), count);
     while (started + 1 < wanted && pthread_create(&helpers[started], NULL, work, &crew) == 0)
         started++;
@@ -125,7 +127,8 @@ void stage_there(struct client *client, int server, const struct stage_task *tas
     for (bool go_on = note(tally, 0, NULL, orders ? 0 : -ENOMEM); orders && go_on && count > 0;) {
         size_t length = 0;
         uint64_t bytes = 0;
-        for (; count > 0 && bytes < ORDERS_BYTES && length + longest_order < STAGE_ORDERS_MAX; tasks++, count--) {
+        for (; count > 0 && bytes < ORDERS_BYTES && length + longest_order < STAGE_ORDERS_MAX;
+             tasks++, count--) {
             length += 1 + (size_t)snprintf(orders + length, longest_order, "%" PRIu64 " %" PRIu64 " %s",
                                            tasks->range.start, tasks->range.end, tasks->path);
             bytes += tasks->range.end - tasks->range.start;

@@ -102,8 +102,8 @@ static void print_claims(const json_t *lock, const char *list, const char *verb)
 
     json_array_foreach (json_object_get(lock, list), i, claim) {
         print_name(stdout, json_member_text(claim, "program"));
-        printf(" (pid %ju on %s) %s %s ", (uintmax_t)json_count(claim, "pid"), json_member_text(claim, "host"), verb,
-               json_member_text(claim, "mode"));
+        printf(" (pid %ju on %s) %s %s ", (uintmax_t)json_count(claim, "pid"),
+               json_member_text(claim, "host"), verb, json_member_text(claim, "mode"));
         print_name(stdout, json_member_text(lock, "path"));
         printf(", since %s\n", seconds_of(claim, "seconds").text);
     }

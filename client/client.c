@@ -144,7 +144,8 @@ int client_attach(struct client *client)
         if (error == 0) {
             error = map_shared(client, fds, (uint32_t)ring_number);
             if (error)
-                explain(error, "cannot map the cache: %s. Check `ulimit -v` and `ulimit -n`", strerror(-error));
+                explain(error, "cannot map the cache: %s. Check `ulimit -v` and `ulimit -n`",
+                        strerror(-error));
         }
     }
     pthread_mutex_unlock(&client->attach_lock);

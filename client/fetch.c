@@ -136,7 +136,8 @@ static int send_group(struct fetch *fetch, struct group *group, const struct wan
 
     group->count = group->bytes = 0;
     for (const struct wanted *item = first;
-         item < end && item->server == first->server && group->bytes + length_of(item) <= REQUEST_BYTES; item++) {
+         item < end && item->server == first->server && group->bytes + length_of(item) <= REQUEST_BYTES;
+         item++) {
         fetch->ranges[group->count++] = item->range;
         group->bytes += length_of(item);
     }

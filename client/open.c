@@ -36,7 +36,8 @@ static int open_without_layout(const struct open_request *request)
     int made = -EEXIST;
 
     if (request->flags & OPEN_CREATE) {
-        made = direct_result(syscall(SYS_mknodat, AT_FDCWD, request->path, S_IFREG | request->permissions, 0));
+        made =
+            direct_result(syscall(SYS_mknodat, AT_FDCWD, request->path, S_IFREG | request->permissions, 0));
         if (made != 0 && (made != -EEXIST || request->flags & OPEN_EXCLUSIVE))
             return made;
     }
@@ -196,9 +197,10 @@ int client_close(struct client_file *file)
     int error = client_publish(file, &clock);
 
     /* With one server, what any process asks next queues behind this message. */
-    bool must_wait = client_server_count(client) > 1 ||
-                     (file->leads && flags & OPEN_WRITE && (file->ticket->flush == FLUSH_SYNC || file->laminate)) ||
-                     flags & OPEN_STAGE;
+    bool must_wait =
+        client_server_count(client) > 1 ||
+        (file->leads && flags & OPEN_WRITE && (file->ticket->flush == FLUSH_SYNC || file->laminate)) ||
+        flags & OPEN_STAGE;
     int closed = must_wait ? link_call(&client->link, CALL(close, file->handle), NULL)
                            : link_post(&client->link, CALL(close, file->handle));
     file_free(file);

@@ -85,7 +85,8 @@ static int fill_ahead(struct read *read, uint64_t start)
             break;
         if (is_foreign(read, &extent))
             error = fetch_add(file, &list,
-                              (struct wanted){{at, extent_end(&extent)}, ahead->bytes + (at - start),
+                              (struct wanted){{at, extent_end(&extent)},
+                                              ahead->bytes + (at - start),
                                               stamp_server(extent.stamp)});
     }
     error = fetch_finish(file, &list, error);
@@ -109,7 +110,8 @@ static int read_remote(struct read *read, const struct extent *extent, char *int
     struct range range = {extent->offset, extent_end(extent)};
 
     if (alone && extent->length <= SMALL_READ && is_foreign(read, extent)) {
-        bool goes_on = ahead->next != 0 && range.start >= ahead->next && range.start - ahead->next <= SMALL_READ;
+        bool goes_on =
+            ahead->next != 0 && range.start >= ahead->next && range.start - ahead->next <= SMALL_READ;
         ahead->next = range.end;
         /* Damage further on is not this read's concern. */
         if (is_ahead(file, range) || (goes_on && fill_ahead(read, range.start) == 0)) {

@@ -66,7 +66,8 @@ int client_sync(struct client_file *file, uint64_t clock)
     if (!file->leads || !(file->ticket->flags & OPEN_WRITE))
         return 0;
     struct call call = CALL(sync, file->ticket->home.file, file->ticket->flush == FLUSH_SYNC);
-    return file->ticket->flush == FLUSH_SYNC ? call_home(file, call, NULL) : link_post(&file->client->link, call);
+    return file->ticket->flush == FLUSH_SYNC ? call_home(file, call, NULL)
+                                             : link_post(&file->client->link, call);
 }
 
 int client_pointer_add(struct client_file *file, int64_t amount, int64_t *before)

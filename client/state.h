@@ -67,7 +67,7 @@ struct client_file {
     uint64_t handle;
     uint32_t slot_number;
     struct file_slot *slot;
-    _Atomic bool unpublished; /* Written since the last commit. */
+    _Atomic bool unpublished;      /* Written since the last commit. */
     _Atomic uint64_t known_to_fit; /* The file system takes a file of this size. */
     struct view view;
     struct read_ahead ahead;

@@ -218,6 +218,7 @@ int view_find(struct client_file *file, struct range range, struct extent *found
     }
     found->length = min_u64(range.end, extent_end(next)) - range.start;
     found->stamp = next->stamp;
-    found->address = next->address == ADDRESS_NONE ? ADDRESS_NONE : next->address + (range.start - next->offset);
+    found->address =
+        next->address == ADDRESS_NONE ? ADDRESS_NONE : next->address + (range.start - next->offset);
     return 0;
 }

@@ -20,7 +20,8 @@ static int resolve_folder(const char *path, char *whole)
 
     do {
         rest = memrchr(path, '/', (size_t)(rest - path));
-        if (snprintf(known, sizeof known, "%.*s", rest ? (int)(rest - path) + 1 : 1, rest ? path : ".") >= PATH_MAX)
+        if (snprintf(known, sizeof known, "%.*s", rest ? (int)(rest - path) + 1 : 1, rest ? path : ".") >=
+            PATH_MAX)
             return -ENAMETOOLONG;
     } while (!realpath(known, whole) && rest);
 
@@ -50,7 +51,8 @@ static int resolve(const char *path, char *whole)
         if (length < 0)
             return 0;
         target[length] = '\0';
-        snprintf(next, sizeof next, "%.*s%s", *target == '/' ? 0 : (int)(strrchr(whole, '/') - whole) + 1, whole, target);
+        snprintf(next, sizeof next, "%.*s%s", *target == '/' ? 0 : (int)(strrchr(whole, '/') - whole) + 1,
+                 whole, target);
         error = links < MOST_LINKS ? resolve_folder(next, whole) : -ELOOP;
     }
     return error;
@@ -78,21 +80,23 @@ static bool is_named(const struct settings *settings, const char *path)
     return !settings->workflow_files[0] || pattern_list_matches(settings->workflow_files, path);
 }
 
-static struct claim_terms terms_for(const struct client *client, const struct settings *settings, const char *path,
-                                    struct turn_terms terms)
+static struct claim_terms terms_for(const struct client *client, const struct settings *settings,
+                                    const char *path, struct turn_terms terms)
 {
     bool named = is_named(settings, path);
 
     return (struct claim_terms){.program = this_program(client, terms.whole),
                                 .timeout = settings->workflow_timeout,
-                                .readers = named ? (uint32_t)min_u64(settings->workflow_readers, UINT32_MAX) : 0,
+                                .readers =
+                                    named ? (uint32_t)min_u64(settings->workflow_readers, UINT32_MAX) : 0,
                                 .mode = (uint8_t)terms.mode,
                                 .exists = exists(path),
-                                .awaits = named && terms.mode != CLAIM_WRITE};
+                                .awaits = named && terms.mode != CLAIM_WRITE && !terms.as_it_is};
 }
 
 /* Returns the verdict, or -errno. */
-static int claim(struct client *client, const char *key, const char *path, struct claim_terms terms, uint64_t *id)
+static int claim(struct client *client, const char *key, const char *path, struct claim_terms terms,
+                 uint64_t *id)
 {
     char tail[2 * PATH_MAX];
     struct claim_reply reply;
@@ -124,7 +128,8 @@ void client_end_turn(struct client *client, struct file_turn *turn, enum outcome
     }
 }
 
-static int claim_inode(struct client_file *file, const char *path, struct claim_terms terms, struct file_turn *turn)
+static int claim_inode(struct client_file *file, const char *path, struct claim_terms terms,
+                       struct file_turn *turn)
 {
     struct file_key key;
     char name[64];
@@ -132,7 +137,8 @@ static int claim_inode(struct client_file *file, const char *path, struct claim_
 
     if (error)
         return error;
-    snprintf(name, sizeof name, "%c%" PRIx64 ".%" PRIx64 ".%" PRIx64, INODE_KEY_MARK, key.system, key.inode, key.birth);
+    snprintf(name, sizeof name, "%c%" PRIx64 ".%" PRIx64 ".%" PRIx64, INODE_KEY_MARK, key.system, key.inode,
+             key.birth);
     terms.readers = 0;
     terms.exists = true;
     int verdict = claim(file->client, name, path, terms, &turn->claims[1]);
@@ -152,7 +158,8 @@ int client_open_in_turn(struct client *client, const struct open_request *reques
         return explain(error, "cannot open %s: %s", request->path, strerror(-error));
     coupled.coupled = true;
     /* A file that is deleted between the grant and the open is waited for again. */
-    for (int tries = 0, verdict = VERDICT_GRANTED; verdict == VERDICT_GRANTED && tries < MOST_VANISHINGS; tries++) {
+    for (int tries = 0, verdict = VERDICT_GRANTED; verdict == VERDICT_GRANTED && tries < MOST_VANISHINGS;
+         tries++) {
         terms = terms_for(client, request->settings, path, wanted);
         verdict = claim(client, path, path, terms, &turn->claims[0]);
         if (verdict < 0)
@@ -180,8 +187,10 @@ int client_before_change(struct client *client, const struct settings *settings,
     if (!settings->workflow || (change == OUTCOME_EMPTIED ? resolve : resolve_folder)(path, whole) != 0)
         return 0;
     struct claim_terms terms = terms_for(client, settings, whole, (struct turn_terms){.mode = CLAIM_WRITE});
-    /* Those who have the file open keep it, so only lockstep is a reason to wait; and not for a user's `rm`. */
-    if (change != OUTCOME_EMPTIED && (terms.readers == 0 || (change == OUTCOME_REMOVED && !client->link.server.job)))
+    /* Those who have the file open keep it, so only lockstep is a reason to wait; and not for a user's `rm`.
+     */
+    if (change != OUTCOME_EMPTIED &&
+        (terms.readers == 0 || (change == OUTCOME_REMOVED && !client->link.server.job)))
         return 0;
     int verdict = claim(client, whole, whole, terms, &turn->claims[0]);
     return verdict < 0 ? verdict : 0;

@@ -40,8 +40,8 @@ int pieces_check(struct client_file *file, const struct piece *pieces, size_t co
             __builtin_add_overflow(end, piece->length, &end) || end > OFFSET_LIMIT)
             return explain(-EFBIG, "an offset in %s is beyond 2^63", file->path);
         if (writing && end > 0 && !fits_file_system(file, end))
-            return explain(-EFBIG, "cannot write to %s: its file system takes no file of %ju bytes", file->path,
-                           (uintmax_t)end);
+            return explain(-EFBIG, "cannot write to %s: its file system takes no file of %ju bytes",
+                           file->path, (uintmax_t)end);
     }
     return 0;
 }

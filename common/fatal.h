@@ -1,5 +1,5 @@
-/* A server that cannot keep its index right exits, and so does a recovery without memory. The logs stay, and the
- * next recovery finishes the files. Nothing that is loaded into an application may use this. */
+/* A server that cannot keep its index right exits, and so does a recovery without memory. The logs stay, and
+ * the next recovery finishes the files. Nothing that is loaded into an application may use this. */
 #pragma once
 
 #include "common/log.h"

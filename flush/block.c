@@ -101,7 +101,8 @@ int flush_seal(int fd, uint64_t size)
         error = direct_fstat(fd, &status);
     if (error)
         return error;
-    /* Lustre keeps whole seconds, so a rewrite within this one would go unseen. Only the owner can do this. */
+    /* Lustre keeps whole seconds, so a rewrite within this one would go unseen. Only the owner can do this.
+     */
     times[1] = status.st_mtim;
     times[1].tv_sec--;
     futimens(fd, times);

@@ -117,7 +117,8 @@ static void *refuse(const char *version, const char *why)
 {
     char what[512];
 
-    snprintf(what, sizeof what, "this program does plain I/O, without the cache. Its MPI is \"%.200s\".", version);
+    snprintf(what, sizeof what, "this program does plain I/O, without the cache. Its MPI is \"%.200s\".",
+             version);
     if (host_wants_driver()) {
         host_warn(what, why);
         /* Its own ROMIO would fail every open for a driver that it does not have. */

@@ -13,7 +13,8 @@ void *host_find_mpi(void);
  * wanted. */
 void *host_load_romio(void *mpi);
 
-/* A definition of `name` that follows ours in the search order, but is not the MPI library's: a profiler's. */
+/* A definition of `name` that follows ours in the search order, but is not the MPI library's: a profiler's.
+ */
 void *host_profiler_symbol(void *mpi, const char *name);
 
 /* Prints a warning on the job's first rank only. */

@@ -38,7 +38,8 @@ static void notice_path(char path[PATH_MAX], const struct board *board, int rank
 
 int board_put(const struct board *board, int rank, const char *kind, const void *bytes, size_t length)
 {
-    struct notice_header header = {.format = BOARD_FORMAT, .length = length, .check = checksum(bytes, length)};
+    struct notice_header header = {
+        .format = BOARD_FORMAT, .length = length, .check = checksum(bytes, length)};
     char path[PATH_MAX];
     char fresh[PATH_MAX + 32];
 
@@ -91,7 +92,8 @@ int board_check(const char *stored, size_t length)
         return -EBADMSG;
     if (header.format > BOARD_FORMAT)
         return -EPROTO;
-    if (header.length != length - sizeof header || header.check != checksum(stored + sizeof header, header.length))
+    if (header.length != length - sizeof header ||
+        header.check != checksum(stored + sizeof header, header.length))
         return -EBADMSG;
     return sizeof header;
 }

@@ -1,5 +1,5 @@
-/* A run's board: its folder on storage that all nodes share, STATE_DIR/runs/RUN. The servers put their manifest
- * there, and in a recovery the nodes tell each other there what they have. See docs/formats.md. */
+/* A run's board: its folder on storage that all nodes share, STATE_DIR/runs/RUN. The servers put their
+ * manifest there, and in a recovery the nodes tell each other there what they have. See docs/formats.md. */
 #pragma once
 
 #include <limits.h>
@@ -31,8 +31,8 @@ bool board_has(const struct board *board, int rank, const char *kind);
 /* The check of `board_get`, on the whole content of a file. Gives the offset of the bytes. */
 int board_check(const char *stored, size_t length);
 
-/* Opens the manifest and locks it, where the file system has locks. Server 0 holds that lock as long as it lives.
- * Returns the descriptor, or -errno: -EWOULDBLOCK if another process has it. */
+/* Opens the manifest and locks it, where the file system has locks. Server 0 holds that lock as long as it
+ * lives. Returns the descriptor, or -errno: -EWOULDBLOCK if another process has it. */
 int board_lock(const struct board *board, bool shared);
 
 void board_remove(const struct board *board);

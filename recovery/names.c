@@ -34,7 +34,8 @@ void beside_path(char beside[PATH_MAX], const char *path, uint64_t run, uint64_t
     int name = slash ? (int)(slash - path) + 1 : 0;
     int most = name + NAME_MAX < PATH_MAX ? name + NAME_MAX : PATH_MAX;
 
-    snprintf(beside, PATH_MAX, "%.*s.univistor-%08" PRIx32 "-%" PRIx64, most - SUFFIXES_ROOM, path, (uint32_t)run, file);
+    snprintf(beside, PATH_MAX, "%.*s.univistor-%08" PRIx32 "-%" PRIx64, most - SUFFIXES_ROOM, path,
+             (uint32_t)run, file);
 }
 
 int lock_file(const char *path)

@@ -23,8 +23,8 @@ void beside_path(char beside[PATH_MAX], const char *path, uint64_t run, uint64_t
  * -EWOULDBLOCK if another process has it. Whoever has the lock may delete the file. */
 int lock_file(const char *path);
 
-/* A server's lock on its place in an instance's folder. Giving it up removes its socket too, and the folder if
- * that is then empty. */
+/* A server's lock on its place in an instance's folder. Giving it up removes its socket too, and the folder
+ * if that is then empty. */
 void place_path(char path[PATH_MAX], const char *folder, int local_index, const char *kind);
 void place_give_up(const char *folder, int local_index, int lock);
 

@@ -70,8 +70,8 @@ static int note(void *arg, const struct catalog_entry *entry, const char *text)
 {
     struct part *part = arg;
     struct noted_file *file = find_file(part, entry->file);
-    bool has_path = entry->kind == CATALOG_OPEN || entry->kind == CATALOG_RENAME || entry->kind == CATALOG_LOG ||
-                    entry->kind == CATALOG_INDEX;
+    bool has_path = entry->kind == CATALOG_OPEN || entry->kind == CATALOG_RENAME ||
+                    entry->kind == CATALOG_LOG || entry->kind == CATALOG_INDEX;
 
     if ((has_path && (!strchr(text, '/') || entry->text_length >= PATH_MAX)) || entry->size > OFFSET_LIMIT)
         return -EBADMSG;
@@ -120,16 +120,17 @@ bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chu
         const struct record *next = record - 1;
 
         if (!record_is_valid(record) || !is_of_chunk(record, address, header)) {
-            bool was_stored = !record_is_valid(record) &&
-                              (record->generation == header->generation ||
-                               record->address + record_bytes(record) == next->address);
+            bool was_stored =
+                !record_is_valid(record) && (record->generation == header->generation ||
+                                             record->address + record_bytes(record) == next->address);
             if (!was_stored || !record_is_valid(next) || !is_of_chunk(next, address, header))
                 return false;
             part->flaws |= PART_DAMAGED;
             continue;
         }
         const struct noted_file *file = find_file(part, record->file);
-        if (file && !file->dropped && record->stamp > file->flushed && stamp_server(record->stamp) == part->rank)
+        if (file && !file->dropped && record->stamp > file->flushed &&
+            stamp_server(record->stamp) == part->rank)
             APPEND(part->records, part->record_count, *record);
     }
     return true;
@@ -166,8 +167,8 @@ static int scan_log(struct part *part, struct part_log *log, char *buffer, bool 
     }
     /* It may be on a file system that is not mounted yet. */
     if (error)
-        return explain(error, "cannot read the log %s: %s. If it is gone for good, give this host to --lost", log->path,
-                       strerror(-error));
+        return explain(error, "cannot read the log %s: %s. If it is gone for good, give this host to --lost",
+                       log->path, strerror(-error));
     for (uint64_t at = 0; !error && at < min_u64((uint64_t)status.st_size, log->capacity); at += CHUNK_BYTES)
         error = scan_chunk_at(part, log, at, buffer);
     return error;
@@ -241,7 +242,9 @@ int part_read(struct part *part, uint64_t file, struct range range, uint64_t add
         if (!log->path || address < log->address || address - log->address >= log->capacity)
             continue;
         if (tier != TIER_DRAM)
-            return log_read(&part->reader, (struct log_span){log->fd, address - log->address, length, file, range.start, 0}, into);
+            return log_read(&part->reader,
+                            (struct log_span){log->fd, address - log->address, length, file, range.start, 0},
+                            into);
         int64_t got = read_fully(log->fd, into, length, address - log->address);
         return got < 0 ? (int)got : (uint64_t)got < length ? -EBADMSG : 0;
     }
@@ -258,7 +261,9 @@ static int by_file(const void *key, const void *element)
 
 const struct replayed *part_replayed(const struct part *part, uint64_t file)
 {
-    return part->replayed ? bsearch(&file, part->replayed, part->replayed_count, sizeof *part->replayed, by_file) : NULL;
+    return part->replayed
+               ? bsearch(&file, part->replayed, part->replayed_count, sizeof *part->replayed, by_file)
+               : NULL;
 }
 
 void part_free(struct part *part)

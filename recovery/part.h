@@ -1,5 +1,5 @@
-/* What one dead server left: its catalog, and the records in its logs that the disk does not have. A part is read
- * from the logs on its own node, and from its summary on the board everywhere else. */
+/* What one dead server left: its catalog, and the records in its logs that the disk does not have. A part is
+ * read from the logs on its own node, and from its summary on the board everywhere else. */
 #pragma once
 
 #include "common/fatal.h"
@@ -28,7 +28,7 @@ struct noted_file {
 /* What replaying one part of one file came to. Stored. */
 struct replayed {
     uint64_t file;
-    int32_t status;   /* -EBADMSG is final; any other error is worth another try. */
+    int32_t status;    /* -EBADMSG is final; any other error is worth another try. */
     int32_t last_byte; /* Of the file, if this part has it; else -1. It is written last. */
     struct range damage;
 };
@@ -70,10 +70,12 @@ struct part {
 /* Takes the bytes. Damage makes a flaw; -EPROTO is for a later format. */
 int part_parse_catalog(struct part *part, char *bytes, size_t length);
 
-/* Reads the records of a part whose catalog is parsed. A log that is missing is an error, or with `give_up` a flaw. */
+/* Reads the records of a part whose catalog is parsed. A log that is missing is an error, or with `give_up` a
+ * flaw. */
 int part_scan_logs(struct part *part, bool give_up);
 
-/* Adds the records of one chunk, given its last `length` bytes. Returns whether they may go on below those. */
+/* Adds the records of one chunk, given its last `length` bytes. Returns whether they may go on below those.
+ */
 bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chunk, size_t length);
 
 int part_put_summary(const struct part *part, const struct board *board);

@@ -12,15 +12,16 @@ static struct planned_file *add(struct planned_file *files, const struct noted_f
 {
     struct planned_file *file = NEW(struct planned_file);
 
-    file->noted = (struct noted_file){.id = noted->id, .key = noted->key, .path = noted->path, .mode = noted->mode};
+    file->noted =
+        (struct noted_file){.id = noted->id, .key = noted->key, .path = noted->path, .mode = noted->mode};
     file->flawed_part = -1;
     file->newest = must_have(extent_map_create(NULL, NULL, NULL));
     HASH_ADD(hh, files, noted.id, sizeof noted->id, file);
     return files;
 }
 
-static void merge(struct planned_file *file, const struct noted_file *noted, const struct part *parts, size_t count,
-                  int rank)
+static void merge(struct planned_file *file, const struct noted_file *noted, const struct part *parts,
+                  size_t count, int rank)
 {
     struct noted_file *all = &file->noted;
 
@@ -55,8 +56,8 @@ static void add_record(struct planned_file *file, const struct record *record)
             kept.end = min_u64(kept.end, file->noted.truncations[i].size);
     }
     for (uint64_t i = 0; i < record->count && record->offset + i * record->stride < kept.end; i++) {
-        struct extent run = {record->offset + i * record->stride, record->length, record->address + i * record->length,
-                             record->stamp};
+        struct extent run = {record->offset + i * record->stride, record->length,
+                             record->address + i * record->length, record->stamp};
         run = extent_cut(&run, kept);
         must(extent_map_put(file->newest, &run, UINT64_MAX));
     }
@@ -97,7 +98,8 @@ struct planned_file *plan_files(const struct part *parts, size_t count)
         }
     }
     for (const struct part *part = parts; part < parts + count; part++) {
-        for (const struct record *record = part->records; record && record < part->records + part->record_count; record++) {
+        for (const struct record *record = part->records;
+             record && record < part->records + part->record_count; record++) {
             struct planned_file *file = find(files, record->file);
             if (file && record->stamp > file->noted.flushed)
                 add_record(file, record);

@@ -84,7 +84,9 @@ size_t recovery_find_runs(const struct settings *settings, struct found_run **ru
 
 static const char *host_of(const struct step *step, size_t rank)
 {
-    return step->stations ? step->stations[rank].host : step->parts[rank].folder ? step->host : "an unknown host";
+    return step->stations             ? step->stations[rank].host
+           : step->parts[rank].folder ? step->host
+                                      : "an unknown host";
 }
 
 static bool is_given_up(const struct step *step, size_t rank)
@@ -203,7 +205,8 @@ static void wait_for(struct step *step, size_t rank)
             return;
     }
     step->parts[rank].awaited = true;
-    if (asprintf(&step->state->waiting_for, "%s%s%s", before ? before : "", before ? "," : "", host_of(step, rank)) < 0)
+    if (asprintf(&step->state->waiting_for, "%s%s%s", before ? before : "", before ? "," : "",
+                 host_of(step, rank)) < 0)
         fatal(-ENOMEM);
     free(before);
 }
@@ -220,7 +223,8 @@ static int replay_part(const struct step *step, struct part *part, const struct 
 
         if (now.status != 0 && now.status != -EBADMSG) {
             int error = target_find(&target, &file->noted, step->run, step->terms->settings->state_dir);
-            now = error ? (struct replayed){file->noted.id, error, -1, {0, 0}} : target_replay(&target, file, part);
+            now = error ? (struct replayed){file->noted.id, error, -1, {0, 0}}
+                        : target_replay(&target, file, part);
             target_close(&target);
         }
         APPEND(all, count, now);
@@ -228,7 +232,9 @@ static int replay_part(const struct step *step, struct part *part, const struct 
     free(part->replayed);
     part->replayed = all;
     part->replayed_count = count;
-    return step->all_here ? 0 : board_put(&step->board, part->rank, "replayed", all ? (void *)all : "", count * sizeof *all);
+    return step->all_here
+               ? 0
+               : board_put(&step->board, part->rank, "replayed", all ? (void *)all : "", count * sizeof *all);
 }
 
 static bool has_failure(const struct part *part)
@@ -283,7 +289,8 @@ static int finish_files(struct step *step, const struct planned_file *files)
     for (size_t rank = 0; rank < step->count; rank++) {
         if (!step->parts[rank].flaws)
             continue;
-        fprintf(step->terms->out, "The cache of server %zu on %s is %s. Files that it had not flushed keep their marks.\n",
+        fprintf(step->terms->out,
+                "The cache of server %zu on %s is %s. Files that it had not flushed keep their marks.\n",
                 rank, host_of(step, rank), step->parts[rank].flaws & PART_LOST ? "lost" : "damaged");
         step->state->has_losses = true;
     }
@@ -352,7 +359,8 @@ static int advance(struct step *step)
 
 int recovery_step(const struct recovery_terms *terms, uint64_t run, struct recovery_state *state)
 {
-    struct step step = {.terms = terms, .state = state, .run = run, .board = board_of(terms->settings->state_dir, run)};
+    struct step step = {
+        .terms = terms, .state = state, .run = run, .board = board_of(terms->settings->state_dir, run)};
     size_t count = 0;
     int lock = board_lock(&step.board, true);
 
@@ -375,11 +383,14 @@ int recovery_step(const struct recovery_terms *terms, uint64_t run, struct recov
     free(step.parts);
     free(step.stations);
     if (error == -EPROTO)
-        return explain(error, "run %016" PRIx64 " was of a later release of UniviStor. Recover it with that one.", run);
+        return explain(
+            error, "run %016" PRIx64 " was of a later release of UniviStor. Recover it with that one.", run);
     if (!error)
         return 0;
     char *why = must_have(strdup(explanation(error)));
-    explain(error, "cannot recover run %016" PRIx64 ": %s.\n           Mend that, then run `univistor recover`.", run, why);
+    explain(error,
+            "cannot recover run %016" PRIx64 ": %s.\n           Mend that, then run `univistor recover`.",
+            run, why);
     free(why);
     return error;
 }

@@ -1,8 +1,8 @@
 /* Finishes the files of runs whose servers have died. Any step can be killed and run again.
  *
- * Only a node can read its own logs, so a run of several nodes takes turns over its board: every node puts up a
- * summary; every node writes its bytes; one finishes the files; every node removes its logs. A step does whatever
- * has become possible on this node. */
+ * Only a node can read its own logs, so a run of several nodes takes turns over its board: every node puts up
+ * a summary; every node writes its bytes; one finishes the files; every node removes its logs. A step does
+ * whatever has become possible on this node. */
 #pragma once
 
 #include "common/settings.h"
@@ -19,7 +19,8 @@ struct recovery_terms {
 struct recovery_state {
     bool alive;        /* Its servers run. */
     bool has_losses;   /* A file will never arrive whole. */
-    char *waiting_for; /* Hosts that have a step to take, with commas between; NULL if none. The caller frees it. */
+    char *waiting_for; /* Hosts that have a step to take, with commas between; NULL if none. The caller frees
+                          it. */
     bool summaries_only; /* That step is quick. */
     bool only_tidying;   /* That step only removes logs. */
 };

@@ -122,7 +122,10 @@ int remnant_load(const struct remnant *remnant, struct part *part)
     int fd = direct_open(AT_FDCWD, path, O_RDWR, 0);
     if (fd < 0)
         return fd;
-    *part = (struct part){.rank = remnant->rank, .run = remnant->run, .folder = must_have(strdup(remnant->folder)), .catalog_fd = fd};
+    *part = (struct part){.rank = remnant->rank,
+                          .run = remnant->run,
+                          .folder = must_have(strdup(remnant->folder)),
+                          .catalog_fd = fd};
     int error = direct_result(flock(fd, LOCK_EX));
     if (!error)
         error = direct_result(access(path, F_OK));
@@ -135,8 +138,8 @@ int remnant_load(const struct remnant *remnant, struct part *part)
     return error;
 }
 
-/* The catalog names the other logs, so it goes after them. It is emptied of files first, or a recovery that came
- * after a kill would miss those logs. */
+/* The catalog names the other logs, so it goes after them. It is emptied of files first, or a recovery that
+ * came after a kill would miss those logs. */
 void remnant_remove(const struct part *part)
 {
     struct catalog catalog = {part->catalog_fd, part->parsed_length};
@@ -145,7 +148,8 @@ void remnant_remove(const struct part *part)
 
     for (const struct noted_file *file = part->files; file; file = file->hh.next) {
         if (!file->dropped)
-            catalog_append(&catalog, &(struct catalog_entry){.kind = CATALOG_DROPPED, .file = file->id}, NULL);
+            catalog_append(&catalog, &(struct catalog_entry){.kind = CATALOG_DROPPED, .file = file->id},
+                           NULL);
     }
     for (enum tier tier = TIER_SSD; tier < TIER_COUNT; tier++) {
         if (part->logs[tier].path)

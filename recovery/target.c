@@ -21,7 +21,8 @@ static bool try_path(struct target *target, const char *path, const struct noted
     if (fd < 0)
         return false;
     /* The file system's number may differ after a restart of the node. */
-    if (file_describe(fd, &key, &target->disk) != 0 || key.inode != file->key.inode || key.birth != file->key.birth) {
+    if (file_describe(fd, &key, &target->disk) != 0 || key.inode != file->key.inode ||
+        key.birth != file->key.birth) {
         close(fd);
         return false;
     }
@@ -59,7 +60,8 @@ static bool try_renamed(struct target *target, const struct noted_file *file, ui
     return found;
 }
 
-static void name_saved(struct target *target, const struct noted_file *file, uint64_t run, const char *state_dir)
+static void name_saved(struct target *target, const struct noted_file *file, uint64_t run,
+                       const char *state_dir)
 {
     char near[PATH_MAX];
 
@@ -77,11 +79,13 @@ int target_find(struct target *target, const struct noted_file *file, uint64_t r
 {
     const struct catalog_entry *left = &file->disk;
 
-    *target = (struct target){.fate = file->dropped || file->mode == FLUSH_OFF ? FATE_NONE : FATE_MISSING, .fd = -1};
+    *target = (struct target){.fate = file->dropped || file->mode == FLUSH_OFF ? FATE_NONE : FATE_MISSING,
+                              .fd = -1};
     snprintf(target->path, sizeof target->path, "%s", file->path);
     if (!try_path(target, file->path, file, run) && !try_renamed(target, file, run, 1))
         try_renamed(target, file, run, 2);
-    if (target->fate == FATE_MARKED && left->kind && !left->value && (target->disk.size > 0 || left->size > 0) &&
+    if (target->fate == FATE_MARKED && left->kind && !left->value &&
+        (target->disk.size > 0 || left->size > 0) &&
         (target->disk.size != left->size || target->disk.mtime_ns != left->mtime_ns))
         target->fate = FATE_CHANGED;
     name_saved(target, file, run, state_dir);
@@ -121,7 +125,8 @@ static int open_for_writing(const struct target *target, struct flush_target *op
         return flush_target_open(opened, target->fd);
     partial_path(target, partial);
     make_parents_of(partial);
-    *opened = (struct flush_target){direct_open(AT_FDCWD, partial, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600), -1};
+    *opened =
+        (struct flush_target){direct_open(AT_FDCWD, partial, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600), -1};
     return opened->fd < 0 ? opened->fd : 0;
 }
 
@@ -147,7 +152,8 @@ static int read_part(struct replay *replay, const struct extent *piece, char *in
     int error = part_read(replay->part, result->file, extent_range(piece), piece->address, into);
 
     if (error == -EBADMSG)
-        result->damage = (struct range){result->status ? result->damage.start : piece->offset, extent_end(piece)};
+        result->damage =
+            (struct range){result->status ? result->damage.start : piece->offset, extent_end(piece)};
     result->status = error == -EBADMSG ? error : result->status;
     return error;
 }
@@ -211,7 +217,9 @@ static int write_end(const struct target *target, const struct planned_file *fil
         error = flush_seal(opened.fd, file->size);
     flush_target_close(&opened);
     partial_path(target, partial);
-    return error || target->fate == FATE_MARKED ? error : direct_rename(AT_FDCWD, partial, AT_FDCWD, target->saved, 0);
+    return error || target->fate == FATE_MARKED
+               ? error
+               : direct_rename(AT_FDCWD, partial, AT_FDCWD, target->saved, 0);
 }
 
 struct gaps {
@@ -229,19 +237,21 @@ static int name_gap(void *arg, const struct extent *piece)
 }
 
 /* What a lost node wrote is not known, only what the others did not. */
-static void tell_of_loss(const struct target *target, const struct planned_file *file, const char *host, FILE *out)
+static void tell_of_loss(const struct target *target, const struct planned_file *file, const char *host,
+                         FILE *out)
 {
     struct gaps gaps = {out, 0};
 
-    fprintf(out, "NOT WHOLE %s: what %s held of it is lost or damaged. It may lack bytes", target->path, host);
+    fprintf(out, "NOT WHOLE %s: what %s held of it is lost or damaged. It may lack bytes", target->path,
+            host);
     extent_map_walk(file->newest, (struct range){0, file->size}, name_gap, &gaps);
     if (gaps.count > RANGES_NAMED)
         fprintf(out, " %u more ranges,", gaps.count - RANGES_NAMED);
     fprintf(out, " all from %ju on, and what that node overwrote.\n", (uintmax_t)file->size);
 }
 
-int target_finish(const struct target *target, const struct planned_file *file, const struct part *parts, size_t count,
-                  const char *flawed_host, FILE *out)
+int target_finish(const struct target *target, const struct planned_file *file, const struct part *parts,
+                  size_t count, const char *flawed_host, FILE *out)
 {
     bool whole = file->flawed_part < 0;
     int last_byte = -1;
@@ -274,10 +284,12 @@ int target_finish(const struct target *target, const struct planned_file *file, 
         tell_of_loss(target, file, flawed_host, out);
     if (target->fate != FATE_MARKED && file->size > 0)
         fprintf(out, "%s %s. What the cache held of it is in %s.\n", target->path,
-                target->fate == FATE_CHANGED ? "was changed by something else, and is left as it is" : "is no longer there",
+                target->fate == FATE_CHANGED ? "was changed by something else, and is left as it is"
+                                             : "is no longer there",
                 target->saved);
     else if (whole && target->fate == FATE_MARKED)
-        fprintf(out, "finished %s (%s)%s\n", target->path, size_text(max_u64(file->size, target->disk.size)).text,
+        fprintf(out, "finished %s (%s)%s\n", target->path,
+                size_text(max_u64(file->size, target->disk.size)).text,
                 file->noted.closed ? "" : ", which was never closed");
     return !whole || (target->fate == FATE_CHANGED && file->size > 0);
 }

@@ -26,9 +26,11 @@ int target_find(struct target *target, const struct noted_file *file, uint64_t r
 void target_close(struct target *target);
 
 /* Writes and syncs the bytes that this part holds, but for the file's last. */
-struct replayed target_replay(const struct target *target, const struct planned_file *file, struct part *part);
+struct replayed target_replay(const struct target *target, const struct planned_file *file,
+                              struct part *part);
 
-/* Once all parts have been replayed: writes the end, takes the mark off if nothing is lacking, and tells `out`.
- * Returns 0, 1 if it is done but the file did not arrive whole, or -errno if it is worth another try. */
-int target_finish(const struct target *target, const struct planned_file *file, const struct part *parts, size_t count,
-                  const char *flawed_host, FILE *out);
+/* Once all parts have been replayed: writes the end, takes the mark off if nothing is lacking, and tells
+ * `out`. Returns 0, 1 if it is done but the file did not arrive whole, or -errno if it is worth another try.
+ */
+int target_finish(const struct target *target, const struct planned_file *file, const struct part *parts,
+                  size_t count, const char *flawed_host, FILE *out);

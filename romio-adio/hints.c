@@ -186,9 +186,10 @@ int hints_plan(ADIO_File fd, int rank, struct open_plan *plan)
     plan->bypass = most[BYPASS];
     for (enum hint hint = 0; hint < HINT_COUNT; hint++) {
         if (-most[NEGATED + hint] < most[hint])
-            return explain(ERROR_NOT_SAME,
-                           "cannot open %s: the hint %s differs between ranks. Give all ranks the same value.",
-                           fd->filename, keys[hint]);
+            return explain(
+                ERROR_NOT_SAME,
+                "cannot open %s: the hint %s differs between ranks. Give all ranks the same value.",
+                fd->filename, keys[hint]);
     }
     return 0;
 }

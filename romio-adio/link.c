@@ -32,7 +32,7 @@ int ADIOI_UNIVISTOR_Selected(const char *filename)
 
 const char *ADIOI_UNIVISTOR_Path(const char *filename)
 {
-    static const char *const prefixes[] = {"univistor:", "ufs:",   "nfs:",  "xfs:",    "pvfs2:", "gpfs:",
+    static const char *const prefixes[] = {"univistor:", "ufs:",    "nfs:",  "xfs:",    "pvfs2:", "gpfs:",
                                            "panfs:",     "lustre:", "daos:", "testfs:", "ime:",   "quobyte:"};
 
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)

@@ -16,7 +16,8 @@ struct opened {
 
 static struct open_request request_for(ADIO_File fd, int access_mode, const struct open_plan *plan)
 {
-    unsigned flags = (access_mode & ADIO_WRONLY ? 0 : OPEN_READ) | (access_mode & ADIO_RDONLY ? 0 : OPEN_WRITE);
+    unsigned flags =
+        (access_mode & ADIO_WRONLY ? 0 : OPEN_READ) | (access_mode & ADIO_RDONLY ? 0 : OPEN_WRITE);
 
     if (access_mode & ADIO_CREATE)
         flags |= OPEN_CREATE | (access_mode & ADIO_EXCL ? OPEN_EXCLUSIVE : 0);

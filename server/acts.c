@@ -49,7 +49,8 @@ static int wait_if_due(struct home_file *file)
         return flush_and_wait(file);
     if (file->flush.error)
         return explain(file->flush.error, "%s", file->flush.why);
-    return explain(-EAGAIN, "%s is not on disk, and no flush is due: its mode is '%s'. Run `univistor flush`.",
+    return explain(-EAGAIN,
+                   "%s is not on disk, and no flush is due: its mode is '%s'. Run `univistor flush`.",
                    file->path, flush_mode_name(file->mode));
 }
 
@@ -88,7 +89,8 @@ static int truncate_file(struct home_file *file, uint64_t size, bool *done)
     return error;
 }
 
-static int act_on(struct home_file *file, const struct home_act_message *message, const char *path, bool *known)
+static int act_on(struct home_file *file, const struct home_act_message *message, const char *path,
+                  bool *known)
 {
     switch ((enum file_action)message->action) {
     case FILE_WAIT:
@@ -111,7 +113,8 @@ static int act_on(struct home_file *file, const struct home_act_message *message
         return truncate_file(file, message->argument, known);
     case FILE_LAMINATE:
         if (file->writers > 0)
-            return explain(-EBUSY, "cannot laminate %s: it is open for writing. Wait for its close", file->path);
+            return explain(-EBUSY, "cannot laminate %s: it is open for writing. Wait for its close",
+                           file->path);
         file->laminated = true;
         return 0;
     default:
@@ -154,7 +157,8 @@ static void tell_home_of_moves(struct server *server)
     }
     for (struct move *move = moves; count > 0; move++, count--) {
         peer_call(server, file_home(move->file),
-                  with_tail(TO_PEER(home_notice, move->file, NOTE_MOVED), move->path, strlen(move->path)), NULL);
+                  with_tail(TO_PEER(home_notice, move->file, NOTE_MOVED), move->path, strlen(move->path)),
+                  NULL);
         free(move->path);
     }
     free(moves);

@@ -39,8 +39,9 @@ static void find_live(struct compaction *compaction, const char *bytes)
         struct member *member = member_find(compaction->server, record->file);
         compaction->record = record;
         if (member)
-            must(extent_map_walk(metadata_own(member->extents), (struct range){record->offset, record_end(record)},
-                                 note_if_live, compaction));
+            must(extent_map_walk(metadata_own(member->extents),
+                                 (struct range){record->offset, record_end(record)}, note_if_live,
+                                 compaction));
     }
 }
 
@@ -60,8 +61,9 @@ static int open_target(struct server *server, enum tier fastest)
         if (pool->tiers[tier].fd < 0 || pool_take(pool, tier, OWNER_SERVER, &chunk, &generation) != 0)
             continue;
         uint64_t address = chunk * CHUNK_BYTES;
-        appender_open(&server->space.compactor, address, generation, tier == TIER_DRAM ? pool->memory + address : NULL,
-                      pool->tiers[tier].fd, control_position(server->control, address));
+        appender_open(&server->space.compactor, address, generation,
+                      tier == TIER_DRAM ? pool->memory + address : NULL, pool->tiers[tier].fd,
+                      control_position(server->control, address));
         return 0;
     }
     return -ENOSPC;
@@ -73,7 +75,8 @@ static void adopt_batch(struct member *member, const struct extent *old)
     const struct appender *appender = &server->space.compactor;
 
     member_invalidate(member);
-    for (const struct record *record = appender->batch; record < appender->batch + appender->batched; record++) {
+    for (const struct record *record = appender->batch; record < appender->batch + appender->batched;
+         record++) {
         struct extent part = extent_cut(old, (struct range){record->offset, record_end(record)});
 
         pool_retain(&server->pool, record->address, part.length);
@@ -116,8 +119,8 @@ static int compact_chunk(struct server *server, uint64_t chunk, char *buffer)
 
     if (tier == TIER_DRAM)
         find_live(&compaction, server->pool.memory + address);
-    else if (read_fully(server->pool.tiers[tier].fd, buffer, CHUNK_BYTES, control_position(server->control, address)) ==
-             (int64_t)CHUNK_BYTES)
+    else if (read_fully(server->pool.tiers[tier].fd, buffer, CHUNK_BYTES,
+                        control_position(server->control, address)) == (int64_t)CHUNK_BYTES)
         find_live(&compaction, buffer);
     for (size_t i = 0; !error && i < compaction.count; i++)
         error = move_piece(server, &compaction.moves[i], buffer);
@@ -132,7 +135,8 @@ bool compact(struct server *server)
     uint64_t chunk;
 
     /* A chunk that fails is tried again when more of it has died. */
-    for (size_t left = server->pool.sparse.count; left > 0 && pool_next_sparse(&server->pool, &chunk); left--) {
+    for (size_t left = server->pool.sparse.count; left > 0 && pool_next_sparse(&server->pool, &chunk);
+         left--) {
         int error = compact_chunk(server, chunk, buffer);
         pool_reclaim(&server->pool);
         if (error)

@@ -42,8 +42,8 @@ static void drop_output(struct connection *connection)
     struct packet *packet;
     struct packet *next;
 
-    DL_FOREACH_SAFE (connection->output, packet, next)
-        free(packet);
+    DL_FOREACH_SAFE(connection->output, packet, next)
+    free(packet);
     connection->output = NULL;
 }
 
@@ -78,7 +78,8 @@ static void send_output(struct connection *connection)
     for (struct packet *packet; (packet = connection->output);) {
         size_t length = sizeof packet->header + packet->header.length;
         struct iovec part = {(char *)&packet->header + packet->sent, length - packet->sent};
-        ssize_t sent = wire_send(connection->socket, &part, 1, packet->fds, packet->sent ? 0 : packet->fd_count);
+        ssize_t sent =
+            wire_send(connection->socket, &part, 1, packet->fds, packet->sent ? 0 : packet->fd_count);
 
         if (sent == -EAGAIN)
             break;

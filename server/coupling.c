@@ -169,8 +169,9 @@ int on_claim(struct request *request, const struct claim_message *message)
     struct claim_terms terms = message->terms;
     size_t key_length = strlen(request->tail);
 
-    if (key_length == 0 || key_length >= request->tail_length || request->tail_length > 2 * (size_t)PATH_MAX ||
-        terms.mode >= CLAIM_MODE_COUNT || !(terms.timeout >= 0))
+    if (key_length == 0 || key_length >= request->tail_length ||
+        request->tail_length > 2 * (size_t)PATH_MAX || terms.mode >= CLAIM_MODE_COUNT ||
+        !(terms.timeout >= 0))
         return -EINVAL;
     terms.program = terminated(terms.program);
     return await(&pending, workflow_claim(service(request), request->session, &pending, request->tail,
@@ -181,7 +182,8 @@ int on_claim_wait(struct request *request, const struct claim_wait_message *mess
 {
     struct pending pending = {.request = request};
 
-    return await(&pending, workflow_wait(service(request), request->session, &pending, message->claim, message->exists));
+    return await(&pending, workflow_wait(service(request), request->session, &pending, message->claim,
+                                         message->exists));
 }
 
 int on_claim_release(struct request *request, const struct claim_release_message *message)
@@ -198,7 +200,8 @@ int on_name_changed(struct request *request, const struct name_changed_message *
 
     if (*request->tail != '/' || request->tail_length >= PATH_MAX)
         return -EINVAL;
-    workflow_notice(service(request), request->tail, message->removed ? NOTICE_REMOVED : NOTICE_REPLACED, &program);
+    workflow_notice(service(request), request->tail, message->removed ? NOTICE_REMOVED : NOTICE_REPLACED,
+                    &program);
     return tick(request->server->coupling, 0);
 }
 
@@ -241,9 +244,9 @@ void coupling_notice(const struct home_file *file, enum notice notice)
 static json_t *describe_claim(const struct claim *claim)
 {
     const struct program *program = &claim->terms.program;
-    json_t *described = json_pack("{s:o,s:i,s:o,s:s,s:f}", "program", json_text(program->name), "pid", program->pid,
-                                  "host", json_text(program->host), "mode", claim_mode_name(claim), "seconds",
-                                  time_now() - claim->since);
+    json_t *described = json_pack("{s:o,s:i,s:o,s:s,s:f}", "program", json_text(program->name), "pid",
+                                  program->pid, "host", json_text(program->host), "mode",
+                                  claim_mode_name(claim), "seconds", time_now() - claim->since);
 
     if (!claim_is_held(claim))
         json_object_set_new(described, "for", json_string(obstacle_name(claim->obstacle)));
@@ -257,9 +260,10 @@ static void add_lock(void *locks, const struct lock *lock)
 
     for (const struct claim *claim = lock->claims; claim < lock->claims + lock->claim_count; claim++)
         json_array_append_new(claim_is_held(claim) ? holders : waiters, describe_claim(claim));
-    json_t *described = json_pack("{s:o,s:s,s:I,s:b,s:o,s:o}", "path", json_text(lock->path), "state",
-                                  state_name(lock->facts.state), "version", (json_int_t)lock->facts.version, "incomplete",
-                                  lock->facts.content == CONTENT_ABANDONED, "holders", holders, "waiters", waiters);
+    json_t *described =
+        json_pack("{s:o,s:s,s:I,s:b,s:o,s:o}", "path", json_text(lock->path), "state",
+                  state_name(lock->facts.state), "version", (json_int_t)lock->facts.version, "incomplete",
+                  lock->facts.content == CONTENT_ABANDONED, "holders", holders, "waiters", waiters);
     if (lock->claim_count > 0 || lock->facts.content == CONTENT_ABANDONED)
         json_array_append(locks, described);
     json_decref(described);

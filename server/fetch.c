@@ -38,7 +38,8 @@ int on_lookup(struct request *request, const struct lookup_message *message)
         return -EINVAL;
     struct member *member = handle->member;
     member_enter(member);
-    metadata_lookup(member->extents, message->range, min_u64(message->limit, MAX_LOOKUP_EXTENTS), found, &lookup);
+    metadata_lookup(member->extents, message->range, min_u64(message->limit, MAX_LOOKUP_EXTENTS), found,
+                    &lookup);
     event_wait(&lookup.done);
     member_leave(member);
     return lookup.status;
@@ -73,8 +74,10 @@ static int find_gaps(void *arg, const struct extent *piece)
     struct fetch *fetch = arg;
 
     if (is_gap(fetch, piece)) {
-        uint64_t place = piece->stamp ? control_position(fetch->member->server->control, piece->address) : UINT64_MAX;
-        APPEND(fetch->gaps, fetch->gap_count, (struct fetch_gap){fetch->position, piece->offset, piece->length, place});
+        uint64_t place =
+            piece->stamp ? control_position(fetch->member->server->control, piece->address) : UINT64_MAX;
+        APPEND(fetch->gaps, fetch->gap_count,
+               (struct fetch_gap){fetch->position, piece->offset, piece->length, place});
     } else {
         fetch->bytes += piece->length;
     }

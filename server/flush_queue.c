@@ -138,7 +138,8 @@ static void hurry(void *arg)
 
     turn_take(&file->turn);
     if (file->flush.running)
-        home_order(file, (struct order){.kind = ORDER_STEER, .flags = ORDER_URGENT, .number = file->flush.attempts});
+        home_order(
+            file, (struct order){.kind = ORDER_STEER, .flags = ORDER_URGENT, .number = file->flush.attempts});
     home_leave(file);
 }
 
@@ -196,7 +197,8 @@ static void watch_timed(void *arg)
     while (server->flushes.timed) {
         task_sleep(TIMED_SECONDS);
         double now = time_now();
-        DL_FOREACH_SAFE2 (server->flushes.timed, file, next, flush.timed_next) {
+        DL_FOREACH_SAFE2(server->flushes.timed, file, next, flush.timed_next)
+        {
             if (file->flush.due_at <= now) {
                 untime(file);
                 flush_request(file, IN_BACKGROUND);

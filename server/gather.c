@@ -109,7 +109,8 @@ static void fetch_from(void *arg, size_t index)
         error = fetch_remote(gathering, source);
     else
         for (size_t i = 0; !error && i < source->count; i++)
-            error = extent_map_walk(metadata_own(gathering->member->extents), source->ranges[i], copy_own, gathering);
+            error = extent_map_walk(metadata_own(gathering->member->extents), source->ranges[i], copy_own,
+                                    gathering);
     if (error)
         gathering->error = error;
     free(source->ranges);
@@ -131,7 +132,8 @@ int gather_block(struct member *member, uint64_t stamp, struct range range, stru
     block->run_count = 0;
     for (size_t i = 0; i < count; i++) {
         if (extents[i].stamp > stamp)
-            want(&gathering, stamp_server(extents[i].stamp), range_intersect(extent_range(&extents[i]), range));
+            want(&gathering, stamp_server(extents[i].stamp),
+                 range_intersect(extent_range(&extents[i]), range));
     }
     free(extents);
     task_for_each(gathering.source_count, fetch_from, &gathering);

@@ -43,8 +43,11 @@ static int add_handle(struct request *request, struct member *member, const stru
     if (error)
         return error;
     struct handle *handle = NEW(struct handle);
-    *handle = (struct handle){
-        .id = ++server->last_number, .session = session, .member = member, .open = home->open, .terms = *terms};
+    *handle = (struct handle){.id = ++server->last_number,
+                              .session = session,
+                              .member = member,
+                              .open = home->open,
+                              .terms = *terms};
     HASH_ADD(hh, server->handles, id, sizeof handle->id, handle);
     DL_APPEND(session->handles, handle);
     member->handles++;
@@ -71,7 +74,8 @@ static void flush_one(void *arg, size_t index)
     peer_call(batch->server, file_home(file), TO_PEER(home_notice, file, NOTE_NEEDS_DESCRIPTOR), NULL);
 }
 
-/* Each file that is not on disk yet costs a descriptor. When they run out, the oldest are flushed, in any mode. */
+/* Each file that is not on disk yet costs a descriptor. When they run out, the oldest are flushed, in any
+ * mode. */
 static int spare_descriptor(struct server *server, const char *path)
 {
     struct flush_batch batch = {.server = server};
@@ -79,17 +83,19 @@ static int spare_descriptor(struct server *server, const char *path)
 
     if (server->descriptors < server->descriptor_limit)
         return 0;
-    for (struct member *member = server->holding; member && count < FLUSHES_FOR_DESCRIPTORS; member = member->next) {
+    for (struct member *member = server->holding; member && count < FLUSHES_FOR_DESCRIPTORS;
+         member = member->next) {
         if (member->write_handles == 0)
             batch.files[count++] = member->id;
     }
     task_for_each(count, flush_one, &batch);
     if (server->descriptors < server->descriptor_limit + FLUSHES_FOR_DESCRIPTORS)
         return 0;
-    return explain(-EMFILE,
-                   "cannot open %s: the server holds %zu files that are open for writing or cannot be flushed. "
-                   "Raise `ulimit -n` before it starts",
-                   path, server->descriptors);
+    return explain(
+        -EMFILE,
+        "cannot open %s: the server holds %zu files that are open for writing or cannot be flushed. "
+        "Raise `ulimit -n` before it starts",
+        path, server->descriptors);
 }
 
 static int check_mark(const struct server *server, int fd, const char *path)
@@ -243,7 +249,8 @@ static int close_handle(struct handle *handle, bool died)
     remove_handle(handle);
     if (close.open == 0)
         return error;
-    int closed = peer_call(server, file_home(close.file), (struct peer_message){MESSAGE_home_close, &close, NULL, 0}, NULL);
+    int closed = peer_call(server, file_home(close.file),
+                           (struct peer_message){MESSAGE_home_close, &close, NULL, 0}, NULL);
     return closed ? closed : error;
 }
 

@@ -83,7 +83,8 @@ void home_forget(struct home_file *file)
     uint64_t clock = home_order(file, (struct order){.kind = ORDER_PROBE}).clock;
     file->epoch++;
     file->flush.through = stamp_through(clock);
-    home_order(file, (struct order){.kind = ORDER_TRUNCATE, .flags = ORDER_FORGETS, .stamp = file->flush.through});
+    home_order(file,
+               (struct order){.kind = ORDER_TRUNCATE, .flags = ORDER_FORGETS, .stamp = file->flush.through});
     file->has_data = file->marked || file->stagers > 0;
     file->size = 0;
 }
@@ -130,7 +131,8 @@ void home_drop(struct home_file *file)
 
 static bool is_needless(const struct home_file *file)
 {
-    return !file->gone && !file->opens && (file->unlinked || !(file->marked || file->has_data || file->scratch));
+    return !file->gone && !file->opens &&
+           (file->unlinked || !(file->marked || file->has_data || file->scratch));
 }
 
 void home_review(struct home_file *file)
@@ -141,8 +143,8 @@ void home_review(struct home_file *file)
         struct order probe = {.kind = ORDER_PROBE, .flags = ORDER_NO_WRITERS | ORDER_NO_READERS};
         if (!(home_order(file, probe).flags & REPORT_OPEN))
             home_drop(file);
-    } else if (file->marked && file->writers == 0 && !file->lingering && !file->unlinked && !file->flush.error &&
-               flush_is_automatic(file)) {
+    } else if (file->marked && file->writers == 0 && !file->lingering && !file->unlinked &&
+               !file->flush.error && flush_is_automatic(file)) {
         flush_request(file, IN_BACKGROUND);
     }
 }
@@ -201,7 +203,8 @@ static struct report attach(struct home_file *file, const struct home_open_messa
 {
     const bool writing = message->terms.flags & OPEN_WRITE;
     struct order order = {.kind = ORDER_ATTACH,
-                          .flags = (file->marked || writing ? ORDER_MARKED : 0) | (writing ? ORDER_WRITING : 0) |
+                          .flags = (file->marked || writing ? ORDER_MARKED : 0) |
+                                   (writing ? ORDER_WRITING : 0) |
                                    (writing && !file->marked ? ORDER_SETS_MARK : 0) |
                                    (file->member_count == 1 ? ORDER_SOLO : 0),
                           .stamp = file->flush.through,
@@ -274,7 +277,8 @@ static int admit(struct home_file *file, const struct home_open_message *message
 
 static int check_terms(const struct home_file *file, const struct home_open_message *message)
 {
-    if (message->terms.flags & OPEN_WRITE && file->laminated && !(message->mode & (S_IWUSR | S_IWGRP | S_IWOTH)))
+    if (message->terms.flags & OPEN_WRITE && file->laminated &&
+        !(message->mode & (S_IWUSR | S_IWGRP | S_IWOTH)))
         return explain(-EACCES, "cannot write to %s: it is laminated", file->path);
     if (message->terms.flags & OPEN_STAGE && file->marked)
         return explain(-EBUSY, "cannot stage %s: it is being written", file->path);
@@ -331,7 +335,8 @@ static void finish_staging(struct home_file *file)
 static void finish_writing(struct home_file *file, const struct open_terms *terms, bool died)
 {
     bool last = --file->writers == 0;
-    struct order probe = {.kind = ORDER_PROBE, .flags = last ? ORDER_NO_WRITERS | (died ? 0 : ORDER_CLOSED) : 0};
+    struct order probe = {.kind = ORDER_PROBE,
+                          .flags = last ? ORDER_NO_WRITERS | (died ? 0 : ORDER_CLOSED) : 0};
     struct report report = home_order(file, probe);
 
     file->size = report.size;
@@ -366,7 +371,8 @@ int on_home_close(struct request *request, const struct home_close_message *mess
         finish_writing(file, &terms, message->died);
     task_wake_all(&file->changed);
     home_review(file);
-    int error = terms.flags & OPEN_WRITE && terms.flush == FLUSH_SYNC && !message->died ? flush_and_wait(file) : 0;
+    int error =
+        terms.flags & OPEN_WRITE && terms.flush == FLUSH_SYNC && !message->died ? flush_and_wait(file) : 0;
     home_leave(file);
     return error;
 }

@@ -1,5 +1,5 @@
-/* A file's home knows who has it open and whether the disk is behind, and orders all that changes that: opens,
- * resizes, flushes and its end. It holds none of the bytes. */
+/* A file's home knows who has it open and whether the disk is behind, and orders all that changes that:
+ * opens, resizes, flushes and its end. It holds none of the bytes. */
 #pragma once
 
 #include "server/order.h"
@@ -52,7 +52,8 @@ struct home_file {
     struct home_open *opens;
     unsigned writers;
     unsigned stagers;
-    bool lingering; /* A member has writers that the home does not know of, and will say when they are gone. */
+    bool
+        lingering; /* A member has writers that the home does not know of, and will say when they are gone. */
     double closed_at;
     uint64_t epoch;
     uint64_t size;

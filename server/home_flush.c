@@ -26,8 +26,8 @@ static int fence(struct attempt *attempt)
     struct layout_holder *holders = must_have(calloc(count, sizeof *holders));
 
     attempt->stamp = stamp_through(home_order(file, (struct order){.kind = ORDER_PROBE}).clock);
-    struct report *reports =
-        home_order_each(file, file->members, count, (struct order){.kind = ORDER_FENCE, .stamp = attempt->stamp}, NULL);
+    struct report *reports = home_order_each(
+        file, file->members, count, (struct order){.kind = ORDER_FENCE, .stamp = attempt->stamp}, NULL);
     for (size_t i = 0; i < count; i++) {
         if (reports[i].flags & REPORT_HOLDS)
             holders[attempt->holder_count++] = (struct layout_holder){reports[i].offset, file->members[i]};
@@ -47,7 +47,8 @@ static bool is_diverted(const struct attempt *attempt)
     return attempt->prepared.flags & (REPORT_CHANGED | REPORT_RECREATED);
 }
 
-/* The last piece goes after the rest is synced, so a file that is not whole is short. Runs without the turn. */
+/* The last piece goes after the rest is synced, so a file that is not whole is short. Runs without the turn.
+ */
 static struct report write_out(const struct attempt *attempt)
 {
     struct home_file *file = attempt->file;
@@ -65,7 +66,8 @@ static struct report write_out(const struct attempt *attempt)
     struct report report = {0};
 
     if (order.size > 0)
-        report = reports_merge(home_order_each(file, alone ? &file->lead : attempt->holders, writers, order, &tail), writers);
+        report = reports_merge(
+            home_order_each(file, alone ? &file->lead : attempt->holders, writers, order, &tail), writers);
     order.kind = ORDER_FINISH;
     if (!report.status)
         report = reports_merge(home_order_each(file, &file->lead, 1, order, &tail), 1);
@@ -87,15 +89,18 @@ static int explain_failure(const struct attempt *attempt, const struct report *r
                        path, (uintmax_t)report->damage.start, (uintmax_t)report->damage.end);
     if (report->flags & REPORT_NO_FOLDER)
         remedy = "Make the folder again";
-    return explain(error, "cannot flush %s: %s.\n           Its %s are safe in the cache. %s, then run `univistor flush`.",
-                   path, report->flags & REPORT_NO_FOLDER ? "its folder has vanished" : strerror(-error),
-                   size_text(attempt->fenced.dirty).text, remedy);
+    return explain(
+        error,
+        "cannot flush %s: %s.\n           Its %s are safe in the cache. %s, then run `univistor flush`.",
+        path, report->flags & REPORT_NO_FOLDER ? "its folder has vanished" : strerror(-error),
+        size_text(attempt->fenced.dirty).text, remedy);
 }
 
 static int conclude(const struct attempt *attempt)
 {
     struct home_file *file = attempt->file;
-    struct order clean = {.kind = ORDER_CLEAN, .flags = file->writers ? 0 : ORDER_NO_WRITERS, .stamp = attempt->stamp};
+    struct order clean = {
+        .kind = ORDER_CLEAN, .flags = file->writers ? 0 : ORDER_NO_WRITERS, .stamp = attempt->stamp};
     struct report report = home_order(file, clean);
 
     if (report.status)

@@ -1,4 +1,5 @@
-/* What all who have a file open share: its size, its sync points, the shared pointer and atomic mode's lock. */
+/* What all who have a file open share: its size, its sync points, the shared pointer and atomic mode's lock.
+ */
 #include "server/home.h"
 
 #include "common/stamp.h"
@@ -37,7 +38,8 @@ int home_resize(struct home_file *file, uint64_t size, bool grow_only)
 
     if (grow_only && now.size >= size)
         return 0;
-    int error = grow_only ? 0 : home_order_lead(file, (struct order){.kind = ORDER_SHRINK, .size = size}).status;
+    int error =
+        grow_only ? 0 : home_order_lead(file, (struct order){.kind = ORDER_SHRINK, .size = size}).status;
     if (error)
         return explain(error, "cannot resize %s: %s", file->path, strerror(-error));
     file->epoch++;
@@ -79,7 +81,8 @@ int on_sync(struct request *request, const struct sync_message *message)
 }
 
 /* The pointer and the lock give no orders, and so need no turn. */
-static struct home_open *find_open(struct server *server, uint64_t id, uint64_t open_id, struct home_file **file)
+static struct home_open *find_open(struct server *server, uint64_t id, uint64_t open_id,
+                                   struct home_file **file)
 {
     struct home_open *open = NULL;
 

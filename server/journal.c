@@ -58,7 +58,8 @@ static int append_member(struct catalog *catalog, const struct member *member)
     for (size_t i = 0; !error && i < journal->truncation_count; i++)
         error = catalog_append(catalog, &journal->truncations[i], NULL);
     if (!error && journal->closed)
-        error = catalog_append(catalog, &(struct catalog_entry){.kind = CATALOG_CLOSED, .file = member->id}, NULL);
+        error = catalog_append(catalog, &(struct catalog_entry){.kind = CATALOG_CLOSED, .file = member->id},
+                               NULL);
     return error;
 }
 
@@ -97,7 +98,8 @@ static void shorten(struct server *server)
         return;
     run_file_path(path, server->folder, server->run, server->rank, RUN_CATALOG);
     catalog_rewrite(&server->catalog, path, fill, server);
-    server->catalog_limit = 4 * server->catalog.length + LEAST_LIMIT + 16 * (uint64_t)HASH_COUNT(server->members);
+    server->catalog_limit =
+        4 * server->catalog.length + LEAST_LIMIT + 16 * (uint64_t)HASH_COUNT(server->members);
 }
 
 int journal_start(struct server *server)

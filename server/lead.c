@@ -17,7 +17,7 @@ struct lead {
     bool torn; /* It is no longer as we found it. */
     bool lost_folder;
     bool recreated;
-    int target; /* During a flush. */
+    int target;         /* During a flush. */
     uint32_t diversion; /* REPORT_CHANGED or REPORT_RECREATED, if the target is another file. */
 };
 
@@ -134,7 +134,8 @@ int order_shrink(struct member *member, const struct order *order, struct report
     int error = file_describe(member->fd, NULL, &report->disk);
 
     if (!error && report->disk.size > order->size)
-        error = order->size > 0 && was_changed(member->lead, &report->disk) ? -ESTALE : shrink_to(member, order->size);
+        error = order->size > 0 && was_changed(member->lead, &report->disk) ? -ESTALE
+                                                                            : shrink_to(member, order->size);
     member->lead->was_empty |= !error && order->size == 0;
     return error;
 }
@@ -175,7 +176,8 @@ static int open_target(void *arg)
 {
     struct disk_work *work = arg;
 
-    work->layout = layout_choose(work->fd, work->size, (uint32_t)work->order->number, &work->order->stripes, work->settings);
+    work->layout = layout_choose(work->fd, work->size, (uint32_t)work->order->number, &work->order->stripes,
+                                 work->settings);
     if (work->target >= 0)
         return work->copy_first ? copy_file_content(work->fd, work->target) : 0;
     work->target = file_reopen(work->fd, O_WRONLY);
@@ -188,7 +190,8 @@ static int open_target(void *arg)
 int order_prepare(struct member *member, const struct order *order, struct report *report)
 {
     struct lead *lead = member->lead;
-    struct disk_work work = {.fd = member->fd, .target = -1, .order = order, .settings = &member->server->settings};
+    struct disk_work work = {
+        .fd = member->fd, .target = -1, .order = order, .settings = &member->server->settings};
     char path[PATH_MAX];
     int error = file_describe(member->fd, NULL, &report->disk);
 
@@ -203,7 +206,8 @@ int order_prepare(struct member *member, const struct order *order, struct repor
     work.copy_first = lead->diversion == REPORT_RECREATED;
     if (lead->diversion) {
         partial_path(member, path);
-        work.target = direct_open(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, report->disk.mode & 0777);
+        work.target =
+            direct_open(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, report->disk.mode & 0777);
         error = work.target < 0 ? work.target : 0;
     } else {
         lead->torn = true;

@@ -8,11 +8,11 @@
 #define FAILURES_NAMED 8
 
 enum stage {
-    SWEEP_WAIT,     /* For the flushes that are due. */
-    SWEEP_FLUSH,    /* All but scratch. */
-    SWEEP_TO_STOP,  /* The same, but a mishap does not hold the stop up. */
-    SWEEP_FREEZE,   /* Take no more writes, and close all files. */
-    SWEEP_LAST,     /* Flush, and remove scratch. */
+    SWEEP_WAIT,    /* For the flushes that are due. */
+    SWEEP_FLUSH,   /* All but scratch. */
+    SWEEP_TO_STOP, /* The same, but a mishap does not hold the stop up. */
+    SWEEP_FREEZE,  /* Take no more writes, and close all files. */
+    SWEEP_LAST,    /* Flush, and remove scratch. */
     SWEEP_DISCARD,
     SWEEP_MISHAPS,
 };
@@ -32,14 +32,15 @@ static void complain(struct complaints *complaints, int error)
         return;
     complaints->error = complaints->error ? complaints->error : error;
     if (complaints->count++ < FAILURES_NAMED)
-        snprintf(complaints->text + length, sizeof complaints->text - length, "%s%s", length ? "\nunivistor: " : "",
-                 explanation(error));
+        snprintf(complaints->text + length, sizeof complaints->text - length, "%s%s",
+                 length ? "\nunivistor: " : "", explanation(error));
 }
 
 static int verdict(const struct complaints *complaints)
 {
     if (complaints->count > FAILURES_NAMED)
-        return explain(complaints->error, "%s\nunivistor: and more: see `univistor status`.", complaints->text);
+        return explain(complaints->error, "%s\nunivistor: and more: see `univistor status`.",
+                       complaints->text);
     return complaints->error ? explain(complaints->error, "%s", complaints->text) : 0;
 }
 
@@ -128,8 +129,9 @@ static void discard_files(struct server *server, bool all)
         flush_interrupt(file);
         struct order discard = {.kind = ORDER_DISCARD, .flags = file->scratch ? ORDER_REMOVES : 0};
         if (!file->gone && home_order_lead(file, discard).status)
-            log_warning("%s was partly overwritten when the rest was discarded, so it keeps its mark. Delete it.",
-                        file->path);
+            log_warning(
+                "%s was partly overwritten when the rest was discarded, so it keeps its mark. Delete it.",
+                file->path);
         if (!file->gone)
             home_drop(file);
         home_leave(file);

@@ -51,14 +51,16 @@ int on_entries(struct request *request, const struct entries_message *message)
     (void)message;
     settle(server);
     for (const struct home_file *file = server->homes; file; file = file->hh.next) {
-        struct list_entry entry = {.file = file->id, .size = file->all_ours && file->marked ? 0 : file->disk.size};
+        struct list_entry entry = {.file = file->id,
+                                   .size = file->all_ours && file->marked ? 0 : file->disk.size};
 
         snprintf(entry.state, sizeof entry.state, "%s", state_name(state_of(file)));
         if (!file->unlinked && file->path)
             put_entry(out, entry, file->path, file->marked && file->flush.why ? file->flush.why : "");
     }
     for (const struct member *member = server->members; member; member = member->hh.next) {
-        struct list_entry entry = {.file = member->id, .size = member->size, .dirty = member->marked ? member->dirty : 0};
+        struct list_entry entry = {
+            .file = member->id, .size = member->size, .dirty = member->marked ? member->dirty : 0};
 
         memcpy(entry.bytes, member->bytes, sizeof entry.bytes);
         put_entry(out, entry, "", "");

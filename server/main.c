@@ -42,7 +42,8 @@ static bool finishes_within(MPI_Request *request, double seconds)
     const double began = time_now();
     int done = 0;
 
-    while (MPI_Test(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done && time_now() < began + seconds)
+    while (MPI_Test(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done &&
+           time_now() < began + seconds)
         usleep(time_now() < began + 0.1 ? 20 : 1000);
     return done;
 }

@@ -77,7 +77,8 @@ int members_init(struct server *server)
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
     getrlimit(RLIMIT_NOFILE, &limit);
-    server->descriptor_limit = limit.rlim_cur - min_u64(limit.rlim_cur / 2, OTHER_DESCRIPTORS + limit.rlim_cur / 8);
+    server->descriptor_limit =
+        limit.rlim_cur - min_u64(limit.rlim_cur / 2, OTHER_DESCRIPTORS + limit.rlim_cur / 8);
     server->free_slots = malloc(MAX_SLOTS * sizeof *server->free_slots);
     server->metadata = metadata_create(&host, server->space.index, EXTENT_MEMORY);
     return server->free_slots && server->metadata ? 0 : -ENOMEM;
@@ -103,8 +104,8 @@ struct member *member_make(struct server *server, const struct order *order)
                               .solo = order->flags & ORDER_SOLO,
                               .flushed = order->stamp,
                               .fd = -1};
-    member->extents = must_have(
-        metadata_file_open(server->metadata, member->id, tail.shards, order->shard_count, member->solo, member));
+    member->extents = must_have(metadata_file_open(server->metadata, member->id, tail.shards,
+                                                   order->shard_count, member->solo, member));
     HASH_ADD(hh, server->members, id, sizeof member->id, member);
     return member;
 }
@@ -168,9 +169,10 @@ int member_take_slot(struct member *member)
     if (member->slot)
         return 0;
     if (server->free_slot_count == 0 && server->slots_made == MAX_SLOTS)
-        return explain(-ENFILE, "cannot open %s: a server takes %d open files at most. Close some", member->path,
-                       MAX_SLOTS);
-    uint32_t number = server->free_slot_count ? server->free_slots[--server->free_slot_count] : server->slots_made++;
+        return explain(-ENFILE, "cannot open %s: a server takes %d open files at most. Close some",
+                       member->path, MAX_SLOTS);
+    uint32_t number =
+        server->free_slot_count ? server->free_slots[--server->free_slot_count] : server->slots_made++;
     member->slot = &server->control->slots[number];
     atomic_store(&member->slot->size, member->size);
     member_show(member);

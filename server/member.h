@@ -126,13 +126,15 @@ int lead_mark(struct member *member, const struct disk_state *disk);
 /* The file that the lead's flush writes to. */
 int lead_target(const struct member *member);
 void lead_free(struct member *member);
-order_handler order_shrink, order_prepare, order_finish, order_abort, order_yield, order_unmark, order_discard;
+order_handler order_shrink, order_prepare, order_finish, order_abort, order_yield, order_unmark,
+    order_discard;
 
 /* share.c */
 
 order_handler order_write;
 /* Writes the dirty bytes of `range` to the lead's target, without a sync. Waits. */
-int share_write_range(struct member *member, const struct order *order, struct range range, struct report *report);
+int share_write_range(struct member *member, const struct order *order, struct range range,
+                      struct report *report);
 
 /* gather.c */
 

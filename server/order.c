@@ -204,12 +204,12 @@ static int order_release(struct member *member, const struct order *order, struc
 }
 
 static order_handler *const handlers[ORDER_KINDS] = {
-    [ORDER_SHARE] = order_share,     [ORDER_ATTACH] = order_attach,   [ORDER_PROBE] = order_probe,
-    [ORDER_TRUNCATE] = order_truncate, [ORDER_RENAME] = order_rename, [ORDER_FENCE] = order_fence,
-    [ORDER_WRITE] = order_write,     [ORDER_STEER] = order_steer,     [ORDER_NEXT] = order_next,
-    [ORDER_CLEAN] = order_clean,     [ORDER_RELEASE] = order_release, [ORDER_SHRINK] = order_shrink,
-    [ORDER_PREPARE] = order_prepare, [ORDER_FINISH] = order_finish,   [ORDER_ABORT] = order_abort,
-    [ORDER_YIELD] = order_yield,     [ORDER_UNMARK] = order_unmark,   [ORDER_DISCARD] = order_discard,
+    [ORDER_SHARE] = order_share,       [ORDER_ATTACH] = order_attach,   [ORDER_PROBE] = order_probe,
+    [ORDER_TRUNCATE] = order_truncate, [ORDER_RENAME] = order_rename,   [ORDER_FENCE] = order_fence,
+    [ORDER_WRITE] = order_write,       [ORDER_STEER] = order_steer,     [ORDER_NEXT] = order_next,
+    [ORDER_CLEAN] = order_clean,       [ORDER_RELEASE] = order_release, [ORDER_SHRINK] = order_shrink,
+    [ORDER_PREPARE] = order_prepare,   [ORDER_FINISH] = order_finish,   [ORDER_ABORT] = order_abort,
+    [ORDER_YIELD] = order_yield,       [ORDER_UNMARK] = order_unmark,   [ORDER_DISCARD] = order_discard,
 };
 
 static struct report obey(struct server *server, const struct order *order)

@@ -13,11 +13,12 @@ enum order_kind {
     ORDER_TRUNCATE, /* To `size`, through `stamp`. */
     ORDER_RENAME,   /* Path. */
     ORDER_FENCE,    /* Publish all through `stamp`. */
-    ORDER_WRITE,    /* Your share of flush `number`, up to `size`, of what is newer than `stamp`. List: writers. */
-    ORDER_STEER,    /* Cancel or hurry flush `number`. */
-    ORDER_NEXT,     /* Where are your first bytes from `size` on that are newer than `stamp`? */
-    ORDER_CLEAN,    /* The disk has all through `stamp`. */
-    ORDER_RELEASE,  /* All members have noted that. */
+    ORDER_WRITE, /* Your share of flush `number`, up to `size`, of what is newer than `stamp`. List: writers.
+                  */
+    ORDER_STEER, /* Cancel or hurry flush `number`. */
+    ORDER_NEXT,  /* Where are your first bytes from `size` on that are newer than `stamp`? */
+    ORDER_CLEAN, /* The disk has all through `stamp`. */
+    ORDER_RELEASE, /* All members have noted that. */
     ORDER_DROP,
     /* To the lead. */
     ORDER_SHRINK,  /* To `size`. */
@@ -34,9 +35,10 @@ enum order_flag {
     ORDER_MARKED = 1 << 0,    /* ATTACH, RELEASE: the file has its mark, or is about to. */
     ORDER_WRITING = 1 << 1,   /* ATTACH: the open is for writing. */
     ORDER_SETS_MARK = 1 << 2, /* ATTACH: the origin becomes the lead. */
-    ORDER_SOLO = 1 << 3, /* ATTACH: it has one member. WRITE: it has one writer. */
-    ORDER_CLOSED = 1 << 4,     /* PROBE: its last writer has closed it. */
-    ORDER_NO_WRITERS = 1 << 5, /* PROBE, CLEAN: the home knows of none. Take no more, or say when they are gone. */
+    ORDER_SOLO = 1 << 3,      /* ATTACH: it has one member. WRITE: it has one writer. */
+    ORDER_CLOSED = 1 << 4,    /* PROBE: its last writer has closed it. */
+    ORDER_NO_WRITERS =
+        1 << 5, /* PROBE, CLEAN: the home knows of none. Take no more, or say when they are gone. */
     ORDER_NO_READERS = 1 << 6,
     ORDER_FORGETS = 1 << 7, /* TRUNCATE: only the cached copy goes. RELEASE: evict what is clean. */
     ORDER_URGENT = 1 << 8,  /* WRITE, STEER: somebody waits. */
@@ -102,6 +104,6 @@ int orders_init(struct server *server);
 struct report *order_give(struct server *server, const uint16_t *to, size_t count, const struct order *order,
                           const struct order_tail *tail);
 
-/* All reports as one: the first error, every flag, the highest clock and size, the lowest offset, and the sums
- * of the bytes. Frees them. */
+/* All reports as one: the first error, every flag, the highest clock and size, the lowest offset, and the
+ * sums of the bytes. Frees them. */
 struct report reports_merge(struct report *reports, size_t count);

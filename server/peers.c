@@ -55,12 +55,13 @@ static bool send_some(struct peers *peers)
     struct packet *next;
     int tested = 0;
 
-    DL_FOREACH (peers->unsent, packet)
-        MPI_Isend(&packet->header, (int)(sizeof packet->header + packet->header.length), MPI_BYTE, packet->peer,
-                  0, MPI_COMM_WORLD, &packet->transfer);
+    DL_FOREACH(peers->unsent, packet)
+    MPI_Isend(&packet->header, (int)(sizeof packet->header + packet->header.length), MPI_BYTE, packet->peer,
+              0, MPI_COMM_WORLD, &packet->transfer);
     DL_CONCAT(peers->sending, peers->unsent);
     peers->unsent = NULL;
-    DL_FOREACH_SAFE (peers->sending, packet, next) {
+    DL_FOREACH_SAFE(peers->sending, packet, next)
+    {
         if (is_through(packet)) {
             DL_DELETE(peers->sending, packet);
             free(packet);
@@ -125,7 +126,8 @@ bool peers_poll(struct server *server)
         return true;
     }
     bool in_use = server->applications > 0 || server->calls || peers->sending || peers->receiving;
-    double pause = fmin(fmax(idle / IDLE_PER_PAUSE, LEAST_PAUSE), in_use && idle < 1 ? MOST_PAUSE_IN_USE : MOST_PAUSE);
+    double pause =
+        fmin(fmax(idle / IDLE_PER_PAUSE, LEAST_PAUSE), in_use && idle < 1 ? MOST_PAUSE_IN_USE : MOST_PAUSE);
     timerfd_settime(peers->alarm, 0, &(struct itimerspec){.it_value.tv_nsec = (long)(pause * 1e9)}, NULL);
     return false;
 }

@@ -11,8 +11,8 @@ void placement_tell(struct server *server, enum placement_event event, const str
                                         .node_size = (uint32_t)server->local_count};
 
     if (session)
-        message = (struct placement_message){session->identity.job, event, session->pid, session->identity.node_rank,
-                                             session->identity.node_size};
+        message = (struct placement_message){session->identity.job, event, session->pid,
+                                             session->identity.node_rank, session->identity.node_size};
     peer_post(server, server->node_first, (struct peer_message){MESSAGE_placement, &message, NULL, 0});
 }
 

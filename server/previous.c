@@ -1,5 +1,5 @@
-/* A program that deletes checkpoint N-1 after closing N must not be left with neither on disk. So while closed
- * files are still only in the cache, a deleted file keeps a hidden name: see common/kept.h. */
+/* A program that deletes checkpoint N-1 after closing N must not be left with neither on disk. So while
+ * closed files are still only in the cache, a deleted file keeps a hidden name: see common/kept.h. */
 #include "server/home.h"
 
 #include "common/kept.h"
@@ -62,8 +62,8 @@ static int drop(void *arg)
     return 0;
 }
 
-/* A successor that was itself deleted before it arrived passes the duty on to the next. But a user who deletes
- * files to make room for a flush must get that room. */
+/* A successor that was itself deleted before it arrived passes the duty on to the next. But a user who
+ * deletes files to make room for a flush must get that room. */
 static void watch(void *arg)
 {
     struct server *server = arg;
@@ -74,7 +74,8 @@ static void watch(void *arg)
         struct backlog backlog = ask_backlog(server, true);
 
         for (struct previous *oldest; (oldest = server->previous) && oldest->deleted_at < asked_at;) {
-            if (backlog.oldest >= fmin(asked_at - oldest->deleted_at, backlog.discarded) && !backlog.short_of_space)
+            if (backlog.oldest >= fmin(asked_at - oldest->deleted_at, backlog.discarded) &&
+                !backlog.short_of_space)
                 break;
             task_offload(drop, oldest);
             HASH_DEL(server->previous, oldest);

@@ -12,8 +12,8 @@ struct connection;
 /* One allocation. On the wire, it is the header and the body. */
 struct packet {
     struct packet *prev, *next;
-    int peer;         /* That it came from, or goes to. */
-    int transfer;     /* Its MPI request. */
+    int peer;                 /* That it came from, or goes to. */
+    int transfer;             /* Its MPI request. */
     int fds[MAX_DESCRIPTORS]; /* Lent to a reply. */
     int fd_count;
     size_t sent;
@@ -35,7 +35,8 @@ struct request {
     struct packet *reply;
 };
 
-#define MESSAGE(name, rules, ...) int on_##name(struct request *request, const struct name##_message *message);
+#define MESSAGE(name, rules, ...)                                                                            \
+    int on_##name(struct request *request, const struct name##_message *message);
 #include "common/messages.def"
 #undef MESSAGE
 
@@ -78,7 +79,8 @@ int peer_ask(struct server *server, int to, struct peer_message message, void *a
 /* Does not wait. Messages to one server begin there in the order they were posted. */
 void peer_post(struct server *server, int to, struct peer_message message);
 
-/* Calls all servers side by side, and waits. Returns their replies by rank, errors too, for `replies_free`. */
+/* Calls all servers side by side, and waits. Returns their replies by rank, errors too, for `replies_free`.
+ */
 struct packet **peer_call_all(struct server *server, struct peer_message message);
 void replies_free(const struct server *server, struct packet **replies);
 

@@ -235,8 +235,8 @@ void listing_count_dirty(const struct server *server, uint64_t *bytes, uint64_t 
 
 /* Collective. Returns when all servers are ready for clients, or with the same verdict on all. */
 bool server_start(struct server *server);
-/* Both remove what the servers made, but not the logs if they are to be kept. Server 0 has done the first before
- * any does the second. */
+/* Both remove what the servers made, but not the logs if they are to be kept. Server 0 has done the first
+ * before any does the second. */
 void server_end_run(struct server *server);
 void server_clean_up(struct server *server);
 

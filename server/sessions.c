@@ -17,7 +17,8 @@ static int greet(struct request *request, uint64_t session, uint32_t local_index
     const struct server *server = request->server;
     struct hello_reply *reply = reply_room(request, sizeof *reply + sizeof server->settings);
 
-    *reply = (struct hello_reply){session, server->run, (uint32_t)server->rank, (uint32_t)server->count, local_index, 0, 0};
+    *reply = (struct hello_reply){
+        session, server->run, (uint32_t)server->rank, (uint32_t)server->count, local_index, 0, 0};
     for (const struct session *own = server->sessions; own && !reply->job; own = own->hh.next) {
         if (own->pid == connection_pid(request->connection) && own->identity.role == ROLE_APPLICATION) {
             reply->rank = own->identity.rank;

@@ -103,7 +103,8 @@ void settle(struct server *server)
         if (tail == head || !server->ring_owners[i])
             continue;
         heap[count] = &cursors[count];
-        cursors[count] = (struct cursor){.session = server->ring_owners[i], .ring = ring, .tail = tail, .head = head};
+        cursors[count] =
+            (struct cursor){.session = server->ring_owners[i], .ring = ring, .tail = tail, .head = head};
         count += advance(&settling, heap[count]);
     }
     if (count > 0)

@@ -6,7 +6,8 @@
 #define BLOCKS 3
 #define LARGE_SHARES 2 /* At once. More would only make the disk seek. */
 #define QUIET_SECONDS 0.01
-#define YIELD_SECONDS 0.02 /* For each block, to a burst of writes: so a flush slows down, and never stops. */
+#define YIELD_SECONDS 0.02 /* For each block, to a burst of writes: so a flush slows down, and never stops.  \
+                            */
 #define SLICE_SECONDS 0.05
 
 struct buffer {
@@ -46,8 +47,10 @@ static void pace(struct share *share, uint64_t bytes)
     double until = now;
 
     if (rate > 0)
-        until = server->flushes.paid_until = fmax(server->flushes.paid_until, now - SLICE_SECONDS) + (double)bytes / rate;
-    if (!is_urgent(share) && now - server->space.written_at < QUIET_SECONDS && now - server->space.spilled_at > 1)
+        until = server->flushes.paid_until =
+            fmax(server->flushes.paid_until, now - SLICE_SECONDS) + (double)bytes / rate;
+    if (!is_urgent(share) && now - server->space.written_at < QUIET_SECONDS &&
+        now - server->space.spilled_at > 1)
         until = fmax(until, now + YIELD_SECONDS * (double)bytes / FLUSH_BLOCK_BYTES);
     for (; until - now > 1e-3 && !is_cancelled(share); now = time_now())
         task_sleep(fmin(until - now, SLICE_SECONDS));
@@ -94,7 +97,8 @@ static uint64_t skip_clean(const struct share *share, uint64_t offset)
     const struct order *order = share->order;
     struct order next = {.file = order->file, .kind = ORDER_NEXT, .size = offset, .stamp = order->stamp};
     struct report report = reports_merge(
-        order_give(share->member->server, order_tail(order).list, order->list_count, &next, NULL), order->list_count);
+        order_give(share->member->server, order_tail(order).list, order->list_count, &next, NULL),
+        order->list_count);
 
     return report.status ? offset : report.offset;
 }
@@ -106,14 +110,17 @@ static uint64_t write_block_at(struct share *share, struct range range)
 
     range.end = min_u64(range.end, round_down(range.start, share->block_bytes) + share->block_bytes);
     int error = is_cancelled(share) ? -ECANCELED
-                                    : gather_block(share->member, share->order->stamp, range, &buffer->block, &share->report->damage);
+                                    : gather_block(share->member, share->order->stamp, range, &buffer->block,
+                                                   &share->report->damage);
     if (error) {
         share->error = share->error ? share->error : error;
         return range.end;
     }
     buffer->bytes = flush_block_tidy(&buffer->block);
     if (buffer->bytes == 0)
-        return buffer->block.range.end < share->order->layout.size ? skip_clean(share, buffer->block.range.end) : OFFSET_LIMIT;
+        return buffer->block.range.end < share->order->layout.size
+                   ? skip_clean(share, buffer->block.range.end)
+                   : OFFSET_LIMIT;
     pace(share, buffer->bytes);
     share->wrote = buffer->busy = true;
     task_start(run_buffer, buffer);
@@ -140,7 +147,8 @@ static void write_range(struct share *share, struct range range, int writer)
             range.start = layout_next(layout, (uint32_t)writer, range.start);
         if (range_is_empty(range))
             break;
-        uint64_t end = writer < 0 ? range.end : min_u64(range.end, own_end(layout, (uint32_t)writer, range.start));
+        uint64_t end =
+            writer < 0 ? range.end : min_u64(range.end, own_end(layout, (uint32_t)writer, range.start));
         range.start = write_block_at(share, (struct range){range.start, end});
     }
     for (struct buffer *buffer = share->buffers; buffer < share->buffers + BLOCKS; buffer++) {
@@ -162,7 +170,8 @@ static void count_share(struct server *server, bool begins)
         server->totals.flush_seconds += time_now() - flushes->busy_since;
 }
 
-static struct share share_make(struct member *member, const struct order *order, struct report *report, uint64_t end)
+static struct share share_make(struct member *member, const struct order *order, struct report *report,
+                               uint64_t end)
 {
     const uint64_t rate = member->server->settings.flush_rate;
     uint64_t bytes = FLUSH_BLOCK_BYTES;
@@ -172,7 +181,8 @@ static struct share share_make(struct member *member, const struct order *order,
     return (struct share){.member = member, .order = order, .report = report, .block_bytes = bytes};
 }
 
-int share_write_range(struct member *member, const struct order *order, struct range range, struct report *report)
+int share_write_range(struct member *member, const struct order *order, struct range range,
+                      struct report *report)
 {
     struct share share = share_make(member, order, report, range.end);
 

@@ -35,7 +35,8 @@ static bool can_spare(const struct server *server, uint64_t bytes)
     struct statvfs room;
 
     if (fstatvfs(server->pool.tiers[TIER_DRAM].fd, &room) == 0 && room.f_blocks > 0 &&
-        (uint64_t)room.f_bavail * room.f_frsize < bytes + run_dir_reserve((uint64_t)room.f_blocks * room.f_frsize))
+        (uint64_t)room.f_bavail * room.f_frsize <
+            bytes + run_dir_reserve((uint64_t)room.f_blocks * room.f_frsize))
         return false;
     return memory_can_spare(bytes);
 }
@@ -104,7 +105,8 @@ void space_start(struct server *server)
 {
     bool was_set = server->settings.source.dram_size != SOURCE_DEFAULT;
 
-    grow(server, was_set ? server->pool.tiers[TIER_DRAM].capacity : FIRST_CHUNKS / (uint64_t)server->local_count);
+    grow(server,
+         was_set ? server->pool.tiers[TIER_DRAM].capacity : FIRST_CHUNKS / (uint64_t)server->local_count);
 }
 
 static bool is_short(const struct server *server, enum tier tier)
@@ -223,16 +225,20 @@ static int take_from(struct request *request, enum tier tier, bool staging)
             return -EAGAIN;
         error = pool_take(&server->pool, tier, (uint32_t)request->session->ring + 1, &chunk, &generation);
     } while (error == -EAGAIN);
-    return error ? error : reply_with(request, &(struct chunk_reply){chunk * CHUNK_BYTES, generation}, sizeof(struct chunk_reply));
+    return error ? error
+                 : reply_with(request, &(struct chunk_reply){chunk * CHUNK_BYTES, generation},
+                              sizeof(struct chunk_reply));
 }
 
 static int no_room(const struct server *server, int error)
 {
     error = error == -EAGAIN ? -ENOSPC : error;
-    return explain(error,
-                   "the cache is full, and its last log, %s, cannot be written: %s. Free some space there, or "
-                   "set UNIVISTOR_PFS_DIR",
-                   server->space.logs[TIER_PFS] ? server->space.logs[TIER_PFS] : "in the current folder", strerror(-error));
+    return explain(
+        error,
+        "the cache is full, and its last log, %s, cannot be written: %s. Free some space there, or "
+        "set UNIVISTOR_PFS_DIR",
+        server->space.logs[TIER_PFS] ? server->space.logs[TIER_PFS] : "in the current folder",
+        strerror(-error));
 }
 
 int on_chunk(struct request *request, const struct chunk_message *message)

@@ -1,5 +1,5 @@
-/* Staging on behalf of another node: the server runs `univistor put --orders` beside itself, so that the reads
- * take the client's own path into the cache. */
+/* Staging on behalf of another node: the server runs `univistor put --orders` beside itself, so that the
+ * reads take the client's own path into the cache. */
 #include "server/server.h"
 
 #include "common/whole_io.h"
@@ -22,8 +22,11 @@ struct stager {
 static int run_stager(void *arg)
 {
     struct stager *stager = arg;
-    char *const words[] = {"univistor", "put", "--orders", stager->place, "--instance", (char *)stager->settings->instance,
-                           "--run-dir", (char *)stager->settings->run_dir, NULL};
+    char *const words[] = {"univistor",  "put",
+                           "--orders",   stager->place,
+                           "--instance", (char *)stager->settings->instance,
+                           "--run-dir",  (char *)stager->settings->run_dir,
+                           NULL};
     posix_spawn_file_actions_t actions;
     char said[EXPLANATION_MAX] = "";
     int status = -1;
@@ -45,7 +48,9 @@ static int run_stager(void *arg)
     int64_t length = read_fully(stager->output, said, sizeof said - 1, 0);
     if (length > 0 && said[length - 1] == '\n')
         said[length - 1] = '\0';
-    return explain(-EIO, "%s", length > 0 ? said + (strncmp(said, PREFIX, strlen(PREFIX)) ? 0 : strlen(PREFIX)) : "staging was cut short");
+    return explain(-EIO, "%s",
+                   length > 0 ? said + (strncmp(said, PREFIX, strlen(PREFIX)) ? 0 : strlen(PREFIX))
+                              : "staging was cut short");
 }
 
 int on_stage(struct request *request, const struct stage_message *message)
@@ -64,8 +69,9 @@ int on_stage(struct request *request, const struct stage_message *message)
     stager.input = memfd_create("orders", MFD_CLOEXEC);
     stager.output = memfd_create("complaints", MFD_CLOEXEC);
 
-    int error = stager.input < 0 || stager.output < 0 ? -EMFILE
-                                                      : write_fully(stager.input, request->tail, request->tail_length, 0);
+    int error = stager.input < 0 || stager.output < 0
+                    ? -EMFILE
+                    : write_fully(stager.input, request->tail, request->tail_length, 0);
     if (!error)
         error = task_offload(run_stager, &stager);
     close(stager.input);

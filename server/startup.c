@@ -73,7 +73,8 @@ static int take_place(struct server *server)
         server->lock = lock_file(path);
     }
     if (server->lock == -EWOULDBLOCK)
-        return explain(-EBUSY, "instance '%s' is running on %s already. Stop it, or set another UNIVISTOR_INSTANCE.",
+        return explain(-EBUSY,
+                       "instance '%s' is running on %s already. Stop it, or set another UNIVISTOR_INSTANCE.",
                        server->settings.instance, server->host);
     return server->lock < 0 ? explain(server->lock, "cannot lock %s: %s.", path, strerror(-server->lock)) : 0;
 }
@@ -88,7 +89,8 @@ static int put_manifest(struct server *server)
     int error = 0;
 
     snprintf(mine.host, sizeof mine.host, "%s", server->host);
-    snprintf(mine.folder, sizeof mine.folder, "%s", realpath(server->folder, folder) ? folder : server->folder);
+    snprintf(mine.folder, sizeof mine.folder, "%s",
+             realpath(server->folder, folder) ? folder : server->folder);
     MPI_Gather(&mine, sizeof mine, MPI_BYTE, stations, sizeof mine, MPI_BYTE, 0, MPI_COMM_WORLD);
     if (server->rank == 0)
         error = board_put(&board, -1, "manifest", stations, (size_t)server->count * sizeof mine);
@@ -97,8 +99,8 @@ static int put_manifest(struct server *server)
     free(stations);
     if (!error || server->local_count == server->count)
         return 0;
-    return explain(error, "cannot write to %s: %s. Set UNIVISTOR_STATE_DIR to a folder that all nodes share.", board.path,
-                   strerror(-error));
+    return explain(error, "cannot write to %s: %s. Set UNIVISTOR_STATE_DIR to a folder that all nodes share.",
+                   board.path, strerror(-error));
 }
 
 static int start_services(struct server *server)

@@ -4,7 +4,6 @@
 #include "metadata/metadata.h"
 #include "scheduler/scheduler.h"
 
-
 json_t *json_text(const char *bytes)
 {
     json_t *text = json_string(bytes);
@@ -48,11 +47,12 @@ static json_t *describe_server(const struct server *server)
         capacity[tier] = server->pool.tiers[tier].capacity * CHUNK_BYTES;
         free_bytes[tier] = pool_available(&server->pool, tier) * CHUNK_BYTES;
     }
-    return json_pack("{s:i,s:o,s:i,s:I,s:I,s:I,s:b,s:b,s:o,s:o}", "rank", server->rank, "host", json_text(server->host),
-                     "pid", getpid(), "extents", (json_int_t)metadata_extent_count(server->metadata), "messages",
-                     (json_int_t)server->totals.messages, "prepared", (json_int_t)(dram->made * CHUNK_BYTES),
-                     "preparing", server->space.preparing, "huge_pages", !atomic_load(&server->control->small_pages),
-                     "capacity", by_tier(capacity), "free", by_tier(free_bytes));
+    return json_pack(
+        "{s:i,s:o,s:i,s:I,s:I,s:I,s:b,s:b,s:o,s:o}", "rank", server->rank, "host", json_text(server->host),
+        "pid", getpid(), "extents", (json_int_t)metadata_extent_count(server->metadata), "messages",
+        (json_int_t)server->totals.messages, "prepared", (json_int_t)(dram->made * CHUNK_BYTES), "preparing",
+        server->space.preparing, "huge_pages", !atomic_load(&server->control->small_pages), "capacity",
+        by_tier(capacity), "free", by_tier(free_bytes));
 }
 
 static json_t *describe_totals(struct server *server, const struct totals *totals)
@@ -62,12 +62,13 @@ static json_t *describe_totals(struct server *server, const struct totals *total
     uint64_t dirty_files;
 
     listing_count_dirty(server, &dirty_bytes, &dirty_files);
-    return json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:f,s:f,s:o}", "applications", (json_int_t)totals->applications, "opens",
-                     (json_int_t)totals->opens, "messages", (json_int_t)totals->messages, "dirty_bytes",
-                     (json_int_t)dirty_bytes, "dirty_files", (json_int_t)dirty_files, "flushed_bytes",
-                     (json_int_t)totals->flushed_bytes, "flush_seconds",
-                     totals->flush_seconds + (flushes->shares ? time_now() - flushes->busy_since : 0), "blocked_seconds",
-                     (double)totals->blocked_ns * 1e-9, "written_bytes", by_tier(totals->written));
+    return json_pack(
+        "{s:I,s:I,s:I,s:I,s:I,s:I,s:f,s:f,s:o}", "applications", (json_int_t)totals->applications, "opens",
+        (json_int_t)totals->opens, "messages", (json_int_t)totals->messages, "dirty_bytes",
+        (json_int_t)dirty_bytes, "dirty_files", (json_int_t)dirty_files, "flushed_bytes",
+        (json_int_t)totals->flushed_bytes, "flush_seconds",
+        totals->flush_seconds + (flushes->shares ? time_now() - flushes->busy_since : 0), "blocked_seconds",
+        (double)totals->blocked_ns * 1e-9, "written_bytes", by_tier(totals->written));
 }
 
 static json_t *describe_bindings(const struct server *server)
@@ -88,12 +89,13 @@ int on_report(struct request *request, const struct report_message *message)
 
     (void)message;
     settle(server);
-    return reply_json(request, json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o}", "servers", describe_server(server),
-                                         "read_bytes", "local", (json_int_t)totals.read[READ_LOCAL], "shared",
-                                         (json_int_t)totals.read[READ_SHARED], "remote",
-                                         (json_int_t)totals.read[READ_REMOTE], "pfs", (json_int_t)totals.read[READ_PFS],
-                                         "totals", describe_totals(server, &totals), "locks", coupling_locks(server),
-                                         "bindings", describe_bindings(server)));
+    return reply_json(request,
+                      json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o}", "servers", describe_server(server),
+                                "read_bytes", "local", (json_int_t)totals.read[READ_LOCAL], "shared",
+                                (json_int_t)totals.read[READ_SHARED], "remote",
+                                (json_int_t)totals.read[READ_REMOTE], "pfs",
+                                (json_int_t)totals.read[READ_PFS], "totals", describe_totals(server, &totals),
+                                "locks", coupling_locks(server), "bindings", describe_bindings(server)));
 }
 
 /* Lists are joined and numbers added. Servers flush side by side, so of their times the longest counts. */
@@ -128,8 +130,8 @@ static json_t *describe_files(struct server *server)
     for (size_t at = 0; at < listing->header.length;) {
         const struct list_entry *entry = (const void *)(listing->body + at);
         json_t *file = json_pack("{s:o,s:I,s:s,s:I,s:o}", "path", json_text(list_entry_path(entry)), "size",
-                                 (json_int_t)entry->size, "state", entry->state, "dirty", (json_int_t)entry->dirty,
-                                 "bytes", by_tier(entry->bytes));
+                                 (json_int_t)entry->size, "state", entry->state, "dirty",
+                                 (json_int_t)entry->dirty, "bytes", by_tier(entry->bytes));
         if (*list_entry_error(entry))
             json_object_set_new(file, "error", json_text(list_entry_error(entry)));
         json_array_append_new(files, file);

@@ -55,8 +55,8 @@ static uint64_t size_tier(struct server *server, enum tier tier, uint64_t wanted
 
     MPI_Allreduce(&mine, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     if (first == server->rank && tier == TIER_PFS)
-        log_warning("cannot use %s for the last log on %s: %s. Using the current folder.", folder, server->host,
-                    strerror(-error));
+        log_warning("cannot use %s for the last log on %s: %s. Using the current folder.", folder,
+                    server->host, strerror(-error));
     else if (first == server->rank)
         warn_of(server, tier, error);
     if (error || !*folder) {
@@ -109,14 +109,16 @@ static int make_pool(struct server *server, const uint64_t chunks[TIER_COUNT])
     char path[PATH_MAX];
 
     run_file_path(path, server->folder, server->run, server->rank, RUN_POOL);
-    /* This lock tells recovery that the server lives. Clients get another descriptor, or they would share it. */
+    /* This lock tells recovery that the server lives. Clients get another descriptor, or they would share it.
+     */
     int lock = lock_file(path);
     int fd = lock < 0 ? lock : file_reopen(lock, O_RDWR);
     if (fd < 0)
         return fd;
     server->space.logs[TIER_DRAM] = must_have(strdup(path));
     server->control_fd = control_create(chunks, lanes, &server->control);
-    return server->control_fd < 0 ? server->control_fd : pool_init(&server->pool, server->control, server->run, fd);
+    return server->control_fd < 0 ? server->control_fd
+                                  : pool_init(&server->pool, server->control, server->run, fd);
 }
 
 static void name_index(struct server *server)
@@ -125,7 +127,10 @@ static void name_index(struct server *server)
     char folder[PATH_MAX];
     char path[PATH_MAX];
 
-    if (!realpath(*settings->ssd_dir ? settings->ssd_dir : *settings->pfs_dir ? settings->pfs_dir : ".", folder))
+    if (!realpath(*settings->ssd_dir   ? settings->ssd_dir
+                  : *settings->pfs_dir ? settings->pfs_dir
+                                       : ".",
+                  folder))
         return;
     log_file_path(path, folder, server->run, server->rank, "index");
     server->space.index = must_have(strdup(path));
@@ -146,7 +151,8 @@ int tiers_create(struct server *server)
     if (!error)
         error = journal_start(server);
     if (error)
-        return explain(error, "cannot make the cache in %s: %s. Free some space there, or set UNIVISTOR_RUN_DIR",
+        return explain(error,
+                       "cannot make the cache in %s: %s. Free some space there, or set UNIVISTOR_RUN_DIR",
                        server->folder, strerror(-error));
     for (enum tier tier = TIER_SSD; tier < TIER_PFS; tier++) {
         error = chunks[tier] > 0 ? make_log(server, tier, folder_of(settings, tier)) : 0;

@@ -4,8 +4,8 @@
 
 #include "client/workflow.h"
 #include "common/direct_calls.h"
-#include "common/log.h"
 #include "common/file_key.h"
+#include "common/log.h"
 #include "preload/guard/visit.h"
 
 #include <limits.h>
@@ -73,7 +73,8 @@ static void prepare_removal(struct visit *visit, struct name *name)
     /* Recovery knows one name of each file, and it may be this one. */
     if (subject->holder == HELD_BY_US && subject->status.st_nlink > 1)
         flush(visit, name);
-    if (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0 && visit_client(visit))
+    if (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0 &&
+        visit_client(visit))
         client_act(visit->client, subject->fd, FILE_DOOMED, 0, NULL);
 }
 
@@ -126,9 +127,11 @@ static bool is_of_a_file(const struct change *change)
 static int await_turn(struct change *change)
 {
     char room[PATH_MAX];
-    const char *path = is_of_a_file(change) ? coupled_path(&change->visit, change->replaced.place, room) : NULL;
+    const char *path =
+        is_of_a_file(change) ? coupled_path(&change->visit, change->replaced.place, room) : NULL;
     enum outcome outcome = change->moved.place.path ? OUTCOME_WROTE : OUTCOME_REMOVED;
-    int error = path ? client_before_change(change->visit.client, guard_settings(), path, outcome, &change->turn) : 0;
+    int error =
+        path ? client_before_change(change->visit.client, guard_settings(), path, outcome, &change->turn) : 0;
 
     if (error)
         log_warning("%s", explanation(error));
@@ -138,7 +141,8 @@ static int await_turn(struct change *change)
 static void tell_workflow(struct change *change, bool happened)
 {
     char room[PATH_MAX];
-    const char *path = is_of_a_file(change) ? coupled_path(&change->visit, change->replaced.place, room) : NULL;
+    const char *path =
+        is_of_a_file(change) ? coupled_path(&change->visit, change->replaced.place, room) : NULL;
     enum outcome outcome = change->moved.place.path ? OUTCOME_WROTE : OUTCOME_REMOVED;
 
     if (!path)

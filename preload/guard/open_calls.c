@@ -12,8 +12,6 @@
 /* Neither a descriptor nor a -errno: let the real call go ahead. */
 #define PROCEED (-4096)
 
-#define CALLER __builtin_return_address(0)
-
 /* What _FORTIFY_SOURCE turns a call without permissions into. */
 int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);
@@ -37,8 +35,7 @@ static int bring_up_to_date(struct visit *visit, struct subject *subject, const 
     return error ? error : subject_act(visit, subject, path, FILE_RELEASE, 0, NULL);
 }
 
-/* `caller` is NULL if this cannot be PnetCDF's sniff. */
-static int prepare_suspect(struct place place, int flags, const void *caller)
+static int prepare_suspect(struct place place, int flags, bool may_sniff)
 {
     struct visit visit;
     struct subject subject;
@@ -47,9 +44,8 @@ static int prepare_suspect(struct place place, int flags, const void *caller)
     if (!visit_begin(&visit))
         return PROCEED;
     subject_find(&visit, place, &subject);
-    if (caller && (subject.holder == HELD_BY_US || sniff_awaits(place.path, subject.status.st_mode)) &&
-        is_called_by(SNIFFER, caller))
-        result = sniff_open(&visit, place.path);
+    if (may_sniff)
+        result = sniff_open(&visit, place.path, &subject);
     if (result == -ENOTSUP) {
         subject_close(&subject);
         subject_find(&visit, place, &subject); /* The sniff may have waited for it to appear. */
@@ -62,18 +58,17 @@ static int prepare_suspect(struct place place, int flags, const void *caller)
 }
 
 /* PROCEED, or else what the open is to return, with errno set. */
-static int prepare(int folder, const char *path, int flags, mode_t permissions, const void *caller)
+static int prepare(int folder, const char *path, int flags, mode_t permissions, bool may_sniff)
 {
     if (!reaches_old_bytes(flags))
         return PROCEED;
 
     struct place place = {folder, path, !(flags & O_NOFOLLOW)};
     enum finding finding = probe(place);
-    if (flags != O_RDONLY)
-        caller = NULL;
-    if (finding != FOUND_SUSPECT && !(caller && permissions == SNIFF_PERMISSIONS))
+    may_sniff &= flags == O_RDONLY;
+    if (finding != FOUND_SUSPECT && !(may_sniff && permissions == SNIFF_PERMISSIONS))
         return PROCEED;
-    int result = prepare_suspect(place, flags, caller);
+    int result = prepare_suspect(place, flags, may_sniff);
     return result < 0 && result != PROCEED ? fail_with(result) : result;
 }
 
@@ -90,7 +85,7 @@ static bool prepare_stream(const char *path, const char *mode)
         flags = (flags & ~O_ACCMODE) | O_RDWR;
     if (memchr(mode, 'x', letters))
         flags |= O_EXCL;
-    return prepare(AT_FDCWD, path, flags, 0, NULL) == PROCEED;
+    return prepare(AT_FDCWD, path, flags, 0, false) == PROCEED;
 }
 
 /* Read whether or not the flags call for it: it is in a register, and the kernel ignores a needless one. */
@@ -108,28 +103,28 @@ static bool prepare_stream(const char *path, const char *mode)
     EXPORTED int open##bits(const char *path, int flags, ...)                                                \
     {                                                                                                        \
         mode_t permissions = PERMISSIONS_AFTER(flags);                                                       \
-        int result = prepare(AT_FDCWD, path, flags, permissions, CALLER);                                    \
+        int result = prepare(AT_FDCWD, path, flags, permissions, true);                                      \
         return result == PROCEED ? NEXT(open##bits)(path, flags, permissions) : result;                      \
     }                                                                                                        \
     EXPORTED int __open##bits##_2(const char *path, int flags)                                               \
     {                                                                                                        \
-        int result = prepare(AT_FDCWD, path, flags, 0, CALLER);                                              \
+        int result = prepare(AT_FDCWD, path, flags, 0, true);                                                \
         return result == PROCEED ? NEXT(__open##bits##_2)(path, flags) : result;                             \
     }                                                                                                        \
     EXPORTED int openat##bits(int folder, const char *path, int flags, ...)                                  \
     {                                                                                                        \
         mode_t permissions = PERMISSIONS_AFTER(flags);                                                       \
-        int result = prepare(folder, path, flags, permissions, NULL);                                        \
+        int result = prepare(folder, path, flags, permissions, false);                                       \
         return result == PROCEED ? NEXT(openat##bits)(folder, path, flags, permissions) : result;            \
     }                                                                                                        \
     EXPORTED int __openat##bits##_2(int folder, const char *path, int flags)                                 \
     {                                                                                                        \
-        int result = prepare(folder, path, flags, 0, NULL);                                                  \
+        int result = prepare(folder, path, flags, 0, false);                                                 \
         return result == PROCEED ? NEXT(__openat##bits##_2)(folder, path, flags) : result;                   \
     }                                                                                                        \
     EXPORTED int creat##bits(const char *path, mode_t permissions)                                           \
     {                                                                                                        \
-        int result = prepare(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, permissions, NULL);               \
+        int result = prepare(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, permissions, false);              \
         return result == PROCEED ? NEXT(creat##bits)(path, permissions) : result;                            \
     }                                                                                                        \
     EXPORTED FILE *fopen##bits(const char *path, const char *mode)                                           \

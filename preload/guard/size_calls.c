@@ -7,8 +7,8 @@
 #include "client/workflow.h"
 #include "common/file_key.h"
 #include "common/log.h"
-#include "preload/guard/sniff.h"
 #include "common/range.h"
+#include "preload/guard/sniff.h"
 #include "preload/guard/visit.h"
 
 #include <fcntl.h>
@@ -129,9 +129,9 @@ static int resize_path(const char *path, off64_t length)
     return probe(place) == FOUND_SUSPECT ? resize_in_cache(place, path, length, false) : 0;
 }
 
-/* PnetCDF 1.12 empties a file before it opens it. In a workflow that must wait for the file's readers, and the
- * next ones for its new content. Returns as `resize_in_cache` does. */
-static int clobber_in_turn(const char *path, const void *caller)
+/* PnetCDF 1.12 empties a file before it opens it. In a workflow that must wait for the file's readers, and
+ * the next ones for its new content. Returns as `resize_in_cache` does. */
+static int clobber_in_turn(const char *path)
 {
     struct file_turn turn = {0};
     struct visit visit;
@@ -141,7 +141,7 @@ static int clobber_in_turn(const char *path, const void *caller)
     if (!path || !visit_begin(&visit))
         return 0;
     const struct settings *settings = guard_settings();
-    if (!settings || !settings->workflow || !is_called_by(CLOBBERER, caller) || !visit_client(&visit)) {
+    if (!settings || !settings->workflow || !is_called_by(CLOBBERER) || !visit_client(&visit)) {
         visit_end(&visit);
         return 0;
     }
@@ -177,8 +177,8 @@ static int resize_result(int done)
 #define DEFINE_TRUNCATE_CALLS(bits)                                                                          \
     EXPORTED int truncate##bits(const char *path, off##bits##_t length)                                      \
     {                                                                                                        \
-        int done = length == 0 ? clobber_in_turn(path, __builtin_return_address(0)) : 0; \
-        done = done ? done : resize_path(path, length);                                                                \
+        int done = length == 0 ? clobber_in_turn(path) : 0;                                                  \
+        done = done ? done : resize_path(path, length);                                                      \
         return done ? resize_result(done) : NEXT(truncate##bits)(path, length);                              \
     }                                                                                                        \
     EXPORTED int ftruncate##bits(int fd, off##bits##_t length)                                               \

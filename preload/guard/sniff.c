@@ -12,34 +12,22 @@
 #include <sys/mman.h>
 
 #define SNIFF_BYTES 8
-#define FRAMES_SEARCHED 8
+#define FRAMES_SEARCHED 24
 
-static bool is_in(const char *function, const void *address)
+bool is_called_by(const char *function)
 {
-    Dl_info place;
-
-    return dladdr(address, &place) && place.dli_sname && strcmp(place.dli_sname, function) == 0;
-}
-
-bool is_called_by(const char *function, const void *caller)
-{
-    if (is_in(function, caller))
-        return true;
-    if (!dlsym(RTLD_DEFAULT, function)) {
-        dlerror(); /* Or the program's next look would find our failure. */
-        return false;
-    }
-
-    /* A profiler's open may stand between PnetCDF and ours. */
     void *frames[FRAMES_SEARCHED];
     int count = backtrace(frames, FRAMES_SEARCHED);
+    Dl_info place;
+
     for (int i = 0; i < count; i++)
-        if (is_in(function, frames[i]))
+        if (dladdr(frames[i], &place) && place.dli_sname && strcmp(place.dli_sname, function) == 0)
             return true;
     return false;
 }
 
-bool sniff_awaits(const char *path, bool exists)
+/* Whether workflow mode makes PnetCDF's sniff of a file without a mark wait for its producer. */
+static bool sniff_awaits(const char *path, bool exists)
 {
     const struct settings *settings = guard_settings();
     char folder[PATH_MAX] = "";
@@ -55,15 +43,18 @@ bool sniff_awaits(const char *path, bool exists)
     return pattern_list_matches(settings->workflow_files, absolute);
 }
 
-static int read_start(struct client *client, const char *path, const struct piece *piece, uint64_t *done)
+static int read_start(struct client *client, const char *path, bool awaits, const struct piece *piece,
+                      uint64_t *done)
 {
     struct open_request request = {.path = path, .flags = OPEN_READ, .settings = guard_settings()};
     struct client_file *file;
     struct file_turn turn = {0};
 
-    int error = request.settings->workflow
-                    ? client_open_in_turn(client, &request, (struct turn_terms){.mode = CLAIM_PEEK}, &file, &turn)
-                    : client_open(client, &request, &file);
+    int error =
+        request.settings->workflow
+            ? client_open_in_turn(client, &request,
+                                  (struct turn_terms){.mode = CLAIM_PEEK, .as_it_is = !awaits}, &file, &turn)
+            : client_open(client, &request, &file);
     if (error)
         return error;
     error = client_read(file, piece, 1, done);
@@ -72,23 +63,30 @@ static int read_start(struct client *client, const char *path, const struct piec
     return error ? error : closing;
 }
 
-int sniff_open(struct visit *visit, const char *path)
+int sniff_open(struct visit *visit, const char *path, const struct subject *subject)
 {
+    const bool held = subject->holder == HELD_BY_US;
+    const bool by_pnetcdf =
+        (held || sniff_awaits(path, subject->status.st_mode)) && is_called_by("ncmpi_inq_file_format");
+    const bool by_hdf5 =
+        !by_pnetcdf && held && (is_called_by("H5Fis_accessible") || is_called_by("H5Fis_hdf5"));
     char start[SNIFF_BYTES];
     uint64_t length = 0;
-    struct client *client = visit_client(visit);
 
-    if (!client)
+    if ((!by_pnetcdf && !by_hdf5) || !visit_client(visit))
         return -ENOTSUP;
-    int error = read_start(client, path, &(struct piece){.length = sizeof start, .memory = start, .count = 1},
-                           &length);
-    if (error) {
-        if (error != -ENOENT && error != -ENOTSUP)
-            log_warning("%s", explanation(error));
+    int error = read_start(visit->client, path, by_pnetcdf,
+                           &(struct piece){.length = sizeof start, .memory = start, .count = 1}, &length);
+    /* netCDF-4 also sniffs a file that it is about to replace, so what is wrong with that is no error. */
+    if (error && by_hdf5)
+        return -ENOTSUP;
+    if (error && error != -ENOENT && error != -ENOTSUP)
+        log_warning("%s", explanation(error));
+    if (error)
         return error;
-    }
-    /* In any other format PnetCDF goes on to search the file for HDF5's signature. */
-    if (length == sizeof start && memcmp(start, "CDF", 3) != 0)
+    /* Unless it knows the signature, either library goes on to search the file. */
+    if (length == sizeof start && memcmp(start, "CDF", 3) != 0 &&
+        !(by_hdf5 && memcmp(start, "\211HDF\r\n\032\n", sizeof start) == 0))
         return -ENOTSUP;
 
     int fd = memfd_create("univistor-sniff", MFD_CLOEXEC);
