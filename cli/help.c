@@ -72,7 +72,7 @@ void help_print_overview(FILE *out)
           "  univistor run -- mpirun -n 64 ./sim\n\nCommands:\n",
           out);
     for (const struct command *const *command = commands; *command; command++)
-        fprintf(out, "  %-10s%s\n", (*command)->name, (*command)->summary);
+        fprintf(out, "  %-14s%s\n", (*command)->name, (*command)->summary);
     fputs("\n`univistor help COMMAND` describes one, `univistor help settings` lists the settings,\n"
           "and `univistor --version` prints the version.\n",
           out);

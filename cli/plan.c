@@ -121,7 +121,7 @@ static int read_programs(const char *text, uint32_t *programs, size_t *count)
         char number[32] = "";
         size_t length = comma ? (size_t)(comma - rest) : strlen(rest);
         if (length < sizeof number)
-            memcpy(number, rest, length);
+            snprintf(number, sizeof number, "%.*s", (int)length, rest);
         uint64_t ranks = 0;
         if (*count == PROGRAMS_LIMIT || !parse_count(number, &ranks) || ranks == 0 ||
             ranks > NODE_PROCESSES_LIMIT)

@@ -211,6 +211,7 @@ int fetch_add(struct client_file *file, struct fetch_list *list, struct wanted w
 {
     if (!list->items) {
         list->items = malloc(LIST_ITEMS * sizeof *list->items);
+        list->count = 0;
         if (!list->items)
             return -ENOMEM;
     }

@@ -114,7 +114,7 @@ static int load_remnant(struct step *step, const struct remnant *remnant)
         return error == -ENOENT ? 0 : error;
     if (!step->parts && part.server_count > 0)
         make_parts(step, part.server_count);
-    if ((size_t)part.rank < step->count) {
+    if (step->parts && (size_t)part.rank < step->count) {
         step->parts[part.rank] = part;
         return 0;
     }

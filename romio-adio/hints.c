@@ -109,10 +109,12 @@ static void apply_patterns(const char *path, struct open_plan *plan)
     struct settings *settings = &plan->settings;
 
     plan->bypass = path_matches(settings->exclude, path);
-    if (path_matches(settings->scratch, path))
+    if (path_matches(settings->scratch, path)) {
         settings->flush = FLUSH_OFF;
-    else if (*settings->include && !path_matches(settings->include, path))
+        settings->source.flush = SOURCE_HINT;
+    } else if (*settings->include && !path_matches(settings->include, path)) {
         plan->bypass = true;
+    }
 }
 
 /* As in ROMIO, a striping hint that is no fit number is ignored. */

@@ -119,6 +119,11 @@ static int connect_all(MPI_Comm comm)
     if (connected && error) {
         client_disconnect(client);
     } else if (connected) {
+        /* What was set for the servers holds for their programs too; but only a program can opt into a
+         * workflow. */
+        bool workflow = process.settings.workflow;
+        process.settings = *client_settings(client);
+        process.settings.workflow = workflow;
         process.client = client;
         at_finalize(leave, NULL);
     }

@@ -30,7 +30,7 @@ static void enqueue(struct home_file *file)
 
 static void dequeue(struct home_file *file)
 {
-    if (file->flush.queued)
+    if (file->flush.queued) /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list. */
         DL_DELETE2(file->server->flushes.queue, file, flush.prev, flush.next);
     file->flush.queued = false;
 }

@@ -169,8 +169,12 @@ int on_open(struct request *request, const struct open_message *message)
         return -ENOTSUP;
     open.mode = disk.mode;
     error = file_current_path(request->fd, path);
+    if (error == -ENAMETOOLONG) {
+        log_warning("a file whose whole path has over %d bytes is not cached.", PATH_MAX - 1);
+        return -ENOTSUP;
+    }
     if (error && error != -ENOENT)
-        return explain(error, "cannot cache a file whose whole path has over %d bytes", PATH_MAX - 1);
+        return explain(error, "cannot find the path of a file: %s", strerror(-error));
     error = check_mark(server, request->fd, path);
     if (error)
         return error;

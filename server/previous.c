@@ -73,6 +73,7 @@ static void watch(void *arg)
         const double asked_at = time_now();
         struct backlog backlog = ask_backlog(server, true);
 
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash. */
         for (struct previous *oldest; (oldest = server->previous) && oldest->deleted_at < asked_at;) {
             if (backlog.oldest >= fmin(asked_at - oldest->deleted_at, backlog.discarded) &&
                 !backlog.short_of_space)

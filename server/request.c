@@ -65,6 +65,7 @@ static int dispatch(struct request *request)
 /* Frees the request's packet, and returns the reply. */
 static struct packet *carry_out(struct request *request)
 {
+    struct packet *packet = request->packet;
     int status = dispatch(request);
 
     if (status < 0) {
@@ -75,8 +76,8 @@ static struct packet *carry_out(struct request *request)
     }
     request->reply->header.is_reply = true;
     request->reply->header.status = status;
-    request->reply->header.tag = request->packet->header.tag;
-    free(request->packet);
+    request->reply->header.tag = packet->header.tag;
+    free(packet);
     return request->reply;
 }
 

@@ -6,8 +6,8 @@
 #define BLOCKS 3
 #define LARGE_SHARES 2 /* At once. More would only make the disk seek. */
 #define QUIET_SECONDS 0.01
-#define YIELD_SECONDS 0.02 /* For each block, to a burst of writes: so a flush slows down, and never stops.  \
-                            */
+/* For each block, to a burst of writes: so a flush slows down, and never stops. */
+#define YIELD_SECONDS 0.02
 #define SLICE_SECONDS 0.05
 
 struct buffer {

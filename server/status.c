@@ -50,9 +50,9 @@ static json_t *describe_server(const struct server *server)
     return json_pack(
         "{s:i,s:o,s:i,s:I,s:I,s:I,s:b,s:b,s:o,s:o}", "rank", server->rank, "host", json_text(server->host),
         "pid", getpid(), "extents", (json_int_t)metadata_extent_count(server->metadata), "messages",
-        (json_int_t)server->totals.messages, "prepared", (json_int_t)(dram->made * CHUNK_BYTES), "preparing",
-        server->space.preparing, "huge_pages", !atomic_load(&server->control->small_pages), "capacity",
-        by_tier(capacity), "free", by_tier(free_bytes));
+        (json_int_t)server->totals.messages, "prepared", (json_int_t)dram->made * (json_int_t)CHUNK_BYTES,
+        "preparing", server->space.preparing, "huge_pages", !atomic_load(&server->control->small_pages),
+        "capacity", by_tier(capacity), "free", by_tier(free_bytes));
 }
 
 static json_t *describe_totals(struct server *server, const struct totals *totals)

@@ -32,10 +32,12 @@ EXPORTED int PMPIX_File_create_errhandler_x(extended_function *function, destruc
 EXPORTED void MPII_Errhandler_set_cxx(MPI_Errhandler errhandler, cxx_proxy *proxy);
 EXPORTED int PMPI_File_toint(MPI_File file);
 EXPORTED MPI_File PMPI_File_fromint(int file);
+/* NOLINTBEGIN(readability-redundant-declaration): these add the visibility. */
 EXPORTED __typeof__(PMPI_File_create_errhandler) PMPI_File_create_errhandler;
 EXPORTED __typeof__(PMPI_File_set_errhandler) PMPI_File_set_errhandler;
 EXPORTED __typeof__(PMPI_File_get_errhandler) PMPI_File_get_errhandler;
 EXPORTED __typeof__(PMPI_File_call_errhandler) PMPI_File_call_errhandler;
+/* NOLINTEND(readability-redundant-declaration) */
 
 #define ORIGINAL(name) ((__typeof__(name) *)glue_original(#name))
 

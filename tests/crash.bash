@@ -1,0 +1,95 @@
+# What the tests of failures share.
+
+load ../fixture
+
+none_lives() {
+    local pid
+    for pid; do
+        [[ $(cut -d' ' -f3 "/proc/$pid/stat" 2>/dev/null || echo Z) == Z ]] || return
+    done
+}
+
+# kill_server [RANK]: returns when the launcher has ended the others.
+kill_server() {
+    local pids
+    mapfile -t pids < <(server_pids)
+    kill -KILL "${pids[${1:-0}]}"
+    eventually none_lives "${pids[@]}"
+}
+
+assert_job_fails() {
+    ! wait "$1" || fail "the job succeeded"
+}
+
+is_marked() {
+    getfattr -n user.univistor "$1" >/dev/null 2>&1
+}
+
+assert_nothing_left() {
+    local n
+    for n in $(seq "$TEST_NODES"); do
+        assert_equal "$(on_node "$n" find "$TEST_SHM" "$TEST_ROOT"/{ssd,bb,pfs} -mindepth 1)" "" || return
+    done
+    assert_equal "$(find "$TEST_ROOT/state" -path '*/runs/*')" ""
+}
+
+# with_faults COMMAND...: see tests/support/faults.c.
+with_faults() {
+    [[ -z ${TEST_PRELOAD-} ]] || skip "the sanitizer has the allocator"
+    LD_PRELOAD=$TEST_BUILD/tests/support/.libs/faults.so:$LD_PRELOAD TEST_FAULT_LOG=$TEST_ROOT/faults "$@"
+}
+
+# crash_round SEED: kills the writer, or a server and then some recoveries. Adds to $kills.
+crash_round() {
+    local pids writer status i
+    RANDOM=$1
+    echo "seed $1"
+    rm -f f f.progress
+    start_servers
+    mapfile -t pids < <(server_pids)
+    job -n $((TEST_NODES > 1 ? 3 : 2)) crash_io write f "$1" >"$TEST_ROOT/job.log" 2>&1 3>&- &
+    writer=$!
+    eventually test -s f.progress
+    sleep "0.$(printf %03d $((RANDOM % 250)))"
+    kills=$((kills + 1))
+    if ((RANDOM % 4 == 0)); then
+        kill -KILL "$(od -An -tu8 -j8 -N8 f.progress | tr -d ' ')"
+        assert_job_fails $writer
+        stop_servers 2>/dev/null
+    else
+        kill -KILL "${pids[RANDOM % ${#pids[@]}]}"
+        assert_job_fails $writer
+        eventually none_lives "${pids[@]}"
+        for ((i = RANDOM % 4; i > 0; i--)); do
+            status=0
+            on_node 1 timeout -s KILL "0.$(printf %03d $((2 + RANDOM % (TEST_NODES > 1 ? 200 : 25))))" \
+                univistor recover >/dev/null 2>&1 || status=$?
+            ((status != 137)) || kills=$((kills + 1))
+        done
+        univistor recover >/dev/null
+    fi
+    crash_io check f "$1"
+    ! is_marked f || fail "still marked"
+    assert_equal "$(ls -A)" $'f\nf.progress'
+    assert_nothing_left
+}
+
+# fault_round PROGRAM N: a small job in which the Nth call of that program fails. Sets $injected.
+fault_round() {
+    local server status=0 ended=0
+    local -x TEST_FAULT_PROGRAM=$1 TEST_FAULT_AT=$2 UNIVISTOR_CONNECT_TIMEOUT=0 UNIVISTOR_DRAM_SIZE=2M TEST_TIMEOUT=20
+    rm -f f "$TEST_ROOT/faults"
+    with_faults on_node 1 univistor-server --stay 2>"$TEST_ROOT/server.log" 3>&- &
+    server=$!
+    until [[ -S $(echo "$TEST_SHM"/*/server0.socket) ]] || none_lives $server; do sleep 0.01; done
+    with_faults guarded fileio create f write 1 0 3M resize 2M+1 close open f expect 1 0 2M+1 close \
+        >"$TEST_ROOT/job.log" 2>&1 || status=$?
+    for _ in 1 2 3; do none_lives $server || ! univistor stop --leave 2>/dev/null || break; done
+    wait $server || ended=$?
+    injected=$(cat "$TEST_ROOT/faults" 2>/dev/null || true)
+    echo "call $2 of $1, $injected: the job ended with $status, the server with $ended"
+    ((status <= 1 && ended <= 1)) && ! grep -qi "wrong\|differ\|signal" "$TEST_ROOT/job.log" ||
+        fail "$(cat "$TEST_ROOT"/{job,server}.log)" || return
+    univistor recover >/dev/null
+    ((status != 0)) || assert_on_disk f 1 0 2M+1
+}

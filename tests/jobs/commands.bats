@@ -1,0 +1,204 @@
+# Starting, running and stopping, and what users get wrong there.
+
+load ../crash
+
+socket_path() {
+    echo "$TEST_SHM/univistor-$(id -u)-$UNIVISTOR_INSTANCE/server0.socket"
+}
+
+# bats test_tags=cluster
+@test "run_caches_flushes_summarises_and_passes_the_status_on" {
+    run -7 univistor run -- sh -c 'mpirun -n 3 fileio create f write 1 0 3M close && exit 7' </dev/null
+    assert_contains "$output" "wrote 3.0 MiB (dram 3.0 MiB)"
+    assert_contains "$output" "blocked in I/O"
+    assert_on_disk f 1 0 3M
+    assert_nothing_left
+}
+
+@test "run_flushes_after_a_crash_and_warns_of_a_job_that_never_used_the_driver" {
+    # shellcheck disable=SC2016 # For the inner shell.
+    run -137 univistor run --flush manual -- fileio create f write 1 0 1M shell 'kill -KILL $PPID'
+    assert_contains "$output" "$PWD/f was never closed"
+    assert_on_disk f 1 0 1M
+    run -0 univistor run -- true
+    assert_contains "$output" "never used the driver"
+    run -127 univistor run -- no-such-program
+}
+
+# bats test_tags=cluster
+@test "servers_started_by_hand_exit_when_the_last_application_has_gone" {
+    mpirun -n "$TEST_NODES" univistor-server 3>&- &
+    UNIVISTOR_FLUSH=manual job -n 3 fileio create f write 1 0 3M close shell 'univistor ls f'
+    wait $!
+    assert_on_disk f 1 0 3M
+    assert_nothing_left
+}
+
+@test "server_inside_the_applications_own_world_refuses" {
+    run ! job -n 1 fileio create f close : -n 1 univistor-server
+    assert_contains "$output" "cannot share an mpirun"
+    run ! job -n 1 univistor-server : -n 1 fileio create f close
+    assert_contains "$output" "mpirun -ppn 1 univistor-server"
+}
+
+@test "every_spelling_picks_the_driver_and_without_one_it_is_stock" {
+    local spelling
+    start_servers
+    for spelling in univistor UNIVISTOR: UniviStor; do
+        guarded env ROMIO_FSTYPE_FORCE=$spelling mpirun -n 2 fileio create f write 1 0 1M close </dev/null
+    done
+    guarded env -u ROMIO_FSTYPE_FORCE mpirun -n 2 fileio create univistor:g write 2 0 1M close \
+        create plain write 3 0 1M close </dev/null
+    assert_status '.totals.written_bytes.dram == 4 * 1048576 and (.files | length) == 2'
+    finish
+    assert_on_disk g 2 0 1M
+    assert_on_disk plain 3 0 1M
+}
+
+@test "without_a_server_a_job_falls_back_with_one_warning_or_fails_clearly" {
+    export UNIVISTOR_CONNECT_TIMEOUT=0.05
+    run ! job -n 2 fileio create f close
+    assert_contains "$output" "univistor start"
+    UNIVISTOR_FALLBACK=on run -0 job -n 3 fileio create f write 1 0 1M close create g close
+    assert_equal "$(grep -c 'plain I/O' <<<"$output")" 1
+    assert_on_disk f 1 0 1M
+}
+
+# bats test_tags=cluster
+@test "the_driver_and_the_fallback_refuse_another_instances_file" {
+    export UNIVISTOR_FLUSH=manual UNIVISTOR_CONNECT_TIMEOUT=0
+    start_servers
+    job -n 1 fileio create f write 1 0 1M close
+    UNIVISTOR_INSTANCE=other UNIVISTOR_FALLBACK=on run ! job -n 2 fileio open f
+    assert_contains "$output" "instance '$UNIVISTOR_INSTANCE' has the rest"
+    UNIVISTOR_INSTANCE=other run ! univistor run -- mpirun -n 2 fileio update f </dev/null
+    assert_contains "$output" "instance '$UNIVISTOR_INSTANCE' has the rest"
+    finish
+    assert_on_disk f 1 0 1M
+}
+
+@test "bad_settings_commands_and_folders_are_named" {
+    UNIVISTOR_DRAM_SIZE=lots run ! univistor start
+    assert_contains "$output" UNIVISTOR_DRAM_SIZE
+    UNIVISTOR_RUN_DIR=$PWD/missing run ! univistor start
+    assert_contains "$output" "$PWD/missing"
+    UNIVISTOR_FLUSHH=off run -0 univistor config
+    assert_contains "$output" UNIVISTOR_FLUSHH
+    run -2 univistor stauts
+    assert_contains "$output" "status"
+    for command in stop flush wait status; do
+        run ! univistor $command
+        assert_contains "$output" "not running"
+    done
+    start_servers
+    run ! univistor flush missing
+    assert_contains "$output" "missing: No such file"
+    run ! job -n 2 fileio create no/such/f
+    assert_contains "$output" "does not exist"
+    run ! guarded env UNIVISTOR_TIER=tape fileio create f
+    assert_contains "$output" UNIVISTOR_TIER
+    mkdir -m 500 shut
+    run ! guarded unprivileged fileio create shut/f
+    assert_contains "$output" "ccess denied"
+}
+
+# bats test_tags=cluster
+@test "config_status_env_and_doctor_describe_the_instance" {
+    printf '\xef\xbb\xbf# Mine\r\n\r\nDRAM_SIZE = "16 MiB"\r\n' >settings
+    unset UNIVISTOR_DRAM_SIZE
+    export UNIVISTOR_CONFIG=$PWD/settings
+    assert_equal "$(univistor config --json | jq -c '[.dram_size, .workflow]')" '[16777216,false]'
+    start_servers
+    assert_status "(.servers | length) == $TEST_SERVERS and .servers[0].capacity.dram == 16777216"
+    assert_contains "$(univistor env)" "ROMIO_FSTYPE_FORCE='univistor'"
+    assert_contains "$(univistor doctor "$(command -v fileio)")" MPICH
+    univistor status --watch --json --interval 0.02 >watched 3>&- &
+    eventually grep -q servers watched
+    stop_servers
+    wait $!
+}
+
+@test "progress_shows_at_a_terminal" {
+    export UNIVISTOR_FLUSH=manual UNIVISTOR_FLUSH_RATE=8M
+    start_servers
+    job -n 1 fileio create f write 1 0 16M close
+    on_node 1 script -qec 'univistor flush' typescript </dev/null >/dev/null
+    assert_contains "$(<typescript)" "MiB/s"
+    assert_contains "$(<typescript)" "left"
+}
+
+# bats test_tags=cluster
+@test "patterns_choose_what_is_cached_and_what_is_scratch" {
+    export UNIVISTOR_INCLUDE='*.h5,*.tmp' UNIVISTOR_EXCLUDE='mesh*'
+    UNIVISTOR_SCRATCH='*.tmp' start_servers
+    job -n 2 fileio create a.h5 write 1 0 1M close create mesh.h5 write 2 0 1M close create log write 3 0 1M close \
+        create b.tmp write 4 0 1M close
+    assert_equal "$(status_of '[.files[].path | split("/")[-1]] | sort | join(" ")')" "a.h5 b.tmp"
+    finish
+    assert_equal "$(echo *)" "a.h5 log mesh.h5"
+}
+
+@test "a_client_or_a_server_of_another_version_is_told_so" {
+    start_servers
+    assert_equal "$(babble "$(socket_path)" version)" "Protocol error"
+    stop_servers
+    mkdir -m 700 "$(dirname "$(socket_path)")"
+    babble "$(socket_path)" listen 3>&- &
+    eventually test -S "$(socket_path)"
+    run ! job -n 1 fileio create f
+    assert_contains "$output" "protocol version"
+}
+
+@test "a_malformed_message_costs_only_its_own_connection" {
+    export UNIVISTOR_WORKFLOW_TIMEOUT=1
+    start_servers
+    job -n 2 fileio create f write 1 0 1M close
+    assert_equal "$(babble "$(socket_path)" large)" "Message too long"
+    assert_equal "$(babble "$(socket_path)" type)" "Bad message"
+    assert_equal "$(babble "$(socket_path)" unannounced)" "Protocol error"
+    univistor wait
+    for seed in 1 2 3; do babble "$(socket_path)" $seed; done
+    job -n 2 fileio open f expect 1 0 1M close
+    finish
+}
+
+@test "only_the_same_user_reaches_the_cache_even_if_another_took_its_folder" {
+    ((EUID == 0)) || skip "it takes root to be two users"
+    local taken
+    taken=$(dirname "$(socket_path)")
+    install -d -m 777 -o nobody "$taken"
+    chmod 755 "$TEST_SHM"
+    export UNIVISTOR_FLUSH=manual UNIVISTOR_DRAM_SIZE=2M
+    start_servers
+    job -n 1 fileio create f write 1 0 5M close
+    assert_equal "$(ls -A "$taken")" ""
+    assert_equal "$(find "$TEST_SHM"/*~1* "$TEST_ROOT"/pfs/.univistor* -maxdepth 1 ! -type s -perm /077)" ""
+    # Even with the folder opened up, the server hangs up on another user.
+    chmod 777 "$TEST_SHM"/*~1* "$TEST_SHM"/*~1*/server0.socket
+    cp "$(command -v babble)" "$TEST_SHM"
+    run -1 env -u LD_PRELOAD setpriv --reuid=nobody --clear-groups "$TEST_SHM/babble" "$TEST_SHM"/*~1*/server0.socket version
+    assert_equal "$output" ""
+    chmod 700 "$TEST_SHM"/*~1*
+    finish
+}
+
+@test "when_descriptors_run_short_closed_files_are_flushed_and_open_ones_refused" {
+    export UNIVISTOR_FLUSH=manual
+    (ulimit -n 256 && start_servers)
+    mkdir f g
+    COUNT=600 job -n 1 cases many-small f
+    COUNT=600 run ! job -n 1 cases many-open g
+    assert_contains "$output" "ulimit -n"
+    finish
+}
+
+@test "a_path_over_the_limit_is_said_to_bypass_the_cache" {
+    local name
+    name=$(printf 'x%.0s' {1..250})
+    start_servers
+    # shellcheck disable=SC2046 # Split on purpose.
+    job -n 1 fileio $(for _ in {1..17}; do echo shell "mkdir\${IFS}$name" chdir "$name"; done) \
+        create f write 1 0 1K expect 1 0 1K close
+    run -0 stop_servers
+    assert_contains "$output" "4095 bytes"
+}

@@ -1,0 +1,127 @@
+# Lustre layouts against the stand-in, and real affinities.
+
+load ../fixture
+
+on_lustre() {
+    export LD_PRELOAD=$LD_PRELOAD:$TEST_BUILD/tests/support/.libs/liblustreapi.so.1
+}
+
+layout_of() {
+    getfattr --only-values -n user.stand_in.layout "$1"
+}
+
+cpus_of() {
+    awk '/^Cpus_allowed_list/ {print $2}' "/proc/$1/status"
+}
+
+rank_pids() {
+    status_of '.bindings[] | select(.role == "rank") | .pid'
+}
+
+# ranks_have CPU_LIST...: sorted.
+ranks_have() {
+    local pid
+    assert_equal "$(for pid in $(rank_pids); do cpus_of "$pid"; done | sort | xargs)" "$*"
+}
+
+on_two_cores() {
+    taskset -pc 0,1 $BASHPID >/dev/null 2>&1 && [[ $(cpus_of $BASHPID) == 0-1 ]] || skip "this needs CPUs 0 and 1"
+    [[ $(</sys/devices/system/cpu/cpu0/topology/thread_siblings_list) == 0 ]] || skip "CPU 0 shares its core"
+}
+
+# bats test_tags=cluster
+@test "the_flush_sets_the_planned_layout_and_hints_win" {
+    local plan
+    on_lustre
+    export TEST_LUSTRE_OSTS=uuuuuuuuuuuuuuuuuuuuuuuuuuuuuuuu
+    start_servers
+    job -n 3 fileio create large write 1 0 48M close create small write 2 0 1K close \
+        hint striping_unit 131072 hint striping_factor 5 create hinted write 3 0 9M close
+    finish
+    plan=$(univistor plan stripes --size 48M --servers "$TEST_SERVERS" --osts 32 --json)
+    assert_equal "$(layout_of large)" "$(jq -r '"\(.stripe_size) \(.stripe_count) -1"' <<<"$plan")"
+    assert_contains "$(layout_of small)" " 1 -1"
+    assert_equal "$(layout_of hinted)" "131072 5 -1"
+    assert_on_disk large 1 0 48M
+    assert_on_disk hinted 3 0 9M
+}
+
+# bats test_tags=cluster
+@test "the_flush_follows_a_clamped_layout" {
+    on_lustre
+    export TEST_LUSTRE_OSTS=uu-fuuiuuu TEST_LUSTRE_MAX_COUNT=4
+    start_servers
+    job -n 3 fileio hint striping_unit 65536 hint striping_factor 7 create f write 1 0 9M+1 close
+    finish
+    assert_equal "$(layout_of f)" "65536 4 -1"
+    assert_on_disk f 1 0 9M+1
+}
+
+@test "a_refused_layout_is_told_once_and_the_flush_goes_on" {
+    on_lustre
+    export TEST_LUSTRE_REFUSE=silently
+    start_servers 2>log
+    job -n 2 fileio create f write 1 0 20M close create g write 2 0 20M close
+    finish 2>>log
+    assert_equal "$(grep -c '^univistor' log)" 1
+    assert_on_disk f 1 0 20M
+    assert_on_disk g 2 0 20M
+}
+
+@test "the_check_for_sites_passes_on_the_stand_in_and_fails_elsewhere" {
+    run ! univistor lustre-check .
+    on_lustre
+    univistor lustre-check .
+}
+
+@test "impossible_requests_are_refused_clearly" {
+    run ! univistor plan stripes --size 1G --servers 4 --osts 0
+    assert_contains "$output" "no OSTs"
+    run ! univistor plan cores --topology 'nonsense:3' --servers 1 --programs 2
+    assert_contains "$output" topology
+    start_servers
+    run ! job -n 1 fileio hint striping_factor 2 create f : -n 1 fileio hint striping_factor 3 create f
+    assert_contains "$output" striping_factor
+}
+
+@test "the_flush_leaves_no_second_copy_in_the_page_cache" {
+    [[ $(stat -fc %T .) != tmpfs ]] || skip "tmpfs is the page cache"
+    start_servers
+    job -n 2 fileio create f calls 4K interleave 1 0 32M+1 close
+    finish
+    (($(fincore --bytes --noheadings --output RES f) < 2 ** 20))
+}
+
+@test "ranks_lend_the_servers_core_and_give_it_back_for_a_flush" {
+    on_two_cores
+    export UNIVISTOR_SCHEDULER=on UNIVISTOR_FLUSH=manual UNIVISTOR_FLUSH_RATE=8M
+    start_servers
+    job -n 2 fileio create f write 1 0 16M close pause paused 3>&- &
+    local running=$! server
+    eventually test -e paused
+    ranks_have 0 1
+    server=$(cpus_of "$(server_pids)")
+    univistor flush 3>&- &
+    eventually ranks_have $((1 - server)) $((1 - server))
+    wait $!
+    eventually ranks_have 0 1
+    rm paused
+    wait $running
+}
+
+@test "auto_takes_no_core_from_a_bound_or_a_threaded_rank" {
+    on_two_cores
+    export UNIVISTOR_SCHEDULER=auto UNIVISTOR_FLUSH=sync
+    start_servers
+    job -bind-to core -n 2 fileio create f write 1 0 8M close pause paused 3>&- &
+    eventually test -e paused
+    ranks_have 0 1
+    assert_status '[.bindings[] | select(.role == "rank") | .placed_by] == ["launcher", "launcher"]'
+    rm paused
+    wait $!
+    OMP_NUM_THREADS=2 job -n 1 fileio create g write 1 0 8M close pause paused 3>&- &
+    eventually test -e paused
+    ranks_have 0-1
+    rm paused
+    wait $!
+}

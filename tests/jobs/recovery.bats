@@ -1,0 +1,198 @@
+# What is left when servers die.
+
+load ../crash
+
+setup() {
+    fixture_setup
+    export UNIVISTOR_FLUSH=manual
+}
+
+# flip_byte FILE OFFSET
+flip_byte() {
+    printf '\0' | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
+}
+
+# bats test_tags=cluster,tiers,twin
+@test "recover_finishes_closed_and_open_files_and_says_which" {
+    pattern 3 0 1M >old
+    start_servers
+    job -n 3 fileio create closed write 1 0 9M+1 close update old resize 5K write 4 8K 1K close \
+        create open write 2 0 2M pause paused write 2 2M 1M >job.log 2>&1 3>&- &
+    eventually test -e paused
+    kill_server
+    rm paused
+    assert_job_fails $!
+    assert_contains "$(<job.log)" "univistor recover"
+    run ! guarded cat closed
+    assert_contains "$output" "univistor recover"
+
+    run -0 univistor recover
+    assert_contains "$output" "finished $PWD/closed (9.0 MiB)"$'\n'
+    assert_contains "$output" "finished $PWD/open (2.0 MiB), which was never closed"
+    assert_on_disk closed 1 0 9M+1
+    assert_on_disk old 3 0 5K 0 0 3K 4 8K 1K
+    assert_on_disk open 2 0 2M
+    univistor verify closed old open
+    assert_nothing_left
+}
+
+# bats test_tags=cluster
+@test "start_recovers_first_even_under_another_name" {
+    start_servers
+    job -n 3 fileio create f write 1 0 3M close
+    kill_server
+    export UNIVISTOR_INSTANCE=next
+    start_servers
+    assert_on_disk f 1 0 3M
+    stop_servers
+    assert_nothing_left
+}
+
+# bats test_tags=cluster
+@test "run_recovers_by_itself_if_its_servers_die" {
+    # shellcheck disable=SC2016 # For the inner shell.
+    run -0 univistor run -- bash -c 'mpirun -n 3 fileio create f write 1 0 3M close &&
+        kill -KILL $(univistor status --json | jq ".servers[0].pid")' </dev/null
+    assert_contains "$output" "finished $PWD/f"
+    assert_on_disk f 1 0 3M
+    assert_nothing_left
+}
+
+@test "recover_leaves_a_running_instance_alone" {
+    start_servers
+    job -n 1 fileio create f write 1 0 1M close
+    run -0 univistor recover
+    assert_equal "$output" ""
+    is_marked f
+    finish
+    assert_on_disk f 1 0 1M
+}
+
+# bats test_tags=cluster
+@test "a_flushed_and_evicted_write_is_not_undone_by_an_older_one" {
+    export UNIVISTOR_DRAM_SIZE=8M
+    start_servers
+    job -n 2 fileio create keeper by 0 write 9 0 1K close create f by 0 write 1 0 4K by 1 write 2 0 1M \
+        by 0 shell 'univistor flush f' shell 'cat f >/dev/null; : >>f' by 1 write 3 1M 20M exit 0 || true
+    kill_server
+    univistor recover
+    assert_on_disk f 2 0 1M 3 1M 20M
+}
+
+@test "a_file_that_something_else_changed_is_left_and_ours_is_saved_beside_it" {
+    start_servers
+    job -n 1 fileio create live write 1 0 5M close create dead write 2 0 1M close
+    echo theirs | tee live >dead
+    run ! univistor flush live
+    assert_contains "$output" "something else changed $PWD/live"
+    assert_on_disk live.univistor-* 1 0 5M
+    job -n 1 fileio open live size 7 close
+    kill_server
+    run ! univistor recover
+    assert_contains "$output" "$PWD/dead was changed by something else"
+    assert_on_disk dead.univistor-*.recovered 2 0 1M
+    assert_equal "$(cat live dead)" $'theirs\ntheirs'
+    assert_nothing_left
+}
+
+@test "recovery_follows_renames_and_never_writes_to_a_stranger" {
+    mkdir a
+    start_servers
+    job -n 1 fileio create moved write 1 0 1M close create a/f write 2 0 1M close create replaced write 3 0 1M close \
+        create deleted write 4 0 1M close unlink deleted
+    kill_server
+    mv moved here
+    mv a b
+    rm replaced
+    echo stranger >replaced
+    univistor recover
+    assert_on_disk here 1 0 1M
+    assert_on_disk b/f 2 0 1M
+    assert_equal "$(<replaced)" stranger
+    assert_on_disk replaced.univistor-*.recovered 3 0 1M
+    assert_equal "$(find . -name 'deleted*')" ""
+}
+
+@test "a_lost_node_is_named_with_its_ranges_and_the_file_keeps_its_mark" {
+    use_shape cluster
+    start_servers
+    job -n 3 fileio create f write 1 0 3M close
+    job -n 1 fileio create own write 2 0 1M close
+    kill_server
+    on_node 2 rm -rf "$TEST_SHM"
+    run ! univistor recover
+    assert_contains "$output" "NOT WHOLE $PWD/f: what node2 held of it is lost or damaged. It may lack bytes 1048576-2097152"
+    assert_on_disk own 2 0 1M
+    run ! univistor verify f
+    univistor recover --accept f
+    univistor verify f
+    cmp -n 1M f <(pattern 1 0 1M)
+}
+
+@test "a_node_that_cannot_be_reached_holds_the_run_up_until_it_is_given_up" {
+    use_shape cluster
+    start_servers
+    job -n 3 fileio create f write 1 0 3M close
+    job -n 1 fileio create own write 2 0 1M close
+    kill_server
+    export UNIVISTOR_LAUNCHER='mpirun -n 2'
+    run ! univistor recover
+    assert_contains "$output" "cannot be finished without node3"
+    is_marked own
+    run ! univistor recover --lost node3
+    assert_on_disk own 2 0 1M
+    is_marked f
+}
+
+@test "damage_in_a_log_is_an_error_that_names_the_file_and_the_range" {
+    export UNIVISTOR_SSD_DIR=$TEST_ROOT/ssd UNIVISTOR_TIER=ssd
+    start_servers
+    job -n 1 fileio create f write 1 0 1M close create g write 2 0 1K close
+    flip_byte "$TEST_ROOT"/ssd/.univistor-*.ssd 70000
+    run ! job -n 1 fileio open f expect 1 0 1M
+    assert_contains "$output" "of $PWD/f are damaged"
+    run ! univistor flush f
+    assert_contains "$output" "$PWD/f: its bytes 0 to 786432 are damaged"
+    kill_server
+    run ! univistor recover
+    assert_contains "$output" "NOT WHOLE $PWD/f: bytes between 65536 and 131072"
+    is_marked f
+    assert_on_disk g 2 0 1K
+}
+
+@test "a_damaged_record_keeps_the_mark_on" {
+    start_servers
+    job -n 1 fileio create f calls 4K write 1 0 64K close
+    kill_server
+    flip_byte "$TEST_SHM"/*/*.pool $((2 * 2 ** 20 - 3 * 64 + 9))
+    run ! univistor recover
+    assert_contains "$output" "It may lack bytes 4096-8192"
+    is_marked f
+}
+
+# bats test_tags=cluster
+@test "a_deleted_checkpoint_comes_back_if_its_successor_is_lost" {
+    local n
+    mkdir old
+    start_servers
+    job -n 2 fileio create old/ckpt write 1 0 1M close shell 'univistor flush' \
+        create ckpt write 2 0 1M close unlink old/ckpt shell 'rmdir old'
+    kill_server
+    for n in $(seq "$TEST_NODES"); do on_node "$n" find "$TEST_SHM" -mindepth 1 -delete; done
+    run ! univistor recover
+    assert_on_disk old/ckpt.previous 1 0 1M
+}
+
+# bats test_tags=cluster
+@test "a_replaced_checkpoint_goes_for_good_once_its_successor_has_arrived" {
+    kept() { find "$TEST_ROOT" -inum "$inode" | wc -l; }
+    none_kept() { (($(kept) == 0)); }
+    start_servers
+    job -n 2 fileio create ckpt write 1 0 1M close shell 'univistor flush'
+    inode=$(stat -c %i ckpt)
+    job -n 2 fileio create new write 2 0 1M close rename new ckpt
+    assert_equal "$(ls -A) $(kept)" "ckpt 1"
+    univistor flush
+    eventually none_kept
+    finish
+}

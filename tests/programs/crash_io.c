@@ -1,0 +1,112 @@
+/* crash_io write PATH SEED: ranks take turns to write, resize and reopen one file until they are killed, and
+ * note each step that has returned in PATH.progress. crash_io check PATH SEED: without MPI, holds the file
+ * against those steps. The next one may show in part. */
+#include "tests/programs/check.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { MOST_BYTES = 12 * MIB, MOST_STEPS = 1000000 };
+
+struct step {
+    enum { WRITE, RESIZE, REOPEN, SYNC } kind;
+    uint64_t actor;
+    uint64_t offset; /* Or the new size. */
+    uint64_t length;
+};
+
+/* Small writes stay alive among large ones that are overwritten, which makes chunks sparse. */
+static struct step step_of(uint64_t seed, uint64_t number)
+{
+    uint64_t dice = scramble(seed << 32 ^ number) >> 8;
+    uint64_t more = scramble(dice) >> 8;
+    struct step step = {WRITE, dice / 100 % 97, more % MOST_BYTES,
+                        1 + more / MOST_BYTES % (3 * (uint64_t)KIB)};
+
+    if (dice % 100 < 25)
+        step = (struct step){WRITE, step.actor, more % MIB, 1 + more / MIB % MIB};
+    else if (dice % 100 < 33)
+        step.length = 1 + more / MOST_BYTES % (3 * (uint64_t)MIB);
+    else if (dice % 100 < 40)
+        step.kind = dice % 100 < 35 ? RESIZE : dice % 100 < 39 ? REOPEN : SYNC;
+    if (step.length > MOST_BYTES - step.offset)
+        step.length = MOST_BYTES - step.offset;
+    return step;
+}
+
+static void write_steps(const char *path, uint64_t seed, int progress)
+{
+    start_mpi(MPI_THREAD_SINGLE);
+    MPI_File file = open_file(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR);
+
+    for (uint64_t number = 1; number <= MOST_STEPS; number++) {
+        struct step step = step_of(seed, number);
+        bool acts = step.actor % (uint64_t)ranks == (uint64_t)rank;
+
+        if (step.kind == WRITE && acts)
+            write_pattern(file, number, (MPI_Offset)step.offset, (int)step.length);
+        if (step.kind == RESIZE)
+            MPI_OK(MPI_File_set_size(file, (MPI_Offset)step.offset));
+        if (step.kind == SYNC)
+            MPI_OK(MPI_File_sync(file));
+        if (step.kind == REOPEN) {
+            MPI_OK(MPI_File_close(&file));
+            usleep(step.actor % 4 ? 0 : 15000); /* For a flush to begin. */
+            file = open_file(MPI_COMM_WORLD, path, MPI_MODE_RDWR);
+        }
+        if (acts)
+            REQUIRE(pwrite(progress, (uint64_t[]){number, (uint64_t)getpid()}, 16, 0) == 16);
+        barrier();
+    }
+}
+
+static uint64_t apply(char *bytes, uint64_t size, uint64_t seed, uint64_t number)
+{
+    struct step step = step_of(seed, number);
+
+    if (step.kind == RESIZE && step.offset < size)
+        memset(bytes + step.offset, 0, size - step.offset);
+    if (step.kind == WRITE)
+        pattern_fill(bytes + step.offset, number, step.offset, step.length);
+    if (step.kind == RESIZE || (step.kind == WRITE && step.offset + step.length > size))
+        return step.offset + (step.kind == WRITE ? step.length : 0);
+    return size;
+}
+
+static int check_steps(const char *path, uint64_t seed, int progress)
+{
+    static char before[MOST_BYTES], after[MOST_BYTES], got[MOST_BYTES + 1];
+    uint64_t done = 0, size = 0;
+
+    if (pread(progress, &done, sizeof done, 0) != sizeof done)
+        return printf("no step was noted\n") > 0;
+    for (uint64_t number = 1; number <= done; number++)
+        size = apply(before, size, seed, number);
+    uint64_t next_size = apply(memcpy(after, before, MOST_BYTES), size, seed, done + 1);
+    int64_t length = pread(open(path, O_RDONLY), got, sizeof got, 0);
+    if (length < (int64_t)(size < next_size ? size : next_size) ||
+        length > (int64_t)(size < next_size ? next_size : size))
+        return printf("after step %ju the size is %jd, not %ju or %ju\n", done, length, size, next_size) > 0;
+    for (int64_t at = 0; at < length; at++) {
+        if (got[at] != before[at] && got[at] != after[at])
+            return printf("after step %ju byte %jd is wrong\n", done, at) > 0;
+    }
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    char name[PATH_MAX];
+
+    if (argc != 4)
+        return 2;
+    snprintf(name, sizeof name, "%s.progress", argv[2]);
+    int progress = open(name, O_RDWR | O_CREAT, 0600);
+    uint64_t seed = strtoull(argv[3], NULL, 10);
+    if (strcmp(argv[1], "check") == 0)
+        return check_steps(argv[2], seed, progress);
+    write_steps(argv[2], seed, progress);
+    return MPI_Finalize();
+}
