@@ -101,13 +101,14 @@ static int file_make(struct client *client, const char *path, size_t ticket_size
 /* Hands the real file to the server. Frees `file` on failure. */
 static int announce(struct client_file *file, struct call call, struct open_reply *reply)
 {
+    struct answer answer = {.fields = reply, .size = sizeof *reply, .wants_tail = true};
     int error = file->fd;
 
     call.fd = &file->fd;
     if (error < 0)
         explain(error, "cannot open %s: %s", file->path, strerror(-error));
     else
-        error = link_call(&file->client->link, call, ANSWER(*reply));
+        error = link_call(&file->client->link, call, &answer);
     if (error) {
         file_free(file);
         return error;
@@ -115,6 +116,7 @@ static int announce(struct client_file *file, struct call call, struct open_repl
     file->handle = reply->handle;
     file->slot_number = (uint32_t)reply->slot;
     file->slot = &file->client->control->slots[reply->slot];
+    view_adopt(&file->view, reply, answer.tail, answer.tail_length);
     return 0;
 }
 

@@ -14,6 +14,7 @@
 #define SMALL_READ (64 * KIB)
 #define AHEAD_BYTES (512 * KIB)
 #define SIEVE_BYTES MIB
+#define STREAM_FROM (4 * MIB)
 #define END_OF_FILE 1
 
 /* One call's progress. */
@@ -27,11 +28,27 @@ struct read {
     struct range sieved;
     uint64_t sieved_lookup;
     char *sieve;
+    bool streamed;
 };
 
 static void count(struct read *read, enum read_kind kind, uint64_t length)
 {
     counter_add(&read->client->ring->counters.read[kind], length);
+}
+
+/* A program that has filled this much memory in one sweep will not find its start in the CPU's cache anyway. */
+static void copy_out(struct read *read, char *into, const char *from, uint64_t length)
+{
+    struct client *client = read->client;
+
+    client->swept = (into == client->sweep_end ? client->swept : 0) + length;
+    client->sweep_end = into + length;
+    if (client->swept < STREAM_FROM) {
+        memcpy(into, from, length);
+        return;
+    }
+    stream_copy(into, from, length);
+    read->streamed = true;
 }
 
 /* Whether it got the bytes. If not, the server has to: they have moved, or are damaged. */
@@ -42,7 +59,7 @@ static bool read_local(struct read *read, const struct extent *extent, char *int
     enum tier tier = control_tier(client->control, extent->address);
 
     if (tier == TIER_DRAM) {
-        memcpy(into, client_chunk_memory(client, extent->address), extent->length);
+        copy_out(read, into, client_chunk_memory(client, extent->address), extent->length);
     } else {
         struct log_span span = {client_log(client, tier), control_position(client->control, extent->address),
                                 extent->length,           read->file->ticket->home.file,
@@ -226,6 +243,8 @@ int client_read(struct client_file *file, const struct piece *pieces, size_t cou
     pthread_mutex_lock(&client->read_lock);
     view_refresh(file);
     error = read_pieces(&read, pieces, count);
+    if (read.streamed)
+        stream_fence();
     if (read.remote.items)
         error = fetch_finish(file, &read.remote, error);
     pthread_mutex_unlock(&client->read_lock);

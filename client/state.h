@@ -32,6 +32,8 @@ struct client {
     pthread_mutex_t read_lock; /* Also covers each file's view. */
     struct log_reader reader;
     uint64_t direct_reads;
+    const char *sweep_end; /* Of the memory that the last reads filled back to back, */
+    uint64_t swept;        /* and its length. */
     struct {
         int server;
         int fd;

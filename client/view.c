@@ -142,6 +142,24 @@ static int look_up(struct client_file *file, uint64_t start)
     return 0;
 }
 
+void view_adopt(struct view *view, const struct open_reply *opened, void *tail, size_t length)
+{
+    struct lookup_reply reply;
+
+    if (length < sizeof reply) {
+        free(tail);
+        return;
+    }
+    memcpy(&reply, tail, sizeof reply);
+    *view = (struct view){.window = reply.window,
+                          .extents = memmove(tail, (char *)tail + sizeof reply, length - sizeof reply),
+                          .count = (length - sizeof reply) / sizeof *view->extents,
+                          .fence = reply.fence,
+                          .version = opened->version,
+                          .layout = opened->layout,
+                          .lookups = 1};
+}
+
 static int move_window(struct client_file *file, uint64_t offset)
 {
     struct view *view = &file->view;

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 struct client_file;
+struct open_reply;
 
 /* Starts out zeroed. */
 struct view {
@@ -26,6 +27,9 @@ struct view {
     uint32_t limit;   /* Extents to ask for. */
     bool dense;       /* Too many extents to take in all at once. */
 };
+
+/* Takes over what followed an open's reply: a lookup, or nothing. */
+void view_adopt(struct view *view, const struct open_reply *opened, void *tail, size_t length);
 
 /* Brings the view up to date with every write that has returned. Begins each read. */
 void view_refresh(struct client_file *file);

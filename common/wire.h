@@ -84,6 +84,8 @@ struct open_reply {
     struct home_open_reply home; /* Zeros for a join. */
     uint64_t handle;
     uint64_t slot;
+    uint64_t version; /* The slot's, from before the lookup that follows. */
+    uint64_t layout;
 };
 
 struct lookup_reply {
@@ -143,4 +145,4 @@ bool wire_carries_file(enum message_type type);
 /* One sendmsg or recvmsg, with descriptors; never SIGPIPE. Both return the bytes moved or -errno. Received
  * descriptors fill the places in `fds` that are -1, and any more are closed. */
 ssize_t wire_send(int socket, const struct iovec *parts, int count, const int *fds, int fd_count);
-ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPTORS]);
+ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPTORS], int flags);

@@ -141,6 +141,8 @@ static void begin_request(struct connection *connection, const struct wire_heade
         connection->fds[0] = -1;
     }
     connection->users++;
+    if (request.session && request.session->identity.role == ROLE_APPLICATION)
+        connection->server->asked_at = time_now();
     if (request.session)
         request.session->requests++;
     request_start(&request);
@@ -173,7 +175,7 @@ static int take_requests(struct connection *connection)
 static ssize_t receive(struct connection *connection)
 {
     ssize_t got = wire_receive(connection->socket, connection->input + connection->filled,
-                               connection->room - connection->filled, connection->fds);
+                               connection->room - connection->filled, connection->fds, 0);
 
     if (got <= 0)
         return got;
@@ -213,8 +215,7 @@ static void welcome(struct server *server, int socket, int pid)
                                       .users = 1,
                                       .input = must_have(malloc(INPUT_BYTES)),
                                       .room = INPUT_BYTES};
-    if (server->count > 1)
-        setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BYTES}, sizeof(int));
+    setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BYTES}, sizeof(int));
     must(uv_poll_init(server->loop, &connection->poll, socket));
     must(uv_poll_start(&connection->poll, UV_READABLE, on_ready));
 }

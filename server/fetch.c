@@ -3,6 +3,8 @@
 
 struct lookup {
     struct request *request;
+    const void *before;
+    size_t before_length;
     struct event done;
     int status;
 };
@@ -13,7 +15,8 @@ static void found(void *arg, int status, struct range window, const struct exten
     struct lookup *lookup = arg;
 
     if (status == 0) {
-        struct lookup_reply *reply = reply_room(lookup->request, sizeof *reply + count * sizeof *extents);
+        char *room = reply_room(lookup->request, lookup->before_length + sizeof(struct lookup_reply) + count * sizeof *extents);
+        struct lookup_reply *reply = mempcpy(room, lookup->before, lookup->before_length);
         *reply = (struct lookup_reply){window, atomic_load(&lookup->request->server->control->fence)};
         if (count > 0)
             memcpy(reply + 1, extents, count * sizeof *extents);
@@ -27,22 +30,27 @@ static bool is_sound(struct range range)
     return range.start < range.end && range.end <= OFFSET_LIMIT;
 }
 
+int reply_with_lookup(struct request *request, struct member *member, const struct lookup_message *asked,
+                      const void *before, size_t before_length)
+{
+    struct lookup lookup = {.request = request, .before = before, .before_length = before_length};
+
+    member_enter(member);
+    metadata_lookup(member->extents, asked->range, min_u64(asked->limit, MAX_LOOKUP_EXTENTS), found, &lookup);
+    event_wait(&lookup.done);
+    member_leave(member);
+    return lookup.status;
+}
+
 int on_lookup(struct request *request, const struct lookup_message *message)
 {
     struct handle *handle = handle_find(request, message->handle);
-    struct lookup lookup = {.request = request};
 
     if (!handle)
         return -EBADF;
     if (!is_sound(message->range) || message->limit == 0)
         return -EINVAL;
-    struct member *member = handle->member;
-    member_enter(member);
-    metadata_lookup(member->extents, message->range, min_u64(message->limit, MAX_LOOKUP_EXTENTS), found,
-                    &lookup);
-    event_wait(&lookup.done);
-    member_leave(member);
-    return lookup.status;
+    return reply_with_lookup(request, handle->member, message, "", 0);
 }
 
 int member_damage(const struct member *member, struct range range, int error)

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #define AT_A_TIME 16
-#define QUIET_SECONDS 0.01   /* Without a write, for a burst to count as over. */
+#define QUIET_SECONDS 0.01   /* Without a write or a request, for a burst to count as over. */
 #define PATIENCE_SECONDS 2.0 /* A flush waits no longer for that. */
 #define TIMED_SECONDS 0.25
 #define MOST_BACKOFF 60.0
@@ -106,7 +106,7 @@ static bool must_yield(const struct home_file *file)
     const struct space *space = &file->server->space;
     double now = time_now();
 
-    return !file->flush.urgent && now - space->written_at < QUIET_SECONDS &&
+    return !file->flush.urgent && now - fmax(space->written_at, file->server->asked_at) < QUIET_SECONDS &&
            now - file->flush.queued_at < PATIENCE_SECONDS && now - space->spilled_at > PATIENCE_SECONDS;
 }
 

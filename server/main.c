@@ -1,10 +1,14 @@
 /* univistor-server: one MPI job, with one or more ranks on each node. */
 #include "server/server.h"
 
+#include <malloc.h>
 #include <mpi.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 
+#define SPIN_SECONDS 100e-6 /* A rank that has asked one thing is likely to ask the next. */
+#define KEPT_HEAP (16 << 20)
 #define ROLL_CALL_TAG 21843
 #define ROLL_CALL_SECONDS 5
 #define LAST_WORDS_SECONDS 5
@@ -72,6 +76,10 @@ static void serve(struct server *server)
 {
     for (tasks_run(); !server->lifetime.over; tasks_run()) {
         bool busy = server->count > 1 && peers_poll(server);
+        if (!busy && time_now() - server->asked_at < SPIN_SECONDS) {
+            busy = true;
+            sched_yield();
+        }
         uv_run(server->loop, busy ? UV_RUN_NOWAIT : UV_RUN_ONCE);
     }
     for (double began = time_now(); !peers_have_sent_all(server) && time_now() < began + LAST_WORDS_SECONDS;)
@@ -106,6 +114,9 @@ int main(int argc, char **argv)
 
     read_arguments(argv + 1, &server);
     setenv("UV_THREADPOOL_SIZE", "24", 0);
+    /* Or each large packet would be mapped afresh, and cost a page fault for every 4 KiB. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_HEAP / 2);
+    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);

@@ -145,5 +145,9 @@ int gather_block(struct member *member, uint64_t stamp, struct range range, stru
 
 /* fetch.c */
 
+/* Makes the reply: the bytes `before`, a lookup_reply and the extents. Waits, unless the file is solo. */
+int reply_with_lookup(struct request *request, struct member *member, const struct lookup_message *asked,
+                      const void *before, size_t before_length);
+
 /* Explains that the member's bytes in this range fail their checksum, or cannot be read. */
 int member_damage(const struct member *member, struct range range, int error);

@@ -117,6 +117,7 @@ struct server {
     int manifest; /* At server 0. */
     int listener;
     int spare_fd;
+    double asked_at; /* By an application. */
     uv_poll_t listening;
     struct peers peers;
     struct call *calls;

@@ -9,7 +9,7 @@ source "$(dirname "$0")/../group.bash"
 large=$(full_or_quick 512M 4M)
 medium=$(full_or_quick 256M 2M)
 memory=$(mktemp -d /dev/shm/bench.XXXXXX)
-trap 'univistor stop --discard >/dev/null 2>&1; rm -rf "$memory"' EXIT
+trap 'univistor stop --discard >/dev/null 2>&1 || true; rm -rf "$memory"' EXIT
 
 both_ways() {
     local lines

@@ -18,10 +18,11 @@ flip_byte() {
     start_servers
     job -n 3 fileio create closed write 1 0 9M+1 close update old resize 5K write 4 8K 1K close \
         create open write 2 0 2M pause paused write 2 2M 1M >job.log 2>&1 3>&- &
+    local running=$!
     eventually test -e paused
     kill_server
     rm paused
-    assert_job_fails $!
+    assert_job_fails $running
     assert_contains "$(<job.log)" "univistor recover"
     run ! guarded cat closed
     assert_contains "$output" "univistor recover"
