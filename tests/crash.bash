@@ -18,7 +18,9 @@ kill_server() {
 }
 
 assert_job_fails() {
-    ! wait "$1" || fail "the job succeeded"
+    local status=0
+    wait "$1" || status=$?
+    ((status != 0 && status != 124)) || fail "the job ended with $status"
 }
 
 is_marked() {

@@ -36,6 +36,26 @@ static struct step step_of(uint64_t seed, uint64_t number)
     return step;
 }
 
+static int take_step(MPI_File *file, const char *path, struct step step, uint64_t number, bool acts)
+{
+    static char bytes[3 * MIB];
+
+    if (step.kind == RESIZE)
+        return MPI_File_set_size(*file, (MPI_Offset)step.offset);
+    if (step.kind == SYNC)
+        return MPI_File_sync(*file);
+    if (step.kind == REOPEN) {
+        int code = MPI_File_close(file);
+        usleep(step.actor % 4 ? 0 : 25000); /* For a flush to begin. */
+        return code ? code : MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_RDWR, MPI_INFO_NULL, file);
+    }
+    if (!acts)
+        return MPI_SUCCESS;
+    pattern_fill(bytes, number, step.offset, step.length);
+    return MPI_File_write_at(*file, (MPI_Offset)step.offset, bytes, (int)step.length, MPI_BYTE, MPI_STATUS_IGNORE);
+}
+
+/* The ranks give up together: mpirun does not always end the others when one exits. */
 static void write_steps(const char *path, uint64_t seed, int progress)
 {
     start_mpi(MPI_THREAD_SINGLE);
@@ -44,21 +64,13 @@ static void write_steps(const char *path, uint64_t seed, int progress)
     for (uint64_t number = 1; number <= MOST_STEPS; number++) {
         struct step step = step_of(seed, number);
         bool acts = step.actor % (uint64_t)ranks == (uint64_t)rank;
+        int code = take_step(&file, path, step, number, acts);
+        int worst;
 
-        if (step.kind == WRITE && acts)
-            write_pattern(file, number, (MPI_Offset)step.offset, (int)step.length);
-        if (step.kind == RESIZE)
-            MPI_OK(MPI_File_set_size(file, (MPI_Offset)step.offset));
-        if (step.kind == SYNC)
-            MPI_OK(MPI_File_sync(file));
-        if (step.kind == REOPEN) {
-            MPI_OK(MPI_File_close(&file));
-            usleep(step.actor % 4 ? 0 : 15000); /* For a flush to begin. */
-            file = open_file(MPI_COMM_WORLD, path, MPI_MODE_RDWR);
-        }
-        if (acts)
+        if (acts && code == MPI_SUCCESS)
             REQUIRE(pwrite(progress, (uint64_t[]){number, (uint64_t)getpid()}, 16, 0) == 16);
-        barrier();
+        MPI_Allreduce(&code, &worst, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        MPI_OK(worst);
     }
 }
 

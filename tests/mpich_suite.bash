@@ -1,0 +1,106 @@
+# MPICH's own I/O tests. They are built from the source that ROMIO was, into the build folder.
+
+load ../fixture
+
+suite=$TEST_BUILD/mpich-suite
+mpich=$(sed -n 's/^MPICH_SOURCE = //p' "$TEST_BUILD/Makefile")
+
+# Each of these moves gigabytes. tests/long runs them.
+# shellcheck disable=SC2034 # For the tests.
+huge='bigtype|i_bigtype|big_extents|large_array|large_file'
+
+# Prints "NAME RANKS ARGUMENT..." for each test, and its source to descriptor 5.
+list_tests() {
+    local folder name ranks source
+    for folder in io f90/io f08/io; do
+        while read -r name ranks _; do
+            for source in "$mpich/test/mpi/$folder/$name".{c,f90}; do
+                [[ -e $source ]] && echo "${folder%/*}-$name $source" >&5 && echo "${folder%/*}-$name $ranks testfile"
+            done
+        done < <(grep -h '^[a-z]' "$mpich/test/mpi/$folder"/testlist*)
+    done
+    for source in "$mpich"/src/mpi/romio/test/*.{c,c.in,f.in}; do
+        name=$(basename "$source" | cut -d. -f1)
+        echo "romio-$name $source" >&5
+        case $name in
+        error | status | large_file) echo "romio-$name 1 -fname testfile" ;;
+        i_noncontig | noncontig | noncontig_coll) echo "romio-$name 2 -fname testfile" ;;
+        big_extents | external32) echo "romio-$name 1 testfile" ;;
+        types_with_zeros) echo "romio-$name 2 testfile" ;;
+        aggregation1) echo "romio-$name 4 -h -f testfile" ;;
+        aggregation2 | hindexed | darray_read | creat_excl) echo "romio-$name 4 testfile" ;;
+        syshints) echo "romio-$name 1 $mpich/src/mpi/romio/test/test_hintfile" ;;
+        *) echo "romio-$name 4 -fname testfile" ;;
+        esac
+    done
+}
+
+# compile NAME SOURCE: a test that does not build here is left out.
+compile() {
+    local plain helpers
+    plain=$1.$(basename "${2%.in}" | cut -d. -f2)
+    sed -e 's/@F77MPIOINC@//; s/@FORTRAN_MPI_OFFSET@/integer*8/; s/@MPI_OFFSET_KIND[12]@//; s/@F77GETARGDECL@//' \
+        -e 's/@F77GETARG@/call getarg(i,str)/; s/@F77IARGC@/iargc()/; s/@FORTRAN_EXTERNAL@//' \
+        -e 's/@MPI_OFFSET_TYPE@/long/; s/@LL@/ld/g' "$2" >"$plain"
+    case $1 in
+    io-* | *-c2f90multio) helpers=(mtest.o mtest_single.o mtest_common.o) ;;
+    f90-* | f08-*) helpers=("mtest_${1%%-*}.o") ;;
+    esac
+    [[ $1 != *c2f2cio* ]] || {
+        sed 's|../../include/||' "$(dirname "$2")/c2f902cio.c" >"$1.part.c"
+        helpers+=("$1.part.c")
+    }
+    if [[ $plain == *.c ]]; then
+        mpicc.mpich -w -I. -I"$3/test/mpi/include" -o "$1" "$plain" "${helpers[@]}" -lm
+    else
+        mpifort.mpich -w -fallow-argument-mismatch -I. -I"$3/test/mpi/include" -o "$1" "$plain" "${helpers[@]}"
+    fi >"$1.log" 2>&1 || true
+}
+
+build_suite() (
+    [[ ! -e $suite/tests ]] || exit 0
+    mkdir -p "$suite"
+    cd "$suite" || exit
+    printf '#define %s 1\n' HAVE_{STDIO,STDLIB,STRING,STDARG,UNISTD,STDINT}_H HAVE_MPI_{IO,WIN_CREATE} STDC_HEADERS >mpitestconf.h
+    printf '#define %s\n' 'THREAD_PACKAGE_NAME THREAD_PACKAGE_NONE' 'F77_NAME_LOWER_USCORE' >>mpitestconf.h
+    mpicc.mpich -w -c -I. -I"$mpich/test/mpi/include" "$mpich"/test/mpi/util/mtest{,_single,_common}.c
+    mpifort.mpich -w -c "$mpich"/test/mpi/util/mtest_f{90,08}.f90
+    list_tests >list 5>sources
+    export -f compile
+    # shellcheck disable=SC2016 # For the inner shell.
+    xargs -P "$(nproc)" -L 1 bash -c 'compile "$1" "$2" "$0"' "$mpich" <sources
+    while read -r name rest; do [[ ! -x $name ]] || echo "$name $rest"; done <list >tests
+)
+
+# passes LAUNCHER NAME RANKS ARGUMENT...
+passes() {
+    rm -rf run && mkdir run
+    (cd run && "$1" -n "$3" "$suite/$2" "${@:4}") >output 2>&1 || return
+    grep -qi 'no errors' output || ! grep -qi 'error\|fail' output
+}
+
+# run_suite GREP_ARGUMENT...: each chosen test that passes on stock ROMIO must pass through the cache.
+run_suite() {
+    local words failures=() ran=0 cached=0 opens=0 before
+    build_suite
+    start_servers
+    while read -ra words; do
+        before=$opens
+        univistor status >/dev/null
+        if passes job "${words[@]}"; then
+            opens=$(status_of .totals.opens)
+            ((++ran, cached += opens > before)) || true
+        else
+            mv output "$TEST_ROOT/cached.out"
+            if passes mpirun "${words[@]}"; then
+                failures+=("${words[0]}: $(head -n 8 "$TEST_ROOT/cached.out")")
+            else
+                echo "# ${words[0]} fails on stock ROMIO too" >&3
+            fi
+        fi
+    done < <(grep -E "$@" "$suite/tests")
+    echo "# $ran passed, of which $cached opened a cached file" >&3
+    ((${#failures[@]} == 0)) || fail "$(printf '%s\n' "${failures[@]}")"
+    ((cached > 0 && ran - cached <= 3))
+    stop_servers
+}
