@@ -42,16 +42,11 @@ cached() (
     "$@"
 )
 
-# The pool is prepared in the background, and is ready when the servers on this node fall idle.
+# Returns when the pool has been prepared.
 start_servers() {
     univistor start >/dev/null
-    local pids before='' now
-    pids=$(univistor status --json | jq -r '.servers[].pid')
-    ((BENCH_QUICK)) || for _ in {1..100}; do
-        now=$(for pid in $pids; do cut -d' ' -f14,15 "/proc/$pid/stat" 2>/dev/null || true; done)
-        [[ $now != "$before" ]] || break
-        before=$now
-        sleep 0.2
+    while ((!BENCH_QUICK)) && univistor status --json | jq -e 'any(.servers[]; .preparing)' >/dev/null; do
+        sleep 0.1
     done
 }
 

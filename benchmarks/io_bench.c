@@ -26,6 +26,7 @@ static const char usage[] =
     "  --settle         wait for the disk between the write and the read, untimed\n"
     "  --overlap        write each round right after an untimed write of another file\n"
     "  --write-only     no reads\n"
+    "  --lone-reader    only rank 0 reads, while the others sleep\n"
     "  --keep           leave the last round's file, as PATH\n"
     "  --memcpy         copy the pieces within the rank's own memory instead\n"
     "  --compute N      print 'alone' and 'beside', the time of N steps of computing before and after the "
@@ -35,7 +36,7 @@ struct options {
     struct workload work;
     uint64_t rounds;
     uint64_t compute_steps;
-    int cold, settle, overlap, write_only, keep, only_copy;
+    int cold, settle, overlap, write_only, lone_reader, keep, only_copy;
     const char *path;
 };
 
@@ -64,6 +65,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
         {"settle", no_argument, &options->settle, 1},
         {"overlap", no_argument, &options->overlap, 1},
         {"write-only", no_argument, &options->write_only, 1},
+        {"lone-reader", no_argument, &options->lone_reader, 1},
         {"keep", no_argument, &options->keep, 1},
         {"memcpy", no_argument, &options->only_copy, 1},
         {0},
@@ -93,9 +95,9 @@ static bool parse_options(int argc, char **argv, struct options *options)
     return work->pieces > 0 && options->rounds > 0;
 }
 
-static double start_clock(void)
+static double start_clock(const struct workload *work)
 {
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(work->comm);
     return MPI_Wtime();
 }
 
@@ -103,9 +105,11 @@ static double start_clock(void)
 static void report(const struct workload *work, const char *what, double start)
 {
     double seconds = MPI_Wtime() - start;
-    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    int ranks;
+    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, work->comm);
+    MPI_Comm_size(work->comm, &ranks);
     if (what && work->rank == 0)
-        printf("%s %.6f %.0f\n", what, seconds, (double)(work->piece * work->pieces) * work->ranks);
+        printf("%s %.6f %.0f\n", what, seconds, (double)(work->piece * work->pieces) * ranks);
 }
 
 /* A bulk-synchronous program: about a millisecond of arithmetic on 1 MiB, and then a reduction. */
@@ -114,7 +118,7 @@ static void compute(const struct options *options, const char *what)
     static double field[MIB / sizeof(double)];
     if (options->compute_steps == 0)
         return;
-    double start = start_clock();
+    double start = start_clock(&options->work);
     double value = 1;
     for (uint64_t step = 0; step < options->compute_steps; step++) {
         for (int sweep = 0; sweep < 4; sweep++)
@@ -127,7 +131,7 @@ static void compute(const struct options *options, const char *what)
 
 static void copy_round(const struct workload *work, const char *from, char *to, bool counts)
 {
-    double start = start_clock();
+    double start = start_clock(work);
     for (uint64_t at = 0; at < work->pieces * work->piece; at += work->piece)
         memcpy(to + at, from + at, work->piece);
     report(work, counts ? "copy" : NULL, start);
@@ -138,7 +142,7 @@ static void read_round(const struct workload *work, const struct dataset *set, c
     int owner = (work->rank + 1) % work->ranks;
     /* A read that did nothing must not pass, as it would for a lone rank, whose buffer holds the answer. */
     memset(buffer, 0, work->pieces * work->piece);
-    double start = start_clock();
+    double start = start_clock(work);
     workload_read(work, set, owner, buffer);
     report(work, counts ? "read" : NULL, start);
     if (!workload_check(work, set, owner, (const uint64_t *)buffer)) {
@@ -160,15 +164,22 @@ static void io_round(const struct options *options, uint64_t round, char *buffer
     compute(options, counts ? "alone" : NULL);
     if (options->overlap)
         workload_write(work, &previous, buffer);
-    double start = start_clock();
+    double start = start_clock(work);
     workload_write(work, &set, buffer);
     report(work, counts ? "write" : NULL, start);
     compute(options, counts ? "beside" : NULL);
 
     if (options->settle)
         workload_settle(work, &set);
-    if (!options->write_only)
+    if (options->lone_reader) {
+        struct workload alone = *work;
+        alone.comm = MPI_COMM_SELF;
+        if (work->rank == 0)
+            read_round(&alone, &set, buffer, counts);
+        resting_barrier();
+    } else if (!options->write_only) {
         read_round(work, &set, buffer, counts);
+    }
     if (options->overlap)
         workload_delete(work, &previous);
     if (!options->keep || round < options->rounds)
@@ -180,6 +191,7 @@ int main(int argc, char **argv)
     struct options options = {0};
     struct workload *work = &options.work;
     MPI_Init(&argc, &argv);
+    work->comm = MPI_COMM_WORLD;
     MPI_Comm_rank(MPI_COMM_WORLD, &work->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &work->ranks);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);

@@ -4,7 +4,17 @@ import json
 import math
 import os
 import re
+from collections.abc import Iterable
 from html import escape
+from pathlib import Path
+from typing import Any, Optional
+
+# These are as in results.json.
+Result = dict[str, Any]
+Groups = dict[str, dict[str, Any]]
+
+# A measured ratio, and its goal.
+Score = tuple[Optional[float], Optional[float]]
 
 BEGIN = "<!-- From here to the end, benchmarks/run writes this page. -->\n"
 
@@ -32,29 +42,29 @@ PLOTTED = ["patterns", "unkind", "ior"]
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#999999", "#cc79a7"]
 
 
-def json_text(groups):
+def json_text(groups: Groups) -> str:
     """One line for each figure, so that a change reads well as a diff."""
     text = json.dumps({"groups": groups}, indent=1)
     return re.sub(r'\{\s+"row":.*?\]\s+\}', lambda found: re.sub(r"\n\s*", " ", found[0]), text, flags=re.S) + "\n"
 
 
-def number(value):
+def number(value: float) -> str:
     """Three significant digits, and no exponent."""
     if value == int(value) or abs(value) >= 100:
         return f"{value:,.0f}"
     return f"{value:.{2 - math.floor(math.log10(abs(value)))}f}"
 
 
-def unique(values):
+def unique(values: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(values))
 
 
-def markdown(header, rows, text_columns=1):
+def markdown(header: list[str], rows: list[list[str]], text_columns: int = 1) -> str:
     rule = ["---"] * text_columns + ["--:"] * (len(header) - text_columns)
     return "".join("| " + " | ".join(cells) + " |\n" for cells in [header, rule, *rows])
 
 
-def cell(result):
+def cell(result: Optional[Result]) -> str:
     if not result:
         return ""
     text = f"{number(result['median'])}{'' if result['unit'] in ('x', '%', '') else ' '}{result['unit']}"
@@ -62,14 +72,14 @@ def cell(result):
     return text if low == high else f"{text} ({number(low)} to {number(high)})"
 
 
-def table(results):
+def table(results: list[Result]) -> str:
     columns = unique(result["column"] for result in results)
     found = {(result["row"], result["column"]): result for result in results}
     rows = unique(result["row"] for result in results)
     return markdown(["", *columns], [[row, *(cell(found.get((row, column))) for column in columns)] for row in rows])
 
 
-def speedups(groups):
+def speedups(groups: Groups) -> list[tuple[str, str, Score, Score]]:
     """For each goal: its row, its baseline, and (ratio or None, goal) for the write and the read."""
     found = {
         (result["row"], result["column"]): result
@@ -77,23 +87,24 @@ def speedups(groups):
         for result in groups.get(name, {}).get("results", [])
     }
 
-    def ratio(row, column, direction):
+    def ratio(row: str, column: str, direction: str) -> Optional[float]:
         own = f"{row}, {direction}" if (f"{row}, write", "UniviStor") in found or direction == "read" else row
         # A copy has no direction, and is listed once.
         ours, theirs = found.get((own, "UniviStor")), found.get((f"{row}, write" if column == "memcpy" else own, column))
         if not ours or not theirs:
             return None
-        return theirs["median"] / ours["median"] if ours["unit"] == "s" else ours["median"] / theirs["median"]
+        quotient = float(ours["median"] / theirs["median"])
+        return 1 / quotient if ours["unit"] == "s" else quotient
 
-    rows = [
+    rows: list[tuple[str, str, Score, Score]] = [
         (row, baseline, (ratio(row, column, "write"), write), (ratio(row, column, "read"), read))
         for row, column, baseline, write, read in GOALS
     ]
     return [row for row in rows if row[2][0] is not None]
 
 
-def headline(groups):
-    def cells(ratio, goal):
+def headline(groups: Groups) -> str:
+    def cells(ratio: Optional[float], goal: Optional[float]) -> list[str]:
         if ratio is None:
             return ["", ""]
         text = f"{ratio:.{2 if ratio < 2 else 1}f}x"
@@ -103,14 +114,14 @@ def headline(groups):
     return markdown(["Work", "Against", "Write", "Goal", "Read", "Goal"], rows, 2) if rows else ""
 
 
-def plot(results, title):
+def plot(results: list[Result], title: str) -> str:
     """Bars for the medians, grouped by row, with a line from the lowest sample to the highest."""
     results = [result for result in results if result["unit"] == "GiB/s"]
     columns = unique(result["column"] for result in results)
     left, width, bar = 340, 440, 13
     scale = width / max(max(result["samples"]) for result in results)
 
-    def text(x, y, words, extra=""):
+    def text(x: float, y: float, words: str, extra: str = "") -> str:
         return f'<text x="{x:.0f}" y="{y:.0f}"{extra}>{escape(words)}</text>'
 
     parts = [text(10, 20, f"{title} (GiB/s)", ' font-weight="bold"')]
@@ -137,14 +148,14 @@ def plot(results, title):
     return "\n".join([start, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
 
 
-def machine_text(machine):
+def machine_text(machine: dict[str, Any]) -> str:
     return (
         "{cores} cores of an {cpu}, {memory_gib} GiB of memory, Linux {kernel}, MPICH {mpich}, files on "
         "{file_system}. Ranks were started with `{launcher}`, and a figure has up to {repeats} samples."
     ).format(**machine)
 
 
-def write(groups, page, folder):
+def write(groups: Groups, page: Path, folder: Path) -> None:
     """Keeps what `page` has before BEGIN, and puts the plots in `folder`."""
     parts = [page.read_text().partition(BEGIN)[0] if page.exists() else "# Performance\n\n", BEGIN]
     usual = next(iter(groups.values()))["machine"] if groups else None
@@ -158,8 +169,8 @@ def write(groups, page, folder):
             notes.append("**This was a `--quick` run: its figures mean nothing.**")
         if group["machine"] != usual:
             notes.append(f"Run on {machine_text(group['machine'])}")
-        notes = "\n".join(filter(None, notes))
-        parts.append(f'\n<a id="{name}"></a>\n\n## {group["title"]}\n\n{notes}\n\n{table(group["results"])}')
+        about = "\n".join(filter(None, notes))
+        parts.append(f'\n<a id="{name}"></a>\n\n## {group["title"]}\n\n{about}\n\n{table(group["results"])}')
         if name in PLOTTED:
             image = folder / f"{name}.svg"
             image.write_text(plot(group["results"], group["title"]))

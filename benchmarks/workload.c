@@ -68,7 +68,7 @@ static MPI_File open_file(const struct workload *work, const char *path, bool wr
         MPI_Info_set(hints, "univistor_flush", "sync");
     }
     MPI_File file;
-    MPI_File_open(work->pattern == PATTERN_FILES ? MPI_COMM_SELF : MPI_COMM_WORLD, path,
+    MPI_File_open(work->pattern == PATTERN_FILES ? MPI_COMM_SELF : work->comm, path,
                   writing ? MPI_MODE_CREATE | MPI_MODE_WRONLY : MPI_MODE_RDONLY, hints, &file);
     if (hints != MPI_INFO_NULL)
         MPI_Info_free(&hints);

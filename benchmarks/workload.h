@@ -19,6 +19,7 @@ enum pattern {
 #define SUBARRAY_ROWS 256
 
 struct workload {
+    MPI_Comm comm; /* The ranks that open a shared file. */
     enum pattern pattern;
     uint64_t piece;  /* Bytes; a multiple of 8. */
     uint64_t pieces; /* Of each rank. */

@@ -140,11 +140,11 @@ int board_lock(const struct board *board, bool shared)
     return -EWOULDBLOCK;
 }
 
+/* The rename takes all its notices down in one step. */
 void board_remove(const struct board *board)
 {
-    char path[PATH_MAX];
+    char over[PATH_MAX];
 
-    notice_path(path, board, -1, "manifest");
-    direct_unlink(AT_FDCWD, path, 0);
-    remove_flat_folder(board->path);
+    snprintf(over, sizeof over, "%s" BOARD_OVER, board->path);
+    remove_flat_folder(direct_rename(AT_FDCWD, board->path, AT_FDCWD, over, 0) == 0 ? over : board->path);
 }

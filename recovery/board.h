@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #define BOARD_FORMAT 1
+#define BOARD_OVER ".over" /* Ends the name of one that is being removed. */
 
 struct board {
     char path[PATH_MAX - 64];

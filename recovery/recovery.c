@@ -2,6 +2,7 @@
 
 #include "common/kept.h"
 #include "common/stamp.h"
+#include "recovery/names.h"
 #include "recovery/remains.h"
 #include "recovery/target.h"
 
@@ -74,7 +75,11 @@ size_t recovery_find_runs(const struct settings *settings, struct found_run **ru
     for (const struct dirent *entry; boards && (entry = readdir(boards));) {
         uint64_t run = strtoull(entry->d_name, NULL, 16);
         board = board_of(settings->state_dir, run);
-        if (run != 0 && board_has(&board, -1, "manifest"))
+        if (run != 0 && strstr(entry->d_name, BOARD_OVER)) {
+            char over[PATH_MAX];
+            snprintf(over, sizeof over, "%s" BOARD_OVER, board.path);
+            remove_flat_folder(over);
+        } else if (run != 0 && board_has(&board, -1, "manifest"))
             add_run(runs, &count, (struct found_run){run, has_station_here(&board)});
     }
     if (boards)

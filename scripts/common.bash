@@ -71,6 +71,13 @@ need_packages() {
     fi
 }
 
+# need_python_tools FOLDER: ruff and mypy, in a virtual environment there.
+need_python_tools() {
+    [[ -x $1/bin/ruff && -x $1/bin/mypy ]] && return
+    python3 -m venv "$1"
+    quietly "$1/pip.log" "$1/bin/pip" install 'ruff==0.8.*' 'mypy==1.13.*'
+}
+
 # Writes a source entry into FOLDER for each of the machine's binary entries, in either of apt's formats.
 derive_source_entries() {
     local list parts file

@@ -45,7 +45,7 @@ with_faults() {
 crash_round() {
     local pids writer status i
     RANDOM=$1
-    echo "seed $1"
+    echo "$1" >"$TEST_ROOT/state/seed.log"
     rm -f f f.progress
     start_servers
     mapfile -t pids < <(server_pids)
