@@ -8,12 +8,16 @@
 #include "common/value.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define LEAST_SHARE (2 * MIB) /* Of a file that is split among servers. */
 #define LARGEST_TASK (64 * MIB)
 #define FILE_WEIGHT (64 * KIB) /* What opening a file costs, in bytes read. */
+
+#define TICK_SECONDS 0.01
 
 struct input {
     char *path;
@@ -36,6 +40,7 @@ struct put {
     struct client *client;
     struct input *inputs;
     size_t count;
+    double unsettled_until; /* On the wall clock. */
     struct stage_tally tally;
 };
 
@@ -67,7 +72,21 @@ static int add_file(const char *path, const struct stat *status, void *arg)
     if (!inputs[put->count].path)
         return fail_on("stage", path, -errno);
     put->count++;
+    put->unsettled_until = fmax(put->unsettled_until, (double)status->st_mtim.tv_sec +
+                                (status->st_mtim.tv_nsec ? (double)status->st_mtim.tv_nsec * 1e-9 + TICK_SECONDS : 1));
     return EXIT_SUCCESS;
+}
+
+/* The cache sees a change by the file's time. So a file is not read while a change would leave that as it is: for a
+ * tick of the kernel's clock, or on Lustre for the rest of the second. */
+static void let_times_settle(const struct put *put)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    double left = put->unsettled_until - (double)now.tv_sec - (double)now.tv_nsec * 1e-9;
+    if (left > 0)
+        sleep_seconds(fmin(left, 1) + TICK_SECONDS);
 }
 
 static bool exists(const char *path)
@@ -234,6 +253,7 @@ static int run_put(struct invocation *invocation)
     for (char **path = invocation->arguments; *path; path++)
         status |= walk_files(*path, add_file, &put);
     drop_repeats(&put);
+    let_times_settle(&put);
     error = stage_all(&put, flag_given(invocation, "here"));
     if (error || put.tally.failed)
         status = error ? fail(error) : EXIT_FAILURE;

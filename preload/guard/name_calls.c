@@ -80,12 +80,12 @@ static void prepare_removal(struct visit *visit, struct name *name)
 
 static void tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
 {
-    bool may_be_cached =
+    bool is_of_interest =
         subject->holder == HELD_BY_US ||
         (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0);
 
     /* The call has happened and cannot fail any more. A server that missed it finds out at the flush. */
-    if (may_be_cached && visit_client(visit))
+    if (is_of_interest && visit_client(visit))
         client_act(visit->client, subject->fd, action, 0, NULL);
 }
 

@@ -65,6 +65,8 @@ static int prepare(int folder, const char *path, int flags, mode_t permissions, 
 
     struct place place = {folder, path, !(flags & O_NOFOLLOW)};
     enum finding finding = probe(place);
+    if (finding == FOUND_PLAIN && (flags & O_ACCMODE) != O_RDONLY)
+        visit_to_drop_copy(place);
     may_sniff &= flags == O_RDONLY;
     if (finding != FOUND_SUSPECT && !(may_sniff && permissions == SNIFF_PERMISSIONS))
         return PROCEED;

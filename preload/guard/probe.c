@@ -113,6 +113,17 @@ enum finding probe(struct place place)
     return length == -ENOENT ? FOUND_NOTHING : FOUND_PLAIN;
 }
 
+bool may_be_cached(struct place place)
+{
+    const int saved = errno;
+    struct stat status;
+    int error = direct_stat(place.folder, place.path, &status, place.follow ? 0 : AT_SYMLINK_NOFOLLOW);
+
+    errno = saved;
+    return !error && S_ISREG(status.st_mode) && status.st_size > 0 &&
+           (double)(status.st_ctim.tv_sec - status.st_mtim.tv_sec) + (double)(status.st_ctim.tv_nsec - status.st_mtim.tv_nsec) * 1e-9 > 0.5;
+}
+
 enum finding probe_descriptor(int fd)
 {
     int saved = errno;

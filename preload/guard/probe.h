@@ -17,6 +17,10 @@ enum finding {
     FOUND_SUSPECT, /* It may have a mark. */
 };
 
-/* Both keep errno. */
+/* All keep errno. */
 enum finding probe(struct place place);
 enum finding probe_descriptor(int fd);
+
+/* Whether a file without a mark may be one that was flushed. A flush sets `mtime` back a second, so that trails
+ * `ctime`, as it does not in a file that was last written by plain calls. */
+bool may_be_cached(struct place place);

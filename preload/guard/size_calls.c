@@ -126,7 +126,10 @@ static int resize_path(const char *path, off64_t length)
 {
     struct place place = {AT_FDCWD, path, true};
 
-    return probe(place) == FOUND_SUSPECT ? resize_in_cache(place, path, length, false) : 0;
+    if (probe(place) == FOUND_SUSPECT)
+        return resize_in_cache(place, path, length, false);
+    visit_to_drop_copy(place);
+    return 0;
 }
 
 /* PnetCDF 1.12 empties a file before it opens it. In a workflow that must wait for the file's readers, and

@@ -150,6 +150,20 @@ int subject_act(struct visit *visit, struct subject *subject, const char *path, 
     return error;
 }
 
+void visit_to_drop_copy(struct place place)
+{
+    struct visit visit;
+    struct subject subject;
+
+    if (!place.path || !may_be_cached(place) || !visit_begin(&visit))
+        return;
+    subject_find(&visit, place, &subject);
+    if (subject.fd >= 0 && visit_client(&visit))
+        client_act(visit.client, subject.fd, FILE_RELEASE, 0, NULL);
+    subject_close(&subject);
+    visit_end(&visit);
+}
+
 bool subject_is_writable(const struct subject *subject)
 {
     char link[FILE_LINK_PATH_MAX];

@@ -54,4 +54,7 @@ void subject_close(struct subject *subject);
 int subject_act(struct visit *visit, struct subject *subject, const char *path, enum file_action action,
                 uint64_t argument, struct cached_file *state);
 
+/* A file without a mark is about to be changed: drops any copy that the cache has. Keeps errno. */
+void visit_to_drop_copy(struct place place);
+
 bool subject_is_writable(const struct subject *subject);

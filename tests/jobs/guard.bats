@@ -128,6 +128,16 @@ without_attributes() {
     job -n 2 fileio open a matches expected close
 }
 
+# bats test_tags=cluster
+@test "reader_that_has_a_flushed_file_open_sees_posix_changes_to_it" {
+    pattern 2 0 1K >new
+    start_servers
+    job -n 3 fileio create f write 1 0 3M close shell 'univistor wait' open f expect 1 0 3M \
+        shell 'dd if=new of=f conv=notrunc status=none' expect 2 0 1K expect 1 1K 3M-1K close \
+        create g write 1 0 3M close shell 'univistor wait' open g size 3M truncate g 1M size 1M close
+    finish
+}
+
 @test "file_outlives_the_name_that_the_cache_knew_it_by" {
     start_servers
     cache_files a
