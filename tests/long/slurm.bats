@@ -29,10 +29,10 @@ NodeName=node1 NodeHostname=node1 NodeAddr=127.0.0.1 Port=7001 CPUs=2
 NodeName=node2 NodeHostname=node2 NodeAddr=127.0.0.1 Port=7002 CPUs=2
 PartitionName=all Nodes=ALL Default=YES
 END
-    unshare --net sh -c 'ip link set lo up && exec sleep 600' 3>&- &
+    # Without a second address, getaddrinfo finds no IPv4 at all.
+    unshare --net sh -c 'ip link set lo up && ip address add 10.77.0.1/32 dev lo && exec sleep 600' 3>&- &
     network=$!
-    eventually inside grep -q 127.0.0.1 /proc/net/fib_trie
-    eventually test ! /proc/$network/ns/net -ef /proc/self/ns/net
+    eventually inside grep -q 10.77.0.1 /proc/net/fib_trie
     (umask 077 && head -c 64 /dev/urandom >"$TEST_SHM/key")
     daemon munged --foreground --force --socket="$TEST_SHM/munge" --key-file="$TEST_SHM/key" --pid-file="$TEST_SHM/pid" \
         --seed-file="$TEST_SHM/seed"
