@@ -90,7 +90,10 @@ def speedups(groups: Groups) -> list[tuple[str, str, Score, Score]]:
     def ratio(row: str, column: str, direction: str) -> Optional[float]:
         own = f"{row}, {direction}" if (f"{row}, write", "UniviStor") in found or direction == "read" else row
         # A copy has no direction, and is listed once.
-        ours, theirs = found.get((own, "UniviStor")), found.get((f"{row}, write" if column == "memcpy" else own, column))
+        ours, theirs = (
+            found.get((own, "UniviStor")),
+            found.get((f"{row}, write" if column == "memcpy" else own, column)),
+        )
         if not ours or not theirs:
             return None
         quotient = float(ours["median"] / theirs["median"])
@@ -162,7 +165,9 @@ def write(groups: Groups, page: Path, folder: Path) -> None:
     if usual:
         parts.append(f"\n## Machine\n\n{machine_text(usual)}\n")
     if headline(groups):
-        parts.append(f"\n## Headline\n\nRatios of the medians in the next sections. Higher is faster.\n\n{headline(groups)}")
+        parts.append(
+            f"\n## Headline\n\nRatios of the medians in the next sections. Higher is faster.\n\n{headline(groups)}"
+        )
     for name, group in groups.items():
         notes = [group["description"], f"Command: `benchmarks/run {name}`."]
         if group["quick"]:

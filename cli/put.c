@@ -72,13 +72,15 @@ static int add_file(const char *path, const struct stat *status, void *arg)
     if (!inputs[put->count].path)
         return fail_on("stage", path, -errno);
     put->count++;
-    put->unsettled_until = fmax(put->unsettled_until, (double)status->st_mtim.tv_sec +
-                                (status->st_mtim.tv_nsec ? (double)status->st_mtim.tv_nsec * 1e-9 + TICK_SECONDS : 1));
+    put->unsettled_until =
+        fmax(put->unsettled_until,
+             (double)status->st_mtim.tv_sec +
+                 (status->st_mtim.tv_nsec ? (double)status->st_mtim.tv_nsec * 1e-9 + TICK_SECONDS : 1));
     return EXIT_SUCCESS;
 }
 
-/* The cache sees a change by the file's time. So a file is not read while a change would leave that as it is: for a
- * tick of the kernel's clock, or on Lustre for the rest of the second. */
+/* The cache sees a change by the file's time. So a file is not read while a change would leave that as it is:
+ * for a tick of the kernel's clock, or on Lustre for the rest of the second. */
 static void let_times_settle(const struct put *put)
 {
     struct timespec now;

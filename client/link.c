@@ -179,7 +179,9 @@ static int channel_open(const struct link *link, const struct hello_message *hel
 int link_open(struct link *link, const char *folder, const struct hello_message *hello,
               struct settings *settings)
 {
-    *link = (struct link){.folder = strdup(folder), .lock = PTHREAD_MUTEX_INITIALIZER, .spins = hello->role == ROLE_APPLICATION};
+    *link = (struct link){.folder = strdup(folder),
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .spins = hello->role == ROLE_APPLICATION};
     int error = link->folder ? 0 : -ENOMEM;
 
     for (int tries = 0; error == 0 && link->server.session == 0; tries++) {

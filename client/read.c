@@ -36,7 +36,8 @@ static void count(struct read *read, enum read_kind kind, uint64_t length)
     counter_add(&read->client->ring->counters.read[kind], length);
 }
 
-/* A program that has filled this much memory in one sweep will not find its start in the CPU's cache anyway. */
+/* A program that has filled this much memory in one sweep will not find its start in the CPU's cache anyway.
+ */
 static void copy_out(struct read *read, char *into, const char *from, uint64_t length)
 {
     struct client *client = read->client;

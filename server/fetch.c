@@ -15,7 +15,8 @@ static void found(void *arg, int status, struct range window, const struct exten
     struct lookup *lookup = arg;
 
     if (status == 0) {
-        char *room = reply_room(lookup->request, lookup->before_length + sizeof(struct lookup_reply) + count * sizeof *extents);
+        char *room = reply_room(lookup->request, lookup->before_length + sizeof(struct lookup_reply) +
+                                                     count * sizeof *extents);
         struct lookup_reply *reply = mempcpy(room, lookup->before, lookup->before_length);
         *reply = (struct lookup_reply){window, atomic_load(&lookup->request->server->control->fence)};
         if (count > 0)

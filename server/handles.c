@@ -59,12 +59,14 @@ static int add_handle(struct request *request, struct member *member, const stru
             space_count_writer(server, 1);
     }
     struct open_reply reply = {*home, handle->id, (uint64_t)(member->slot - server->control->slots), 0, 0};
-    if (terms->flags != OPEN_READ || !member->solo || extent_map_count(metadata_own(member->extents)) > EXTENTS_WITH_OPEN)
+    if (terms->flags != OPEN_READ || !member->solo ||
+        extent_map_count(metadata_own(member->extents)) > EXTENTS_WITH_OPEN)
         return reply_with(request, &reply, sizeof reply);
     reply.version = atomic_load(&member->slot->version);
     reply.layout = atomic_load(&member->slot->layout);
-    must(reply_with_lookup(request, member, &(struct lookup_message){.range = WHOLE_FILE, .limit = EXTENTS_WITH_OPEN},
-                             &reply, sizeof reply));
+    must(reply_with_lookup(request, member,
+                           &(struct lookup_message){.range = WHOLE_FILE, .limit = EXTENTS_WITH_OPEN}, &reply,
+                           sizeof reply));
     return 0;
 }
 

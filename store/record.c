@@ -13,6 +13,10 @@ static const char MAGIC[8] = {'U', 'V', 'S', 'C', 'H', 'U', 'N', 'K'};
 
 uint64_t checksum(const void *bytes, size_t length)
 {
+#ifdef __x86_64__
+    if (length >= KIB && __builtin_cpu_supports("avx2"))
+        return checksum_avx2(bytes, length);
+#endif
     return XXH3_64bits(bytes, length);
 }
 

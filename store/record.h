@@ -59,6 +59,7 @@ static inline uint64_t record_end(const struct record *record)
 }
 
 uint64_t checksum(const void *bytes, size_t length);
+uint64_t checksum_avx2(const void *bytes, size_t length); /* For `checksum` to choose. */
 
 void record_sign(struct record *record);
 

@@ -121,7 +121,9 @@ bool may_be_cached(struct place place)
 
     errno = saved;
     return !error && S_ISREG(status.st_mode) && status.st_size > 0 &&
-           (double)(status.st_ctim.tv_sec - status.st_mtim.tv_sec) + (double)(status.st_ctim.tv_nsec - status.st_mtim.tv_nsec) * 1e-9 > 0.5;
+           (double)(status.st_ctim.tv_sec - status.st_mtim.tv_sec) +
+                   (double)(status.st_ctim.tv_nsec - status.st_mtim.tv_nsec) * 1e-9 >
+               0.5;
 }
 
 enum finding probe_descriptor(int fd)

@@ -52,7 +52,8 @@ static int take_step(MPI_File *file, const char *path, struct step step, uint64_
     if (!acts)
         return MPI_SUCCESS;
     pattern_fill(bytes, number, step.offset, step.length);
-    return MPI_File_write_at(*file, (MPI_Offset)step.offset, bytes, (int)step.length, MPI_BYTE, MPI_STATUS_IGNORE);
+    return MPI_File_write_at(*file, (MPI_Offset)step.offset, bytes, (int)step.length, MPI_BYTE,
+                             MPI_STATUS_IGNORE);
 }
 
 /* The ranks give up together: mpirun does not always end the others when one exits. */

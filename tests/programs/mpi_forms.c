@@ -21,21 +21,43 @@ static MPI_Datatype constructed(int kind)
 
     MPI_Type_vector(2, 1, 3, MPI_INT, &inner);
     switch (kind) {
-    case 0: MPI_Type_contiguous(3, inner, &type); break;
-    case 1: MPI_Type_vector(3, 2, 4, inner, &type); break;
-    case 2: MPI_Type_create_hvector(3, 2, 44, inner, &type); break;
-    case 3: MPI_Type_indexed(3, lengths, places, inner, &type); break;
-    case 4: MPI_Type_create_hindexed(3, lengths, bytes, MPI_INT, &type); break;
-    case 5: MPI_Type_create_indexed_block(3, 2, places, inner, &type); break;
-    case 6: MPI_Type_create_hindexed_block(3, 2, bytes, MPI_INT, &type); break;
-    case 7: MPI_Type_create_struct(3, lengths, bytes, (MPI_Datatype[]){MPI_INT, inner, MPI_INT}, &type); break;
-    case 8: MPI_Type_create_subarray(2, sizes, (int[]){2, 3}, (int[]){1, 4}, MPI_ORDER_FORTRAN, MPI_INT, &type); break;
+    case 0:
+        MPI_Type_contiguous(3, inner, &type);
+        break;
+    case 1:
+        MPI_Type_vector(3, 2, 4, inner, &type);
+        break;
+    case 2:
+        MPI_Type_create_hvector(3, 2, 44, inner, &type);
+        break;
+    case 3:
+        MPI_Type_indexed(3, lengths, places, inner, &type);
+        break;
+    case 4:
+        MPI_Type_create_hindexed(3, lengths, bytes, MPI_INT, &type);
+        break;
+    case 5:
+        MPI_Type_create_indexed_block(3, 2, places, inner, &type);
+        break;
+    case 6:
+        MPI_Type_create_hindexed_block(3, 2, bytes, MPI_INT, &type);
+        break;
+    case 7:
+        MPI_Type_create_struct(3, lengths, bytes, (MPI_Datatype[]){MPI_INT, inner, MPI_INT}, &type);
+        break;
+    case 8:
+        MPI_Type_create_subarray(2, sizes, (int[]){2, 3}, (int[]){1, 4}, MPI_ORDER_FORTRAN, MPI_INT, &type);
+        break;
     case 9:
         MPI_Type_create_darray(4, 3, 2, sizes, (int[]){MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC},
-                               (int[]){MPI_DISTRIBUTE_DFLT_DARG, 3}, (int[]){2, 2}, MPI_ORDER_C, MPI_INT, &type);
+                               (int[]){MPI_DISTRIBUTE_DFLT_DARG, 3}, (int[]){2, 2}, MPI_ORDER_C, MPI_INT,
+                               &type);
         break;
-    case 10: MPI_Type_create_resized(inner, 0, 100, &type); break;
-    default: MPI_Type_dup(inner, &type);
+    case 10:
+        MPI_Type_create_resized(inner, 0, 100, &type);
+        break;
+    default:
+        MPI_Type_dup(inner, &type);
     }
     MPI_Type_commit(&type);
     MPI_Type_free(&inner);
@@ -82,7 +104,8 @@ static void modes(const char *path)
     MPI_OK(MPI_File_close(&file));
     REQUIRE_EQUAL(class_of(MPI_File_open(MPI_COMM_WORLD, path, CREATE | MPI_MODE_EXCL, MPI_INFO_NULL, &none)),
                   MPI_ERR_FILE_EXISTS);
-    REQUIRE_EQUAL(class_of(MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_CREATE, MPI_INFO_NULL, &none)), MPI_ERR_AMODE);
+    REQUIRE_EQUAL(class_of(MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_CREATE, MPI_INFO_NULL, &none)),
+                  MPI_ERR_AMODE);
     REQUIRE_EQUAL(class_of(MPI_File_delete("none", MPI_INFO_NULL)), MPI_ERR_NO_SUCH_FILE);
 
     file = open_file(MPI_COMM_WORLD, path, MPI_MODE_RDONLY | MPI_MODE_APPEND | MPI_MODE_UNIQUE_OPEN);
@@ -90,7 +113,8 @@ static void modes(const char *path)
     REQUIRE_EQUAL(position, KIB);
     MPI_OK(MPI_File_get_position_shared(file, &position));
     REQUIRE_EQUAL(position, KIB);
-    REQUIRE_EQUAL(class_of(MPI_File_write_at(file, 0, &byte, 1, MPI_BYTE, MPI_STATUS_IGNORE)), MPI_ERR_READ_ONLY);
+    REQUIRE_EQUAL(class_of(MPI_File_write_at(file, 0, &byte, 1, MPI_BYTE, MPI_STATUS_IGNORE)),
+                  MPI_ERR_READ_ONLY);
     MPI_OK(MPI_File_close(&file));
 
     file = open_file(MPI_COMM_WORLD, path, MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL | MPI_MODE_APPEND);
@@ -138,7 +162,8 @@ static void hints(const char *path)
     MPI_OK(MPI_File_close(&file));
     MPI_OK(MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_RDONLY, info, &file));
     MPI_Info_set(info, "univistor_tier", "tape");
-    REQUIRE_EQUAL(class_of(MPI_File_open(MPI_COMM_WORLD, path, CREATE, info, &(MPI_File){0})), MPI_ERR_INFO_VALUE);
+    REQUIRE_EQUAL(class_of(MPI_File_open(MPI_COMM_WORLD, path, CREATE, info, &(MPI_File){0})),
+                  MPI_ERR_INFO_VALUE);
     MPI_Info_free(&info);
     MPI_OK(MPI_File_get_info(file, &info));
     require_hint(info, "univistor_flush", "sync");

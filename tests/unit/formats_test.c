@@ -1,5 +1,5 @@
-/* Every release must open what each earlier one stored. The samples in tests/samples are never changed. Each is the
- * output of `od -Ax -tx1 -w32 -v`, without the lines of zeros. */
+/* Every release must open what each earlier one stored. The samples in tests/samples are never changed. Each
+ * is the output of `od -Ax -tx1 -w32 -v`, without the lines of zeros. */
 #include "common/mark.h"
 #include "recovery/names.h"
 #include "recovery/plan.h"
