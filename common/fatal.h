@@ -13,7 +13,7 @@ static inline _Noreturn void fatal(int error)
 {
     log_warning("cannot go on: %s.\n           What was written is safe: run `univistor recover`.",
                 explanation(error));
-    _exit(EXIT_FAILURE);
+    quick_exit(EXIT_FAILURE);
 }
 
 static inline void must(int error)

@@ -140,7 +140,7 @@ int on_fetch(struct request *request, const struct fetch_message *message)
     if (error)
         return error;
     if (message->server != (uint32_t)server->rank)
-        return request_forward(request, (int)message->server);
+        return relay_fetch(request, message);
     if (!fetch.member)
         return -EBADF;
     settle(server);

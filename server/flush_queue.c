@@ -71,7 +71,7 @@ static void run(void *arg)
 
     turn_take(&file->turn);
     coupling_notice(file, NOTICE_FLUSHING);
-    int error = home_flush(file);
+    int error = flush->held_back > 0 && flush->waiters == 0 ? -ECANCELED : home_flush(file);
     if (error == -ECANCELED)
         flush->wanted = true;
     else

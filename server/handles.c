@@ -153,8 +153,12 @@ static int open_at_home(struct request *request, struct home_open_message *messa
         return error;
     server->totals.opens += request->session->identity.role == ROLE_APPLICATION;
     error = add_handle(request, member_find(server, home.file), &message->terms, &home);
-    if (error)
-        peer_post(server, file_home(home.file), TO_PEER(home_close, home.file, home.open, true));
+    if (error) {
+        char *why = must_have(strdup(explanation(error)));
+        peer_call(server, file_home(home.file), TO_PEER(home_close, home.file, home.open, true), NULL);
+        explain(error, "%s", why);
+        free(why);
+    }
     return error;
 }
 
@@ -194,7 +198,7 @@ int on_open(struct request *request, const struct open_message *message)
     if (!error)
         error = open_at_home(request, &open, path);
     DL_DELETE(server->openings, &opening);
-    task_wake_all(&server->opening_ended);
+    task_wake_all(&server->passage_ended);
     return error;
 }
 
@@ -248,6 +252,7 @@ static int close_handle(struct handle *handle, bool died)
     uint64_t conflict;
     int error = 0;
 
+    server->closings++;
     HASH_DEL(server->handles, handle);
     DL_DELETE(handle->session->handles, handle);
     if (writes(&handle->terms))
@@ -260,10 +265,12 @@ static int close_handle(struct handle *handle, bool died)
     if (handle->terms.flags & OPEN_WRITE && handle->terms.laminate && !died)
         error = laminate_on_disk(member->fd, member->path);
     remove_handle(handle);
-    if (close.open == 0)
-        return error;
-    int closed = peer_call(server, file_home(close.file),
-                           (struct peer_message){MESSAGE_home_close, &close, NULL, 0}, NULL);
+    int closed = close.open == 0
+                     ? 0
+                     : peer_call(server, file_home(close.file),
+                                 (struct peer_message){MESSAGE_home_close, &close, NULL, 0}, NULL);
+    if (--server->closings == 0)
+        task_wake_all(&server->passage_ended);
     return closed ? closed : error;
 }
 

@@ -78,7 +78,7 @@ struct report home_order_lead(struct home_file *file, struct order order)
 
 void home_forget(struct home_file *file)
 {
-    if (!file->has_data)
+    if (!file->has_data && file->flush.through == 0)
         return;
     uint64_t clock = home_order(file, (struct order){.kind = ORDER_PROBE}).clock;
     file->epoch++;

@@ -105,10 +105,10 @@ static void freeze(struct server *server)
 {
     server->lifetime.frozen = true;
     atomic_store(&server->control->closed, true);
-    while (server->openings)
-        task_wait(&server->opening_ended);
     while (server->handles)
         handles_abandon(server->handles->session);
+    while (server->openings || server->closings > 0)
+        task_wait(&server->passage_ended);
 }
 
 /* With `all`, every dirty file. Else only scratch. */
@@ -139,6 +139,18 @@ static void discard_files(struct server *server, bool all)
     free(ids);
 }
 
+/* The logs are about to go, so no file may still need them. */
+static int flush_last(struct server *server)
+{
+    int error = flush_files(server, SWEEP_LAST);
+
+    for (const struct home_file *file = server->flushes.marked; !error && file; file = file->marked_next) {
+        if (!file->unlinked)
+            error = explain(-EBUSY, "%s was still in use when the servers stopped.", file->path);
+    }
+    return error;
+}
+
 int on_sweep(struct request *request, const struct sweep_message *message)
 {
     struct server *server = request->server;
@@ -154,7 +166,7 @@ int on_sweep(struct request *request, const struct sweep_message *message)
         return server->flushes.mishap ? explain(-ESTALE, "%s", server->flushes.mishap) : 0;
     case SWEEP_LAST:
         discard_files(server, false);
-        return flush_files(server, SWEEP_LAST);
+        return flush_last(server);
     default:
         return flush_files(server, message->stage);
     }

@@ -86,6 +86,12 @@ static void serve(struct server *server)
         peers_poll(server);
 }
 
+/* mpirun does not always end the others when one only exits, and they would wait for it for ever. */
+static void end_all_servers(void)
+{
+    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+}
+
 static void exit_now(int number)
 {
     (void)number;
@@ -130,6 +136,8 @@ int main(int argc, char **argv)
                     "           `mpirun -ppn 1 univistor-server &`, or use `univistor run -- mpirun ...`.");
         _exit(EXIT_FAILURE);
     }
+    if (server.count > 1)
+        at_quick_exit(end_all_servers);
     server.loop = must_have(uv_default_loop());
     tasks_init(server.loop);
     if (server_start(&server))

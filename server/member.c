@@ -46,6 +46,7 @@ static void write_lease(void *arg, void *owner, uint64_t range_index, bool held)
 
 void member_invalidate(struct member *member)
 {
+    member->invalidations++;
     if (member->slot)
         atomic_fetch_add(&member->slot->layout, 1);
 }

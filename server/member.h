@@ -14,6 +14,7 @@ struct member {
     struct metadata_file *extents;
     bool solo;
     uint64_t epoch;
+    uint64_t invalidations;
     uint64_t size; /* The file is at least this long. */
     uint64_t bytes[TIER_COUNT];
     uint64_t dirty;     /* The bytes with a stamp above `flushed`. */
@@ -142,6 +143,11 @@ int share_write_range(struct member *member, const struct order *order, struct r
  * before the range does. Waits. */
 int gather_block(struct member *member, uint64_t stamp, struct range range, struct flush_block *block,
                  struct range *damage);
+
+/* relay.c */
+
+/* Answers a sound fetch that is for another server. Waits. */
+int relay_fetch(struct request *request, const struct fetch_message *message);
 
 /* fetch.c */
 

@@ -134,10 +134,12 @@ struct server {
     unsigned applications;
     struct handle *handles;
     struct opening *openings;
-    struct waiters opening_ended;
+    unsigned closings;
+    struct waiters passage_ended; /* An open's or a close's. */
 
     struct metadata *metadata;
     struct rounds *rounds;
+    struct relayed *relayed;
     struct member *members;
     struct member *holding; /* Those with a descriptor, oldest first. */
     size_t descriptors;

@@ -58,6 +58,20 @@ messages() {
     finish
 }
 
+@test "a_node_fetches_the_small_pieces_that_all_its_ranks_read_once" {
+    local reads=() before n
+    for n in {1..40}; do reads+=(expect 1 $((n * 100))K 512); done
+    start_servers
+    job -n 1 fileio create f write 1 0 5M close
+    before=$(messages)
+    guarded mpirun -hosts node2 -n 6 fileio open f "${reads[@]}" close </dev/null
+    echo "$(($(messages) - before)) messages for 240 reads; each fetch counts 4"
+    (($(messages) - before < 400))
+    job -n 1 fileio update f write 2 0 5M close
+    guarded mpirun -hosts node2 -n 2 fileio open f expect 2 100K 512 close </dev/null
+    finish
+}
+
 @test "interleaved_writes_send_no_message_each_in_close_mode" {
     export UNIVISTOR_CONSISTENCY=close
     start_servers

@@ -110,6 +110,19 @@ assert_one_warning() {
     assert_on_disk d 4 0 11M
 }
 
+@test "an_evicted_file_that_shrinks_on_disk_gets_its_new_size" {
+    export UNIVISTOR_DRAM_SIZE=2M
+    start_servers
+    job -n 1 fileio create f write 1 0 5M close open f pause paused close 3>&- &
+    eventually test -e paused
+    univistor flush
+    truncate -s 1M f
+    job -n 1 fileio open f size 1M close
+    rm paused
+    wait $!
+    finish
+}
+
 @test "rewriting_a_header_does_not_fill_the_cache" {
     start_servers
     job -n 1 cases rewritten-header f

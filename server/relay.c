@@ -1,0 +1,50 @@
+/* Passes fetches on to the server that has the bytes. Every rank of an HDF5 program reads the same small
+ * pieces of metadata, so while nobody writes to a file, a node asks for each such piece once. */
+#include "server/member.h"
+
+#define KEPT_REPLIES 256
+#define KEPT_BYTES (32 * KIB)
+
+struct relay_key {
+    struct fetch_message asked;
+    struct range range;
+    uint64_t epoch;
+    uint64_t invalidations;
+};
+
+struct relayed {
+    struct relay_key key;
+    struct packet *reply;
+    bool on_its_way;
+    struct waiters waiters;
+};
+
+int relay_fetch(struct request *request, const struct fetch_message *message)
+{
+    struct server *server = request->server;
+    const struct member *member = member_find(server, message->file);
+    const struct range *range = (const struct range *)request->tail;
+
+    if (!member || member->takes_writers || request->tail_length != sizeof *range ||
+        range->end - range->start > KEPT_BYTES)
+        return request_forward(request, (int)message->server);
+    if (!server->relayed)
+        server->relayed = must_have(calloc(KEPT_REPLIES, sizeof *server->relayed));
+
+    const struct relay_key key = {*message, *range, member->epoch, member->invalidations};
+    struct relayed *kept = &server->relayed[checksum(&key, sizeof key) % KEPT_REPLIES];
+    while (kept->on_its_way)
+        task_wait(&kept->waiters);
+    if (!kept->reply || memcmp(&kept->key, &key, sizeof key) != 0) {
+        struct peer_message fetch = {MESSAGE_fetch, message, range, sizeof *range};
+
+        free(kept->reply);
+        *kept = (struct relayed){.key = key, .on_its_way = true};
+        int error = peer_call(server, (int)message->server, fetch, &kept->reply);
+        kept->on_its_way = false;
+        task_wake_all(&kept->waiters);
+        if (error)
+            return error;
+    }
+    return reply_with(request, kept->reply->body, kept->reply->header.length);
+}
