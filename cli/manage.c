@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 static int remove_file(struct client *client, const char *path, bool cache_only)
 {
@@ -53,32 +54,17 @@ static int remove_path(const struct invocation *invocation, struct client *clien
     return remove_file(client, path, cache_only);
 }
 
-static int run_rm(struct invocation *invocation)
-{
-    struct client *client;
-    int status = EXIT_SUCCESS;
-
-    int error = connect_to_instance(&invocation->settings, &client);
-    if (error)
-        return fail(error);
-    for (char **path = invocation->arguments; *path; path++)
-        status |= remove_path(invocation, client, *path);
-    client_disconnect(client);
-    return status;
-}
-
 static int laminate_file(const char *path, const struct stat *status, void *client)
 {
-    struct cached_file state;
-    int error = act_on_path(client, path, FILE_LAMINATE, &state);
+    int error = act_on_path(client, path, FILE_LAMINATE, NULL);
 
-    if (!error && !state.known && chmod(path, status->st_mode & ALLPERMS & ~0222) != 0)
-        error = -errno;
+    (void)status;
     return error ? fail_on("laminate", path, error) : EXIT_SUCCESS;
 }
 
-static int run_laminate(struct invocation *invocation)
+static int run_on_paths(struct invocation *invocation)
 {
+    const bool removes = strcmp(invocation->command->name, "rm") == 0;
     struct client *client;
     int status = EXIT_SUCCESS;
 
@@ -86,7 +72,7 @@ static int run_laminate(struct invocation *invocation)
     if (error)
         return fail(error);
     for (char **path = invocation->arguments; *path; path++)
-        status |= walk_files(*path, laminate_file, client);
+        status |= removes ? remove_path(invocation, client, *path) : walk_files(*path, laminate_file, client);
     client_disconnect(client);
     return status;
 }
@@ -103,7 +89,7 @@ const struct command rm_command = {
               {"cache-only", NULL, "Keep the file: flush it, and drop only the cached copy", 0}},
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
-    .run = run_rm,
+    .run = run_on_paths,
 };
 
 const struct command laminate_command = {
@@ -117,5 +103,5 @@ const struct command laminate_command = {
         "stands for the files below it.",
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
-    .run = run_laminate,
+    .run = run_on_paths,
 };

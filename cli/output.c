@@ -16,40 +16,6 @@ int print_json(json_t *value)
     return EXIT_SUCCESS;
 }
 
-/* The length of the UTF-8 character at `text`; 0 if there is none. */
-static size_t character_length(const char *text)
-{
-    unsigned char first = (unsigned char)*text;
-
-    if (first < 0x80)
-        return 1;
-
-    size_t length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    json_t *probe = json_stringn(text, strnlen(text, length));
-
-    json_decref(probe);
-    return probe ? length : 0;
-}
-
-json_t *json_text(const char *text)
-{
-    json_t *string = json_string(text);
-    char *mended = string ? NULL : malloc(3 * strlen(text) + 1);
-    char *end = mended;
-
-    if (!mended)
-        return string;
-    while (*text) {
-        size_t length = character_length(text);
-
-        end = length ? mempcpy(end, text, length) : stpcpy(end, "\ufffd");
-        text += length ? length : 1;
-    }
-    string = json_stringn(mended, (size_t)(end - mended));
-    free(mended);
-    return string;
-}
-
 uint64_t json_count(const json_t *object, const char *key)
 {
     return (uint64_t)json_integer_value(json_object_get(object, key));

@@ -1,15 +1,13 @@
 /* Printing for people and for programs. */
 #pragma once
 
-#include <jansson.h>
+#include "common/json_text.h"
+
 #include <stdint.h>
 #include <stdio.h>
 
 /* Prints `value` and a newline to standard output, and releases it. Returns the exit status. */
 int print_json(json_t *value);
-
-/* A JSON string for any bytes: those that are not UTF-8 become U+FFFD. */
-json_t *json_text(const char *text);
 
 /* A member of an object; 0, or "", if it is missing. */
 uint64_t json_count(const json_t *object, const char *key);

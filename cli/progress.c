@@ -10,14 +10,6 @@
 #define REDRAW_SECONDS 0.2
 #define WIPE_LINE "\r\033[K"
 
-double seconds_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 void sleep_seconds(double seconds)
 {
     time_t whole = (time_t)seconds;

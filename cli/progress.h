@@ -1,6 +1,8 @@
 /* A line of progress, with the rate and the time left. It shows only when standard error is a terminal. */
 #pragma once
 
+#include "common/clock.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -21,6 +23,4 @@ void progress_update(struct progress *progress, uint64_t done, uint64_t total);
 /* Wipes the line. Call it before printing anything else; a later update draws it again. */
 void progress_end(struct progress *progress);
 
-/* Seconds on the monotonic clock. */
-double seconds_now(void);
 void sleep_seconds(double seconds);

@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/recover.h"
+#include "common/folders.h"
 #include "common/log.h"
 #include "common/value.h"
 
@@ -29,13 +30,9 @@ static void log_path(const struct settings *settings, char path[PATH_MAX])
     snprintf(path, PATH_MAX, "%s/logs/%s.%s.log", settings->state_dir, settings->instance, host);
 }
 
-static int open_log(char *path)
+static int open_log(const char *path)
 {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
+    make_parents_of(path);
 
     int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 

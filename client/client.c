@@ -12,19 +12,12 @@
 #include <time.h>
 #include <unistd.h>
 
-static double seconds_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static void adopt_defaults(struct settings *ours, const struct settings *servers)
 {
 #define OPTION(name, kind, fallback, help)                                                                   \
     if (ours->source.name == SOURCE_DEFAULT)                                                                 \
         memcpy(&ours->name, &servers->name, sizeof ours->name);
+#include "common/clock.h"
 #include "common/options.def"
 #undef OPTION
     memcpy(ours->bb_dir, servers->bb_dir, sizeof ours->bb_dir);

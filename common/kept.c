@@ -2,6 +2,7 @@
 
 #include "common/direct_calls.h"
 #include "common/file_key.h"
+#include "common/folders.h"
 #include "common/log.h"
 
 #include <dirent.h>
@@ -23,15 +24,6 @@ static int note_path(struct kept_place place, uint64_t id, const char *kind, cha
     return length < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-static void make_parents(char *path, mode_t permissions)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, permissions);
-        *slash = '/';
-    }
-}
-
 /* Cuts `path` to its folder, and removes that if it is empty. */
 static bool remove_parent(char *path)
 {
@@ -51,7 +43,7 @@ static int write_note(struct kept_place place, uint64_t id, const char *kind, co
     if (!error)
         error = direct_result(symlink(target, path));
     if (error == -ENOENT) {
-        make_parents(path, 0700);
+        make_parents_of(path);
         error = direct_result(symlink(target, path));
     }
     return error;
@@ -188,7 +180,7 @@ static int link_beside(const char *hidden, const struct stat *file, char *old, c
 {
     int error = -EEXIST;
 
-    make_parents(old, 0700);
+    make_parents_of(old);
     for (int i = 1; error == -EEXIST && i <= NAMES_TRIED; i++) {
         int length = i == 1 ? snprintf(path, PATH_MAX, "%s.previous", old)
                             : snprintf(path, PATH_MAX, "%s.previous.%d", old, i);

@@ -1,8 +1,8 @@
 #include "recovery/board.h"
 
 #include "common/direct_calls.h"
+#include "common/folders.h"
 #include "common/whole_io.h"
-#include "recovery/names.h"
 #include "store/record.h"
 
 #include <inttypes.h>

@@ -27,9 +27,3 @@ int lock_file(const char *path);
  * if that is then empty. */
 void place_path(char path[PATH_MAX], const char *folder, int local_index, const char *kind);
 void place_give_up(const char *folder, int local_index, int lock);
-
-/* Makes the folders above `path`. */
-void make_parents_of(const char *path);
-
-/* Removes a folder of plain files, and them. */
-void remove_flat_folder(const char *path);

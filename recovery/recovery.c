@@ -1,8 +1,8 @@
 #include "recovery/recovery.h"
 
+#include "common/folders.h"
 #include "common/kept.h"
 #include "common/stamp.h"
-#include "recovery/names.h"
 #include "recovery/remains.h"
 #include "recovery/target.h"
 

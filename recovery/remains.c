@@ -1,6 +1,7 @@
 #include "recovery/remains.h"
 
 #include "common/direct_calls.h"
+#include "common/folders.h"
 #include "common/instance.h"
 #include "recovery/names.h"
 

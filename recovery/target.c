@@ -1,6 +1,7 @@
 #include "recovery/target.h"
 
 #include "common/direct_calls.h"
+#include "common/folders.h"
 #include "common/mark.h"
 #include "common/stamp.h"
 #include "common/value.h"

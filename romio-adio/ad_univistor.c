@@ -13,7 +13,7 @@ static int resize_here(ADIO_File fd, ADIO_Offset size, bool grow_only)
 /* ROMIO has had all ranks meet, so their earlier writes come first. None may write until it is done. */
 static void driver_resize(ADIO_File fd, ADIO_Offset size, int *error_code)
 {
-    double start = blocked_start();
+    double start = seconds_now();
     int error = file_of(fd)->rank == 0 ? resize_here(fd, size, false) : 0;
 
     *error_code = file_error_agreed(fd, agree(fd->comm, error));
@@ -22,7 +22,7 @@ static void driver_resize(ADIO_File fd, ADIO_Offset size, int *error_code)
 
 static void driver_fcntl(ADIO_File fd, int request, ADIO_Fcntl_t *argument, int *error_code)
 {
-    double start = blocked_start();
+    double start = seconds_now();
     uint64_t size = 0;
     int error = 0;
 
@@ -73,7 +73,7 @@ static int sync_alone(ADIO_File fd)
 static void driver_sync(ADIO_File fd, int *error_code)
 {
     const struct open_file *file = file_of(fd);
-    double start = blocked_start();
+    double start = seconds_now();
     bool together = file->options.consistency != CONSISTENCY_POSIX || file->options.flush == FLUSH_SYNC ||
                     fd->hints->synchronizing_flush == ADIOI_HINT_ENABLE;
 

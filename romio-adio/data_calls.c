@@ -52,7 +52,7 @@ static int collective(ADIO_File fd, const struct access *access, MPI_Status *sta
     uint64_t done = 0;
 
     if (ranks_meet(fd, access->writing)) {
-        double start = blocked_start();
+        double start = seconds_now();
         PMPI_Allreduce(&strided, &any_strided, 1, MPI_INT, MPI_MAX, fd->comm);
         blocked_end(start, 1);
     }
@@ -61,7 +61,7 @@ static int collective(ADIO_File fd, const struct access *access, MPI_Status *sta
     if (!any_strided)
         return outcome(fd, error);
 
-    double start = blocked_start();
+    double start = seconds_now();
     error = agree(fd->comm, error);
     blocked_end(start, 1);
     return error ? file_error_agreed(fd, error) : file_of(fd)->failure;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/workflow.h"
+#include "common/clock.h"
 #include "romio-adio/pattern.h"
 
 #include <adio.h>
@@ -73,8 +74,7 @@ struct client *link_client(void);
 /* Runs `action` late in MPI_Finalize, after the callbacks with which libraries close their files. */
 void at_finalize(MPI_Comm_delete_attr_function *action, void *argument);
 
-/* Seconds on a steady clock; and counts the time since then as blocked. */
-double blocked_start(void);
+/* Counts the time since `start`, from `seconds_now`, as blocked. */
 void blocked_end(double start, unsigned weight);
 
 /* hints.c */

@@ -88,7 +88,7 @@ static struct client_identity identify(MPI_Comm comm)
     int node_size = 1;
 
     if (getrandom(&job, sizeof job, GRND_NONBLOCK) != sizeof job)
-        job = (uint64_t)getpid() << 32 ^ (uint64_t)(blocked_start() * 1e9);
+        job = (uint64_t)getpid() << 32 ^ (uint64_t)(seconds_now() * 1e9);
     PMPI_Bcast(&job, 1, MPI_UINT64_T, 0, comm);
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
     PMPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
@@ -175,16 +175,8 @@ void ADIOI_UNIVISTOR_Init(void)
         link_establish(MPI_COMM_WORLD, &linked, &(bool){false});
 }
 
-double blocked_start(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 void blocked_end(double start, unsigned weight)
 {
     if (process.client)
-        client_count_blocked(process.client, (blocked_start() - start) * weight);
+        client_count_blocked(process.client, (seconds_now() - start) * weight);
 }

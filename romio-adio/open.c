@@ -251,7 +251,7 @@ static bool is_everyday(int error)
 
 void driver_open(ADIO_File fd, int rank, int access_mode, int *error_code)
 {
-    double start = blocked_start();
+    double start = seconds_now();
     struct open_plan plan;
     bool linked = false;
     int error = hints_plan(fd, rank, &plan);
@@ -275,7 +275,7 @@ void driver_close(ADIO_File fd, int *error_code)
     if (!file)
         return;
 
-    double start = blocked_start();
+    double start = seconds_now();
     *error_code = file_error_agreed(fd, close_all(fd, file->coupled ? find_outcome(fd) : OUTCOME_NOTHING));
     if (file->failure)
         *error_code = file->failure;

@@ -184,7 +184,7 @@ static unsigned timing_weight(uint64_t bytes)
 static int carry_out(ADIO_File fd, struct flow *flow, const struct access *access, uint64_t bytes)
 {
     unsigned weight = timing_weight(bytes);
-    double start = weight ? blocked_start() : 0;
+    double start = weight ? seconds_now() : 0;
     int error = 0;
 
     if (fd->atomicity) {

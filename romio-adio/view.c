@@ -120,7 +120,7 @@ ADIO_Offset ADIOI_UNIVISTOR_Eof_offset(ADIO_File fd)
 void ADIOI_UNIVISTOR_Get_shared_fp(ADIO_File fd, ADIO_Offset increment, ADIO_Offset *before, int *error_code)
 {
     struct open_file *file = file_of(fd);
-    double start = blocked_start();
+    double start = seconds_now();
     int64_t value = 0;
 
     defer(fd, client_pointer_add(file->cached, increment, &value));

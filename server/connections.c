@@ -142,7 +142,7 @@ static void begin_request(struct connection *connection, const struct wire_heade
     }
     connection->users++;
     if (request.session && request.session->identity.role == ROLE_APPLICATION)
-        connection->server->asked_at = time_now();
+        connection->server->asked_at = seconds_now();
     if (request.session)
         request.session->requests++;
     request_start(&request);

@@ -27,7 +27,7 @@ struct pending {
 static double now(void *server)
 {
     (void)server;
-    return time_now();
+    return seconds_now();
 }
 
 static void send_bytes(void *server, int to, const void *bytes, size_t length)
@@ -103,7 +103,8 @@ static int tick(struct coupling *coupling, int result)
     double due = workflow_tick(coupling->workflow);
 
     if (isfinite(due))
-        uv_timer_start(&coupling->timer, on_timer, (uint64_t)ceil(fmax(due - time_now(), 0.001) * 1000), 0);
+        uv_timer_start(&coupling->timer, on_timer, (uint64_t)ceil(fmax(due - seconds_now(), 0.001) * 1000),
+                       0);
     return result;
 }
 
@@ -246,7 +247,7 @@ static json_t *describe_claim(const struct claim *claim)
     const struct program *program = &claim->terms.program;
     json_t *described = json_pack("{s:o,s:i,s:o,s:s,s:f}", "program", json_text(program->name), "pid",
                                   program->pid, "host", json_text(program->host), "mode",
-                                  claim_mode_name(claim), "seconds", time_now() - claim->since);
+                                  claim_mode_name(claim), "seconds", seconds_now() - claim->since);
 
     if (!claim_is_held(claim))
         json_object_set_new(described, "for", json_string(obstacle_name(claim->obstacle)));

@@ -24,7 +24,7 @@ static void enqueue(struct home_file *file)
     if (!flush->wanted || flush->queued || flush->running || flush->held_back > 0)
         return;
     flush->queued = true;
-    flush->queued_at = time_now();
+    flush->queued_at = seconds_now();
     DL_APPEND2(file->server->flushes.queue, file, flush.prev, flush.next);
 }
 
@@ -104,7 +104,7 @@ static void begin(struct home_file *file)
 static bool must_yield(const struct home_file *file)
 {
     const struct space *space = &file->server->space;
-    double now = time_now();
+    double now = seconds_now();
 
     return !file->flush.urgent && now - fmax(space->written_at, file->server->asked_at) < QUIET_SECONDS &&
            now - file->flush.queued_at < PATIENCE_SECONDS && now - space->spilled_at > PATIENCE_SECONDS;
@@ -196,7 +196,7 @@ static void watch_timed(void *arg)
 
     while (server->flushes.timed) {
         task_sleep(TIMED_SECONDS);
-        double now = time_now();
+        double now = seconds_now();
         DL_FOREACH_SAFE2(server->flushes.timed, file, next, flush.timed_next)
         {
             if (file->flush.due_at <= now) {
@@ -214,7 +214,7 @@ void flush_later(struct home_file *file, double seconds)
 
     if (file->flush.due_at > 0 || !file->marked)
         return;
-    file->flush.due_at = time_now() + seconds;
+    file->flush.due_at = seconds_now() + seconds;
     DL_APPEND2(flushes->timed, file, flush.timed_prev, flush.timed_next);
     if (!flushes->timed_are_watched)
         task_start(watch_timed, file->server);

@@ -54,7 +54,7 @@ static int add_handle(struct request *request, struct member *member, const stru
     member->handles++;
     if (writes(terms)) {
         member->write_handles++;
-        server->space.written_at = time_now();
+        server->space.written_at = seconds_now();
         if (session->write_handles++ == 0)
             space_count_writer(server, 1);
     }

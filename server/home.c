@@ -118,7 +118,7 @@ void home_drop(struct home_file *file)
 
     flush_withdraw(file);
     if (file->marked && file->unlinked) {
-        server->flushes.discarded_at = time_now();
+        server->flushes.discarded_at = seconds_now();
         home_order_lead(file, (struct order){.kind = ORDER_UNMARK}); /* It may have a sidecar. */
     }
     set_marked(file, false);
@@ -343,7 +343,7 @@ static void finish_writing(struct home_file *file, const struct open_terms *term
     file->lingering = last && report.flags & REPORT_WRITING;
     file->size_is_final = last && !file->lingering;
     file->laminated |= terms->laminate && !died;
-    file->closed_at = time_now();
+    file->closed_at = seconds_now();
     if (file->flush.error && last && flush_is_automatic(file))
         flush_request(file, IN_BACKGROUND);
     if (died && !file->unlinked && report.size > 0)

@@ -43,12 +43,12 @@ static void read_arguments(char **words, struct server *server)
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows no MPI_Test. */
 static bool finishes_within(MPI_Request *request, double seconds)
 {
-    const double began = time_now();
+    const double began = seconds_now();
     int done = 0;
 
     while (MPI_Test(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done &&
-           time_now() < began + seconds)
-        usleep(time_now() < began + 0.1 ? 20 : 1000);
+           seconds_now() < began + seconds)
+        usleep(seconds_now() < began + 0.1 ? 20 : 1000);
     return done;
 }
 
@@ -76,13 +76,14 @@ static void serve(struct server *server)
 {
     for (tasks_run(); !server->lifetime.over; tasks_run()) {
         bool busy = server->count > 1 && peers_poll(server);
-        if (!busy && time_now() - server->asked_at < SPIN_SECONDS) {
+        if (!busy && seconds_now() - server->asked_at < SPIN_SECONDS) {
             busy = true;
             sched_yield();
         }
         uv_run(server->loop, busy ? UV_RUN_NOWAIT : UV_RUN_ONCE);
     }
-    for (double began = time_now(); !peers_have_sent_all(server) && time_now() < began + LAST_WORDS_SECONDS;)
+    for (double began = seconds_now();
+         !peers_have_sent_all(server) && seconds_now() < began + LAST_WORDS_SECONDS;)
         peers_poll(server);
 }
 

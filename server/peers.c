@@ -114,7 +114,7 @@ bool peers_poll(struct server *server)
     struct peers *peers = &server->peers;
     bool sent = send_some(peers);
     bool received = receive_some(server);
-    double now = time_now();
+    double now = seconds_now();
 
     if (sent || received) {
         peers->active_at = now;

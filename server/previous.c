@@ -27,7 +27,7 @@ struct backlog {
 int on_backlog(struct request *request, const struct backlog_message *message)
 {
     const struct server *server = request->server;
-    const double now = time_now();
+    const double now = seconds_now();
     struct backlog backlog = {-1, now - server->flushes.discarded_at, server->flushes.short_of_space > 0};
 
     (void)message;
@@ -70,7 +70,7 @@ static void watch(void *arg)
 
     while (server->previous) {
         task_sleep(WATCH_SECONDS);
-        const double asked_at = time_now();
+        const double asked_at = seconds_now();
         struct backlog backlog = ask_backlog(server, true);
 
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow uthash. */
@@ -97,7 +97,7 @@ void previous_keep(struct server *server, int fd, const struct file_key *key)
     struct previous *previous = NEW(struct previous);
     *previous = (struct previous){.key = *key,
                                   .id = (uint64_t)server->rank << FILE_NUMBER_BITS | ++server->last_number,
-                                  .deleted_at = time_now(),
+                                  .deleted_at = seconds_now(),
                                   .place = {server->settings.state_dir, server->run}};
     if (kept_add(previous->place, previous->id, fd) != 0) {
         free(previous);

@@ -4,12 +4,11 @@
 
 #include "client/client.h"
 #include "common/fatal.h"
+#include "common/json_text.h"
 #include "server/request.h"
 #include "store/appender.h"
 #include "store/catalog.h"
 #include "store/pool.h"
-
-#include <jansson.h>
 
 /* A file's id has its home's rank above this many bits. */
 #define FILE_NUMBER_BITS 48
@@ -226,10 +225,8 @@ void coupling_forget(struct server *server, struct session *session);
 json_t *coupling_locks(const struct server *server);
 void coupling_end(struct server *server);
 
-/* status.c and listing.c */
+/* listing.c */
 
-/* A JSON string of any bytes: where they are not UTF-8, those outside ASCII become question marks. */
-json_t *json_text(const char *bytes);
 /* Its body is a `list_entry` for each file of the instance. Waits. */
 struct packet *listing_make(struct server *server);
 void listing_count_dirty(const struct server *server, uint64_t *bytes, uint64_t *files);

@@ -32,7 +32,7 @@ static bool advance(const struct settling *settling, struct cursor *cursor)
             continue;
         if (cursor->record.stamp == 0) {
             pool_seal(pool, cursor->record.address / CHUNK_BYTES);
-            cursor->session->sealed_at = time_now();
+            cursor->session->sealed_at = seconds_now();
         } else if (stamp_tick(cursor->record.stamp) > settling->passed && record_is_sound(&cursor->record)) {
             return true;
         }
@@ -108,7 +108,7 @@ void settle(struct server *server)
         count += advance(&settling, heap[count]);
     }
     if (count > 0)
-        server->space.written_at = time_now();
+        server->space.written_at = seconds_now();
     for (size_t i = count / 2; i-- > 0;)
         sift_down(heap, count, i);
     while (count > 0) {

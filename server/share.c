@@ -43,7 +43,7 @@ static void pace(struct share *share, uint64_t bytes)
 {
     struct server *server = share->member->server;
     const double rate = (double)server->settings.flush_rate / server->local_count;
-    double now = time_now();
+    double now = seconds_now();
     double until = now;
 
     if (rate > 0)
@@ -52,7 +52,7 @@ static void pace(struct share *share, uint64_t bytes)
     if (!is_urgent(share) && now - server->space.written_at < QUIET_SECONDS &&
         now - server->space.spilled_at > 1)
         until = fmax(until, now + YIELD_SECONDS * (double)bytes / FLUSH_BLOCK_BYTES);
-    for (; until - now > 1e-3 && !is_cancelled(share); now = time_now())
+    for (; until - now > 1e-3 && !is_cancelled(share); now = seconds_now())
         task_sleep(fmin(until - now, SLICE_SECONDS));
 }
 
@@ -165,9 +165,9 @@ static void count_share(struct server *server, bool begins)
 
     flushes->shares += begins ? 1 : -1;
     if (begins && flushes->shares == 1)
-        flushes->busy_since = time_now();
+        flushes->busy_since = seconds_now();
     if (!begins && flushes->shares == 0)
-        server->totals.flush_seconds += time_now() - flushes->busy_since;
+        server->totals.flush_seconds += seconds_now() - flushes->busy_since;
 }
 
 static struct share share_make(struct member *member, const struct order *order, struct report *report,

@@ -74,7 +74,7 @@ static void prepare(void *arg)
             pool_add_prepared(&server->pool, lane_of(server->control, dram->made));
         if (batch.done < batch.count) {
             space->goal = dram->made;
-            space->refused_at = time_now();
+            space->refused_at = seconds_now();
         }
         task_wake_all(&space->prepared);
     }
@@ -86,7 +86,7 @@ static void prepare(void *arg)
 static uint64_t growth_left(const struct server *server, enum tier tier)
 {
     const struct pool_tier *dram = &server->pool.tiers[TIER_DRAM];
-    bool refused = server->space.refused_at > 0 && time_now() - server->space.refused_at < REFUSAL_SECONDS;
+    bool refused = server->space.refused_at > 0 && seconds_now() - server->space.refused_at < REFUSAL_SECONDS;
 
     return tier != TIER_DRAM || refused || server->lifetime.frozen ? 0 : dram->capacity - dram->made;
 }
@@ -154,7 +154,7 @@ static uint64_t owed_to_others(const struct session *asker, enum tier tier)
 {
     const struct server *server = asker->server;
     const uint32_t rings = atomic_load(&server->control->ring_count);
-    const double since = time_now() - ACTIVE_SECONDS;
+    const double since = seconds_now() - ACTIVE_SECONDS;
     int64_t held[MAX_WRITERS];
     int64_t others = 0;
     int64_t owed = 0;
@@ -198,9 +198,9 @@ static bool make_room(struct session *session, enum tier tier, bool staging)
 /* Files that stay open are written back, so that their space can be used again. */
 static void note_spill(struct server *server)
 {
-    if (time_now() - server->space.spilled_at < WATCH_SECONDS)
+    if (seconds_now() - server->space.spilled_at < WATCH_SECONDS)
         return;
-    server->space.spilled_at = time_now();
+    server->space.spilled_at = seconds_now();
     for (struct member *member = server->holding; member; member = member->next) {
         if (member->mode == FLUSH_ASYNC && member->write_handles > 0 && member->dirty >= CHUNK_BYTES &&
             !member->asked_for_flush) {

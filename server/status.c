@@ -4,20 +4,6 @@
 #include "metadata/metadata.h"
 #include "scheduler/scheduler.h"
 
-json_t *json_text(const char *bytes)
-{
-    json_t *text = json_string(bytes);
-
-    if (text)
-        return text;
-    char *ascii = must_have(strdup(bytes));
-    for (char *at = ascii; *at; at++)
-        *at = (char)(*at & 0x80 ? '?' : *at);
-    text = json_string(ascii);
-    free(ascii);
-    return text;
-}
-
 static json_t *by_tier(const uint64_t bytes[TIER_COUNT])
 {
     json_t *object = json_object();
@@ -67,8 +53,8 @@ static json_t *describe_totals(struct server *server, const struct totals *total
         (json_int_t)totals->opens, "messages", (json_int_t)totals->messages, "dirty_bytes",
         (json_int_t)dirty_bytes, "dirty_files", (json_int_t)dirty_files, "flushed_bytes",
         (json_int_t)totals->flushed_bytes, "flush_seconds",
-        totals->flush_seconds + (flushes->shares ? time_now() - flushes->busy_since : 0), "blocked_seconds",
-        (double)totals->blocked_ns * 1e-9, "written_bytes", by_tier(totals->written));
+        totals->flush_seconds + (flushes->shares ? seconds_now() - flushes->busy_since : 0),
+        "blocked_seconds", (double)totals->blocked_ns * 1e-9, "written_bytes", by_tier(totals->written));
 }
 
 static json_t *describe_bindings(const struct server *server)

@@ -250,8 +250,3 @@ void task_for_each(size_t count, void (*body)(void *arg, size_t index), void *ar
         task_start(run_one, &group);
     event_wait(&group.done);
 }
-
-double time_now(void)
-{
-    return (double)uv_hrtime() * 1e-9;
-}

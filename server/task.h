@@ -3,6 +3,8 @@
  * Calls that may wait say so. They must be made from a task. */
 #pragma once
 
+#include "common/clock.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <uv.h>
@@ -49,6 +51,3 @@ void event_set(struct event *event);
 
 void turn_take(struct turn *turn);
 void turn_give(struct turn *turn);
-
-/* Seconds on a clock that never goes back. */
-double time_now(void);

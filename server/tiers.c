@@ -2,6 +2,7 @@
 #include "server/member.h"
 
 #include "common/direct_calls.h"
+#include "common/folders.h"
 #include "recovery/names.h"
 
 #include <mpi.h>

@@ -58,9 +58,10 @@ compile() {
 }
 
 build_suite() (
-    [[ ! -e $suite/tests ]] || exit 0
     mkdir -p "$suite"
     cd "$suite" || exit
+    exec 6>lock && flock 6
+    [[ ! -e tests ]] || exit 0
     printf '#define %s 1\n' HAVE_{STDIO,STDLIB,STRING,STDARG,UNISTD,STDINT}_H HAVE_MPI_{IO,WIN_CREATE} STDC_HEADERS >mpitestconf.h
     printf '#define %s\n' 'THREAD_PACKAGE_NAME THREAD_PACKAGE_NONE' 'F77_NAME_LOWER_USCORE' >>mpitestconf.h
     mpicc.mpich -w -c -I. -I"$mpich/test/mpi/include" "$mpich"/test/mpi/util/mtest{,_single,_common}.c
@@ -86,11 +87,11 @@ run_suite() {
     start_servers
     while read -ra words; do
         before=$opens
-        univistor status >/dev/null
         if passes job "${words[@]}"; then
             opens=$(status_of .totals.opens)
             ((++ran, cached += opens > before)) || true
         else
+            univistor status >/dev/null # With dead servers, every later test would wait for them.
             mv output "$TEST_ROOT/cached.out"
             if passes mpirun "${words[@]}"; then
                 failures+=("${words[0]}: $(head -n 8 "$TEST_ROOT/cached.out")")

@@ -1,7 +1,7 @@
 /* Every release must open what each earlier one stored. The samples in tests/samples are never changed. Each
  * is the output of `od -Ax -tx1 -w32 -v`, without the lines of zeros. */
+#include "common/folders.h"
 #include "common/mark.h"
-#include "recovery/names.h"
 #include "recovery/plan.h"
 
 #include <fcntl.h>
