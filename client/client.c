@@ -1,6 +1,7 @@
 /* Joining and leaving an instance. */
 #include "client/state.h"
 
+#include "common/clock.h"
 #include "common/instance.h"
 #include "common/log.h"
 #include "store/memory.h"
@@ -17,7 +18,6 @@ static void adopt_defaults(struct settings *ours, const struct settings *servers
 #define OPTION(name, kind, fallback, help)                                                                   \
     if (ours->source.name == SOURCE_DEFAULT)                                                                 \
         memcpy(&ours->name, &servers->name, sizeof ours->name);
-#include "common/clock.h"
 #include "common/options.def"
 #undef OPTION
     memcpy(ours->bb_dir, servers->bb_dir, sizeof ours->bb_dir);

@@ -160,6 +160,11 @@ flush_files() {
     has_shape stock || univistor flush "$@"
 }
 
+# AddressSanitizer objects to how dd allocates.
+dd() {
+    LD_PRELOAD='' command dd "$@"
+}
+
 # Looking
 
 # status_of JQ_FILTER

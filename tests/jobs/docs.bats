@@ -59,7 +59,7 @@ END
 @test "man_pages_completion_help_and_version_work" {
     local share=$TEST_BUILD/prefix/share page
     for page in "$share"/man/man1/univistor{,-server}.1; do
-        assert_equal "$(groff -man -ww -z "$page" 2>&1)" ""
+        assert_equal "$(LD_PRELOAD='' groff -man -ww -z "$page" 2>&1)" ""
     done
     assert_contains "$(<"$share/man/man1/univistor.1")" laminate
     # shellcheck disable=SC2016 # For the inner shell.
@@ -73,6 +73,7 @@ END
 
 @test "the_installed_tree_runs_elsewhere_for_a_user_who_is_not_root" {
     local as_user=(unprivileged)
+    [[ -z ${TEST_PRELOAD-} ]] || skip "the sanitizer needs its environment"
     cp -R "$TEST_BUILD/prefix" "$TEST_SHM/moved tree"
     cp sim "$TEST_SHM"
     if ((EUID == 0)); then

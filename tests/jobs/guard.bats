@@ -124,7 +124,7 @@ without_attributes() {
     cache_files a
     flush_files
     pattern 2 0 100K+3 >expected
-    guarded dd if=expected of=a conv=notrunc status=none
+    guarded sh -c 'cat expected 1<>a'
     job -n 2 fileio open a matches expected close
 }
 
@@ -133,7 +133,7 @@ without_attributes() {
     pattern 2 0 1K >new
     start_servers
     job -n 3 fileio create f write 1 0 3M close shell 'univistor wait' open f expect 1 0 3M \
-        shell 'dd if=new of=f conv=notrunc status=none' expect 2 0 1K expect 1 1K 3M-1K close \
+        shell 'cat new 1<>f' expect 2 0 1K expect 1 1K 3M-1K close \
         create g write 1 0 3M close shell 'univistor wait' open g size 3M truncate g 1M size 1M close
     finish
 }
