@@ -144,6 +144,8 @@ use_libraries() {
     local prefix=$TEST_BUILD/libraries
     [[ -e $prefix/installed ]] || skip "run tests/install-libraries $TEST_BUILD"
     export PATH=$prefix/programs:$prefix/bin:$PATH
+    # A sanitizer would load the system's, which is too old for them.
+    [[ -z ${TEST_PRELOAD-} ]] || export LD_PRELOAD=$LD_PRELOAD:$prefix/lib/libstdc++.so.6
 }
 
 start_servers() {

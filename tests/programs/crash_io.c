@@ -56,6 +56,20 @@ static int take_step(MPI_File *file, const char *path, struct step step, uint64_
                              MPI_STATUS_IGNORE);
 }
 
+/* Over TCP, a reduction with a rank that was just killed can return as if it had taken part. */
+static void require_noted(int progress, uint64_t number)
+{
+    uint64_t last = 0;
+
+    REQUIRE(pread(progress, &last, sizeof last, 0) >= 0);
+    REQUIRE(last >= number);
+}
+
+static void note_step(int progress, uint64_t number)
+{
+    REQUIRE(pwrite(progress, (uint64_t[]){number, (uint64_t)getpid()}, 16, 0) == 16);
+}
+
 /* The ranks give up together: mpirun does not always end the others when one exits. */
 static void write_steps(const char *path, uint64_t seed, int progress)
 {
@@ -69,9 +83,10 @@ static void write_steps(const char *path, uint64_t seed, int progress)
         int worst;
 
         if (acts && code == MPI_SUCCESS)
-            REQUIRE(pwrite(progress, (uint64_t[]){number, (uint64_t)getpid()}, 16, 0) == 16);
-        MPI_Allreduce(&code, &worst, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+            note_step(progress, number);
+        MPI_OK(MPI_Allreduce(&code, &worst, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD));
         MPI_OK(worst);
+        require_noted(progress, number);
     }
 }
 
