@@ -26,6 +26,7 @@ static pid_t launch_step(const struct settings *settings, const char *hosts, uin
     char name[32];
     char *launcher;
     char *script;
+    int input[2];
     pid_t pid = fork();
 
     if (pid != 0)
@@ -33,7 +34,9 @@ static pid_t launch_step(const struct settings *settings, const char *hosts, uin
     snprintf(name, sizeof name, "%016" PRIx64, run);
     environment_turn_off();
     environment_leave_job_step();
-    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    /* An input that never ends: mpirun dies of SIGPIPE if it passes the end on to a step that has exited. */
+    if (pipe(input) == 0)
+        dup2(input[0], STDIN_FILENO);
     if (realpath("/proc/self/exe", self) && batch_launcher_for(settings, hosts, &launcher) == 0 &&
         asprintf(&script, "exec env %s \"$@\"", launcher) >= 0)
         execl("/bin/sh", "sh", "-c", script, "launcher", self, "recover", "--step", name, "--state-dir",

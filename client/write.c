@@ -254,6 +254,9 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
 
     if (error == 0 && !(file->ticket->flags & (OPEN_WRITE | OPEN_STAGE)))
         error = explain(-EACCES, "cannot write to %s: it is not open for writing", file->path);
+    /* Or recovery would find a write that has failed. */
+    if (error == 0 && !control_is_live(file->client->control))
+        error = link_lost();
     if (error == 0)
         error = write_once(file, pieces, count, &unleased);
     if (error || unleased == UINT64_MAX)
