@@ -113,7 +113,8 @@ static bool recover_run(struct recovery_terms terms, uint64_t run)
             "           `univistor recover --lost %s` saves the rest.",
             run, now.waiting_for, now.waiting_for);
     else if (now.waiting_for)
-        log_warning("run %016" PRIx64 " is finished, but %s could not be reached to remove its logs.", run, now.waiting_for);
+        log_warning("run %016" PRIx64 " is finished, but %s could not be reached to remove its logs.", run,
+                    now.waiting_for);
     whole &= !error && (!now.waiting_for || now.only_tidying);
     free(before.waiting_for);
     free(now.waiting_for);

@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #define POLL_SECONDS 0.005
+#define LOST_PATIENCE_SECONDS 2 /* They may never have heard of the stop. */
 #define EXIT_PATIENCE_SECONDS 60
 
 static void log_path(const struct settings *settings, char path[PATH_MAX])
@@ -188,10 +189,11 @@ int servers_stop(const struct settings *settings, struct client *client, bool di
     flush_meter_start(&meter, settings);
 
     int error = client_stop(client, discard, leave);
-    double deadline = seconds_now() + EXIT_PATIENCE_SECONDS;
+    double deadline =
+        seconds_now() + (client_has_lost_server(client) ? LOST_PATIENCE_SECONDS : EXIT_PATIENCE_SECONDS);
 
     flush_meter_stop(&meter);
-    while ((!error || leave) && seconds_now() < deadline &&
+    while ((!error || leave || error == -ESTALE) && seconds_now() < deadline &&
            (process_lives(pid) || (flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)))
         sleep_seconds(POLL_SECONDS);
     if (lock >= 0) {

@@ -68,6 +68,17 @@ fails_then_finishes() {
     assert_on_disk bad 1 0 1M
 }
 
+@test "the_stop_fails_if_a_file_went_beside_its_path" {
+    export UNIVISTOR_FLUSH=manual
+    start_servers
+    job -n 1 fileio create f write 1 0 1M close
+    echo theirs >f
+    run -1 stop_servers
+    assert_contains "$output" "something else changed $PWD/f"
+    assert_on_disk f.univistor-* 1 0 1M
+    assert_nothing_left
+}
+
 # bats test_tags=cluster
 @test "discard_drops_dirty_bytes_and_never_lets_a_torn_file_pass" {
     pattern 1 0 1M | tee intact >bad.old

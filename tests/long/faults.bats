@@ -1,9 +1,9 @@
-# bats tests/long/faults.bats
+# bats tests/long/faults.bats; AFTER_CALL=N skips the first N calls.
 
 load ../crash
 
 every_call_of() {
-    local injected=yes n=0
+    local injected=yes n=${AFTER_CALL:-0}
     while [[ $injected ]]; do fault_round "$1" $((++n)); done
     echo "# $((n - 1)) calls" >&3
     ((n > 50))
