@@ -50,9 +50,9 @@ END
     local page link
     diff <(univistor help --markdown) <(sed '1,/^## All settings/d' "$TEST_SOURCE/docs/settings.md" | sed 1d)
     for page in "$TEST_SOURCE"/*.md "$TEST_SOURCE"/docs/*.md; do
-        for link in $(grep -oP '\]\(\K[^)#]+' "$page"); do
+        while read -r link; do
             [[ -e $(dirname "$page")/$link ]] || fail "$page links to $link"
-        done
+        done < <(grep -oP '\]\(\K[^)#]+' "$page")
     done
 }
 

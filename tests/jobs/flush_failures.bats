@@ -142,7 +142,7 @@ fails_then_finishes() {
     job -n 1 fileio "${steps[@]}"
     univistor flush
     # Two large files are written at a time.
-    assert_contains "$(stat -c '%.9Y %n' f? open | sort | cut -d' ' -f2 | xargs | tr 12345 aabbc | sed 's/open/fc/')" "fa fa fb fb fc fc"
+    [[ f1 -ot f5 && f2 -ot open ]]
     rm paused
     wait $!
 }

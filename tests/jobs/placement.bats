@@ -25,7 +25,9 @@ ranks_have() {
 }
 
 on_two_cores() {
-    taskset -pc 0,1 $BASHPID >/dev/null 2>&1 && [[ $(cpus_of $BASHPID) == 0-1 ]] || skip "this needs CPUs 0 and 1"
+    local self=$BASHPID
+    taskset -pc 0,1 $self >/dev/null 2>&1 || true
+    [[ $(cpus_of $self) == 0-1 ]] || skip "this needs CPUs 0 and 1"
     [[ $(</sys/devices/system/cpu/cpu0/topology/thread_siblings_list) == 0 ]] || skip "CPU 0 shares its core"
 }
 
