@@ -194,14 +194,11 @@ static int fetch_all(struct client_file *file, struct fetch_list *list)
 
     if (error == 0) {
         qsort(list->items, list->count, sizeof *list->items, by_server);
-        /* Two servers are about to copy for a while, and may need this core. */
-        fetch.channel->spins = link->spins && list->count == 1 && length_of(list->items) < REQUEST_BYTES / 16;
         fetch.direct = file->client->settings.local_reads;
         error = run_pipeline(&fetch, list->items, list->items + list->count);
         fetch.direct = false;
         if (error == 0 && fetch.must_repeat)
             error = run_pipeline(&fetch, list->items, list->items + list->count);
-        fetch.channel->spins = link->spins;
         link_return(link, fetch.channel);
     }
     free(fetch.ranges);

@@ -1,17 +1,12 @@
 #include "client/link.h"
 
-#include "client/client.h"
 #include "common/instance.h"
 #include "common/log.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
-
-#define SPINS 100
 
 int link_lost(void)
 {
@@ -42,17 +37,6 @@ int channel_send(struct channel *channel, struct call call, uint64_t tag)
     return 0;
 }
 
-static ssize_t receive_some(const struct channel *channel, void *into, size_t length, int *fds)
-{
-    for (int spins = channel->spins ? SPINS : 0; spins > 0; spins--) {
-        ssize_t got = wire_receive(channel->socket, into, length, fds, MSG_DONTWAIT);
-        if (got != -EAGAIN)
-            return got;
-        sched_yield(); /* The server may be waiting for this very core. */
-    }
-    return wire_receive(channel->socket, into, length, fds, 0);
-}
-
 static int receive(struct channel *channel, void *into, size_t length, int *fds)
 {
     for (size_t done = 0; done < length;) {
@@ -64,8 +48,8 @@ static int receive(struct channel *channel, void *into, size_t length, int *fds)
         if (done == length)
             break;
         bool direct = length - done >= sizeof channel->input;
-        ssize_t got = direct ? receive_some(channel, (char *)into + done, length - done, fds)
-                             : receive_some(channel, channel->input, sizeof channel->input, fds);
+        ssize_t got = direct ? wire_receive(channel->socket, (char *)into + done, length - done, fds)
+                             : wire_receive(channel->socket, channel->input, sizeof channel->input, fds);
         if (got <= 0) {
             channel->broken = true;
             return link_lost();
@@ -161,7 +145,6 @@ static int channel_open(const struct link *link, const struct hello_message *hel
 
     if (!channel)
         return -ENOMEM;
-    channel->spins = link->spins;
     channel->socket = instance_connect(link->folder, (int)link->server.local_index);
     if (channel->socket < 0) {
         int error = channel->socket;
@@ -179,9 +162,7 @@ static int channel_open(const struct link *link, const struct hello_message *hel
 int link_open(struct link *link, const char *folder, const struct hello_message *hello,
               struct settings *settings)
 {
-    *link = (struct link){.folder = strdup(folder),
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .spins = hello->role == ROLE_APPLICATION};
+    *link = (struct link){.folder = strdup(folder), .lock = PTHREAD_MUTEX_INITIALIZER};
     int error = link->folder ? 0 : -ENOMEM;
 
     for (int tries = 0; error == 0 && link->server.session == 0; tries++) {

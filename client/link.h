@@ -9,7 +9,6 @@
 struct channel {
     int socket;
     bool broken;
-    bool spins;
     uint32_t start; /* What has been received and not yet read. So a short reply costs one system call. */
     uint32_t end;
     char input[1024];
@@ -21,7 +20,6 @@ struct link {
     struct hello_reply server;
     pthread_mutex_t lock;
     struct channel *idle;
-    bool spins; /* For a moment before it sleeps: a rank's core is its own, and waking it is slow. */
 };
 
 /* A request. `fd`, unless it is NULL, is sent along. */

@@ -87,7 +87,7 @@ static void keep_descriptor(int fd, int fds[MAX_DESCRIPTORS])
     close(fd);
 }
 
-ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPTORS], int flags)
+ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPTORS])
 {
     union descriptor_room room;
     struct iovec part = {into, length};
@@ -96,7 +96,7 @@ ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPT
     ssize_t got;
 
     do
-        got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC | flags);
+        got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
     while (got < 0 && errno == EINTR);
     if (got < 0)
         return -errno;

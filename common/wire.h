@@ -145,4 +145,4 @@ bool wire_carries_file(enum message_type type);
 /* One sendmsg or recvmsg, with descriptors; never SIGPIPE. Both return the bytes moved or -errno. Received
  * descriptors fill the places in `fds` that are -1, and any more are closed. */
 ssize_t wire_send(int socket, const struct iovec *parts, int count, const int *fds, int fd_count);
-ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPTORS], int flags);
+ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPTORS]);

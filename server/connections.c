@@ -175,7 +175,7 @@ static int take_requests(struct connection *connection)
 static ssize_t receive(struct connection *connection)
 {
     ssize_t got = wire_receive(connection->socket, connection->input + connection->filled,
-                               connection->room - connection->filled, connection->fds, 0);
+                               connection->room - connection->filled, connection->fds);
 
     if (got <= 0)
         return got;

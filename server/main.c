@@ -3,11 +3,9 @@
 
 #include <malloc.h>
 #include <mpi.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 
-#define SPIN_SECONDS 100e-6 /* A rank that has asked one thing is likely to ask the next. */
 #define KEPT_HEAP (16 << 20)
 #define ROLL_CALL_TAG 21843
 #define ROLL_CALL_SECONDS 5
@@ -72,14 +70,12 @@ static bool all_are_servers(const struct server *server)
     return true;
 }
 
+/* It does not spin for clients: on a core that it shares with a polling rank, a sleeper is woken far sooner.
+ */
 static void serve(struct server *server)
 {
     for (tasks_run(); !server->lifetime.over; tasks_run()) {
         bool busy = server->count > 1 && peers_poll(server);
-        if (!busy && seconds_now() - server->asked_at < SPIN_SECONDS) {
-            busy = true;
-            sched_yield();
-        }
         uv_run(server->loop, busy ? UV_RUN_NOWAIT : UV_RUN_ONCE);
     }
     for (double began = seconds_now();

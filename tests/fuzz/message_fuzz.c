@@ -22,7 +22,7 @@ static const struct {
 static bool receive(int socket, void *into, size_t length, size_t piece, int fds[MAX_DESCRIPTORS])
 {
     for (size_t done = 0; done < length;) {
-        ssize_t got = wire_receive(socket, (char *)into + done, min_u64(piece, length - done), fds, 0);
+        ssize_t got = wire_receive(socket, (char *)into + done, min_u64(piece, length - done), fds);
         if (got <= 0)
             return false;
         done += (size_t)got;
