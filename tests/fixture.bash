@@ -162,7 +162,11 @@ flush_files() {
     has_shape stock || univistor flush "$@"
 }
 
-# AddressSanitizer objects to how dd allocates.
+# AddressSanitizer objects to how these two use memory.
+h5diff() {
+    LD_PRELOAD='' command h5diff "$@"
+}
+
 dd() {
     LD_PRELOAD='' command dd "$@"
 }
