@@ -62,7 +62,7 @@ load ../workflow
     launch consumer -n 3 "$(command -v fileio)" open "$PWD/f" close
     eventually said consumer waits
     # A rank that polls is never asleep.
-    for pid in $(pgrep -f "^$(command -v fileio) open $PWD/f"); do
+    for pid in $(LD_PRELOAD='' pgrep -f "^$(command -v fileio) open $PWD/f"); do
         eventually grep -q '^State:.S' "/proc/$pid/status"
         pids+=("$pid")
     done
