@@ -21,6 +21,8 @@ list_tests() {
     done
     for source in "$mpich"/src/mpi/romio/test/*.{c,c.in,f.in}; do
         name=$(basename "$source" | cut -d. -f1)
+        # Run like the others, these two never end on stock ROMIO either.
+        [[ $name != coll_perf && $name != creat_excl ]] || continue
         echo "romio-$name $source" >&5
         case $name in
         error | status | large_file) echo "romio-$name 1 -fname testfile" ;;
@@ -28,7 +30,7 @@ list_tests() {
         big_extents | external32) echo "romio-$name 1 testfile" ;;
         types_with_zeros) echo "romio-$name 2 testfile" ;;
         aggregation1) echo "romio-$name 4 -h -f testfile" ;;
-        aggregation2 | hindexed | darray_read | creat_excl) echo "romio-$name 4 testfile" ;;
+        aggregation2 | hindexed | darray_read) echo "romio-$name 4 testfile" ;;
         syshints) echo "romio-$name 1 $mpich/src/mpi/romio/test/test_hintfile" ;;
         *) echo "romio-$name 4 -fname testfile" ;;
         esac
