@@ -28,7 +28,7 @@ flip_byte() {
     assert_contains "$output" "univistor recover"
 
     run -0 univistor recover
-    assert_contains "$output" "finished $PWD/closed (9.0 MiB)"$'\n'
+    assert_contains "$output"$'\n' "finished $PWD/closed (9.0 MiB)"$'\n'
     assert_contains "$output" "finished $PWD/open (2.0 MiB), which was never closed"
     assert_on_disk closed 1 0 9M+1
     assert_on_disk old 3 0 5K 0 0 3K 4 8K 1K
