@@ -46,9 +46,12 @@ void extent_map_destroy(struct extent_map *map)
     if (!map)
         return;
     for (struct leaf *leaf; (leaf = leaf_index_last(&map->index));) {
-        if (map->release && leaf_pin(map->pager, leaf) == 0)
-            for (size_t i = 0; i < leaf->count; i++)
-                map->release(map->arg, &leaf->extents[i]);
+        if (map->release && leaf_pin(map->pager, leaf, false) == 0) {
+            for (size_t i = 0; i < leaf->count; i++) {
+                struct extent extent = leaf_extent(leaf, i);
+                map->release(map->arg, &extent);
+            }
+        }
         leaf_index_remove(&map->index, UINT64_MAX);
         leaf_destroy(map->pager, leaf);
     }
@@ -73,8 +76,9 @@ static size_t position(const struct leaf *leaf, uint64_t offset)
         return leaf->count;
     size_t first = 0;
     for (size_t span = leaf->count; span > 1; span -= span / 2)
-        first += leaf->extents[first + span / 2].offset <= offset ? span / 2 : 0;
-    return first + (extent_end(&leaf->extents[first]) <= offset);
+        first += leaf_offset(leaf, first + span / 2) <= offset ? span / 2 : 0;
+    struct extent found = leaf_extent(leaf, first);
+    return first + (extent_end(&found) <= offset);
 }
 
 static bool continues(const struct extent *left, const struct extent *right)
@@ -242,7 +246,7 @@ static int apply(struct extent_map *map, struct edit *edit)
         struct leaf *leaf = leaf_index_find(&map->index, edit->left.start);
         struct range covered = map->index.covered;
         size_t before = map->count;
-        int error = leaf_pin(map->pager, leaf);
+        int error = leaf_pin(map->pager, leaf, true);
         if (error)
             return error;
         error = step(map, leaf, covered.end, edit);
@@ -316,9 +320,11 @@ static int visit_hole(uint64_t start, uint64_t end, extent_visitor visit, void *
 /* Advances `left` past what it has visited. */
 static int walk_leaf(const struct leaf *leaf, struct range *left, extent_visitor visit, void *arg)
 {
-    for (size_t i = position(leaf, left->start); i < leaf->count && leaf->extents[i].offset < left->end;
-         i++) {
-        struct extent piece = extent_cut(&leaf->extents[i], *left);
+    for (size_t i = position(leaf, left->start); i < leaf->count; i++) {
+        struct extent piece = leaf_extent(leaf, i);
+        if (piece.offset >= left->end)
+            break;
+        piece = extent_cut(&piece, *left);
         int result = visit_hole(left->start, piece.offset, visit, arg);
         if (result || (result = visit(arg, &piece)))
             return result;
@@ -334,7 +340,7 @@ int extent_map_walk(struct extent_map *map, struct range range, extent_visitor v
         at = map->index.covered.end;
         if (leaf->end <= range.start)
             continue;
-        int result = leaf_pin(map->pager, leaf);
+        int result = leaf_pin(map->pager, leaf, false);
         if (result)
             return result;
         result = walk_leaf(leaf, &range, visit, arg);

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#define NUMBER_BYTES_MAX 10
-#define PAGE_BYTES_MAX (LEAF_EXTENTS * 4 * NUMBER_BYTES_MAX)
+/* Once memory is short, only this fraction of it is for leaves that are not packed. */
+#define PLAIN_SHARE 8
 
 /* After the store has refused a page, memory may grow by this much before it is asked again. */
 #define RETRY_BYTES MIB
@@ -15,10 +15,12 @@
 struct extent_pager {
     struct page_store store;
     size_t budget;
-    size_t used;
+    size_t plain_bytes;
+    size_t packed_bytes;
     size_t retry_at;
     uint64_t last_page;
-    struct leaf *resident;
+    struct leaf *plain;
+    struct leaf *packed;
 };
 
 struct extent_pager *extent_pager_create(const struct page_store *store, size_t budget)
@@ -38,138 +40,145 @@ void extent_pager_destroy(struct extent_pager *pager)
 
 size_t extent_pager_used(const struct extent_pager *pager)
 {
-    return pager->used;
+    return pager->plain_bytes + pager->packed_bytes;
 }
 
-/* A page holds each field as its difference from the extent before: seven bits a byte, the sign lowest. */
-static uint8_t *encode_difference(uint8_t *out, uint64_t value, uint64_t base)
+static struct leaf **list_of(struct extent_pager *pager, const struct leaf *leaf)
 {
-    uint64_t difference = value - base;
-    uint64_t bits = difference << 1 ^ -(difference >> 63);
-    for (; bits >= 0x80; bits >>= 7)
-        *out++ = (uint8_t)(bits | 0x80);
-    *out++ = (uint8_t)bits;
-    return out;
+    return leaf->packed ? &pager->packed : &pager->plain;
 }
 
-/* Leaves `*in` past `end` if the page is too short. */
-static inline uint64_t decode_difference(const uint8_t **in, const uint8_t *end, uint64_t base)
+static size_t *account_of(struct extent_pager *pager, const struct leaf *leaf)
 {
-    uint64_t bits = 0;
-    for (unsigned shift = 0; *in < end && shift < 64; shift += 7) {
-        uint8_t byte = *(*in)++;
-        bits |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return base + (bits >> 1 ^ -(bits & 1));
-    }
-    *in = end + 1;
-    return 0;
+    return leaf->packed ? &pager->packed_bytes : &pager->plain_bytes;
 }
 
-static size_t encode(const struct leaf *leaf, uint8_t *page)
+static size_t bytes_of(const struct leaf *leaf)
 {
-    uint8_t *out = page;
-    struct extent before = {0};
-    for (size_t i = 0; i < leaf->count; i++) {
-        const struct extent *extent = &leaf->extents[i];
-        out = encode_difference(out, extent->offset, extent_end(&before));
-        out = encode_difference(out, extent->length, before.length);
-        out = encode_difference(out, extent->address, before.address);
-        out = encode_difference(out, extent->stamp, before.stamp);
-        before = *extent;
-    }
-    return (size_t)(out - page);
-}
-
-static int decode(const uint8_t *in, size_t length, struct extent *extents, size_t count)
-{
-    const uint8_t *end = in + length;
-    struct extent extent = {0};
-    for (size_t i = 0; i < count; i++) {
-        extent.offset = decode_difference(&in, end, extent_end(&extent));
-        extent.length = decode_difference(&in, end, extent.length);
-        extent.address = decode_difference(&in, end, extent.address);
-        extent.stamp = decode_difference(&in, end, extent.stamp);
-        extents[i] = extent;
-    }
-    return in == end ? 0 : -EIO;
+    return leaf->packed ? packed_bytes(leaf->packed->row_bytes, leaf->count)
+                        : leaf->capacity * sizeof(struct extent);
 }
 
 static void attach(struct extent_pager *pager, struct leaf *leaf)
 {
-    pager->used += leaf->capacity * sizeof(struct extent);
-    DL_APPEND(pager->resident, leaf);
+    struct leaf **list = list_of(pager, leaf);
+    *account_of(pager, leaf) += bytes_of(leaf);
+    DL_APPEND(*list, leaf);
 }
 
 static void detach(struct extent_pager *pager, struct leaf *leaf)
 {
-    pager->used -= leaf->capacity * sizeof(struct extent);
-    DL_DELETE(pager->resident, leaf);
+    struct leaf **list = list_of(pager, leaf);
+    *account_of(pager, leaf) -= bytes_of(leaf);
+    DL_DELETE(*list, leaf);
+}
+
+/* With neither form, the leaf is only in the store. */
+static void set_form(struct extent_pager *pager, struct leaf *leaf, struct extent *extents,
+                     struct packed_extents *packed)
+{
+    if (pager && (leaf->extents || leaf->packed))
+        detach(pager, leaf);
+    free(leaf->extents);
+    free(leaf->packed);
+    leaf->extents = extents;
+    leaf->packed = packed;
+    if (pager && (extents || packed))
+        attach(pager, leaf);
+}
+
+static int pack(struct extent_pager *pager, struct leaf *leaf)
+{
+    struct packed_extents *packed = extents_pack(leaf->extents, leaf->count);
+    if (!packed)
+        return -ENOMEM;
+    set_form(pager, leaf, NULL, packed);
+    return 0;
+}
+
+static int unpack(struct extent_pager *pager, struct leaf *leaf)
+{
+    struct extent *extents = malloc(leaf->capacity * sizeof *extents);
+    if (!extents)
+        return -ENOMEM;
+    for (size_t i = 0; i < leaf->count; i++)
+        extents[i] = packed_extent(leaf->packed, i);
+    set_form(pager, leaf, extents, NULL);
+    return 0;
 }
 
 static int page_out(struct extent_pager *pager, struct leaf *leaf)
 {
     if (leaf->changed) {
-        uint8_t page[PAGE_BYTES_MAX];
         if (!leaf->page)
             leaf->page = ++pager->last_page;
-        int error = pager->store.put(pager->store.arg, leaf->page, page, encode(leaf, page));
+        int error = pager->store.put(pager->store.arg, leaf->page, leaf->packed, bytes_of(leaf));
         if (error)
             return error;
         leaf->changed = false;
     }
-    detach(pager, leaf);
-    free(leaf->extents);
-    leaf->extents = NULL;
+    set_form(pager, leaf, NULL, NULL);
     return 0;
 }
 
 static int page_in(struct extent_pager *pager, struct leaf *leaf)
 {
-    uint8_t page[PAGE_BYTES_MAX + 1];
-    size_t length = sizeof page - 1;
+    uint8_t page[sizeof(struct packed_extents) + (LEAF_EXTENTS + 1) * sizeof(struct extent)];
+    size_t length = sizeof page;
     int error = pager->store.get(pager->store.arg, leaf->page, page, &length);
-    if (error)
-        return error;
-    struct extent *extents = malloc(leaf->capacity * sizeof *extents);
-    if (!extents)
+    if (error || length < sizeof(struct packed_extents))
+        return error ? error : -EIO;
+    struct packed_extents *packed = malloc(length);
+    if (!packed)
         return -ENOMEM;
-    error = decode(page, length, extents, leaf->count);
-    if (error) {
-        free(extents);
-        return error;
+    memcpy(packed, page, length);
+    if (length != packed_bytes(packed->row_bytes, leaf->count)) {
+        free(packed);
+        return -EIO;
     }
-    leaf->extents = extents;
-    attach(pager, leaf);
+    set_form(pager, leaf, NULL, packed);
     return 0;
+}
+
+/* A leaf that a split has just made is empty, and about to be filled. */
+static struct leaf *oldest_idle(struct leaf *leaf)
+{
+    while (leaf && (leaf->pins || leaf->count == 0))
+        leaf = leaf->next;
+    return leaf;
 }
 
 static void trim(struct extent_pager *pager)
 {
-    struct leaf *leaf = pager->resident;
-    while (leaf && pager->used > pager->budget) {
-        struct leaf *next = leaf->next;
-        if (!leaf->pins && page_out(pager, leaf)) {
-            pager->retry_at = pager->used + RETRY_BYTES;
-            return;
-        }
-        leaf = next;
+    int error = 0;
+    while (!error && extent_pager_used(pager) > pager->budget) {
+        struct leaf *plain = oldest_idle(pager->plain);
+        struct leaf *packed = oldest_idle(pager->packed);
+        if (plain && (!packed || pager->plain_bytes > pager->budget / PLAIN_SHARE))
+            error = pack(pager, plain);
+        else if (packed)
+            error = page_out(pager, packed);
+        else
+            break;
     }
-    pager->retry_at = 0;
+    pager->retry_at = error ? extent_pager_used(pager) + RETRY_BYTES : 0;
 }
 
-int leaf_pin(struct extent_pager *pager, struct leaf *leaf)
+int leaf_pin(struct extent_pager *pager, struct leaf *leaf, bool to_change)
 {
-    if (pager && !leaf->extents) {
-        int error = page_in(pager, leaf);
+    if (pager) {
+        int error = leaf->extents || leaf->packed ? 0 : page_in(pager, leaf);
+        if (!error && to_change && leaf->packed)
+            error = unpack(pager, leaf);
         if (error)
             return error;
-    } else if (pager && leaf->next) {
-        DL_DELETE(pager->resident, leaf);
-        DL_APPEND(pager->resident, leaf);
+        if (leaf->next) {
+            detach(pager, leaf);
+            attach(pager, leaf);
+        }
     }
     leaf->pins++;
-    if (pager && pager->used > pager->budget && pager->used >= pager->retry_at)
+    if (pager && extent_pager_used(pager) > max_u64(pager->budget, pager->retry_at))
         trim(pager);
     return 0;
 }
@@ -191,11 +200,9 @@ struct leaf *leaf_create(struct extent_pager *pager, size_t capacity)
 
 void leaf_destroy(struct extent_pager *pager, struct leaf *leaf)
 {
-    if (pager && leaf->extents)
-        detach(pager, leaf);
+    set_form(pager, leaf, NULL, NULL);
     if (pager && leaf->page)
         pager->store.remove(pager->store.arg, leaf->page);
-    free(leaf->extents);
     free(leaf);
 }
 
@@ -208,7 +215,7 @@ int leaf_reserve(struct extent_pager *pager, struct leaf *leaf, size_t count)
     if (!extents)
         return -ENOMEM;
     if (pager)
-        pager->used += (capacity - leaf->capacity) * sizeof *extents;
+        pager->plain_bytes += (capacity - leaf->capacity) * sizeof *extents;
     leaf->extents = extents;
     leaf->capacity = (uint16_t)capacity;
     return 0;

@@ -1,5 +1,6 @@
-/* Keeps the leaves of many extent maps within one memory budget. Those used least recently go to a store.
- * The maps of one pager belong to one thread. Needs libc only. */
+/* Keeps the leaves of many extent maps within one memory budget. Those used least recently are packed,
+ * and if that is not enough they go to a store. The maps of one pager belong to one thread. Needs libc only.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#define EXTENT_MEMORY (128 * MIB)
+#define EXTENT_MEMORY (160 * MIB)
 #define OTHER_DESCRIPTORS 256
 
 static uint32_t slot_number(const struct member *member)

@@ -1,6 +1,7 @@
 #include "common/stamp.h"
 #include "metadata/extent_map.h"
 #include "metadata/leveldb_store.h"
+#include "metadata/packed_extents.h"
 #include "tests/simulation/random.h"
 
 #include <errno.h>
@@ -289,16 +290,17 @@ static void one_large_write_leaves_one_extent(void **state)
 }
 
 /* Returns the memory in use when the map is full. */
-static size_t fill_with_store(const char *path)
+static size_t fill_with_store(const char *path, size_t budget, bool makes_store)
 {
     struct page_store store;
     assert_int_equal(leveldb_store_create(path, &store), 0);
-    struct extent_pager *pager = extent_pager_create(&store, 64 * KIB);
+    struct extent_pager *pager = extent_pager_create(&store, budget);
     struct extent_map *map = extent_map_create(pager, NULL, NULL);
     assert_int_equal(access(path, F_OK), -1);
     fill_interleaved(map);
     expect_interleaved(map);
     size_t used = extent_pager_used(pager);
+    assert_int_equal(access(path, F_OK) == 0, makes_store);
     assert_int_equal(extent_map_erase(map, WHOLE_FILE, UINT64_MAX), 0);
     assert_int_equal(extent_pager_used(pager), 0);
     extent_map_destroy(map);
@@ -313,13 +315,54 @@ static void leveldb_holds_what_exceeds_the_budget(void **state)
     (void)state;
     char path[64];
     snprintf(path, sizeof path, "extent-index-%d", getpid());
-    assert_in_range(fill_with_store(path), 0, 72 * KIB);
+    assert_in_range(fill_with_store(path, 64 * KIB, true), 0, 72 * KIB);
+}
+
+static void packing_fits_twice_the_budget_without_the_store(void **state)
+{
+    (void)state;
+    const size_t budget = BLOCKS * sizeof(struct extent) / 2;
+    char path[64];
+    snprintf(path, sizeof path, "extent-index-%d", getpid());
+    assert_in_range(fill_with_store(path, budget, false), 0, budget + 8 * KIB);
+}
+
+static uint64_t random_field(uint64_t *random, uint64_t base, unsigned low_bit, unsigned bits)
+{
+    uint64_t word = random_below(random, 1ULL << 32) << 32 | random_below(random, 1ULL << 32);
+    return base + (bits == 0 ? 0 : word >> (64 - bits) << low_bit);
+}
+
+static void packing_keeps_fields_of_any_width(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 2000; seed++) {
+        uint64_t random = seed;
+        uint64_t fields[PACKED_FIELDS][16];
+        struct extent extents[16];
+        const size_t count = 1 + random_below(&random, 16);
+        for (int field = 0; field < PACKED_FIELDS; field++) {
+            uint64_t base = random_below(&random, 4) ? random_field(&random, 0, 0, 64) : UINT64_MAX;
+            unsigned low_bit = (unsigned)random_below(&random, 64);
+            unsigned bits = (unsigned)random_below(&random, 65);
+            for (size_t i = 0; i < count; i++)
+                fields[field][i] = random_field(&random, base, seed % 2 ? low_bit : 0, bits);
+        }
+        for (size_t i = 0; i < count; i++)
+            extents[i] = (struct extent){fields[0][i], fields[1][i], fields[2][i], fields[3][i]};
+        struct packed_extents *packed = extents_pack(extents, count);
+        for (size_t i = 0; i < count; i++) {
+            struct extent read = packed_extent(packed, i);
+            assert_memory_equal(&read, &extents[i], sizeof read);
+        }
+        free(packed);
+    }
 }
 
 static void extents_stay_in_memory_when_the_store_cannot_be_made(void **state)
 {
     (void)state;
-    assert_true(fill_with_store("no/such/folder") >= BLOCKS * sizeof(struct extent));
+    assert_true(fill_with_store("no/such/folder", 64 * KIB, false) > 256 * KIB);
 }
 
 int main(void)
@@ -330,6 +373,8 @@ int main(void)
         cmocka_unit_test(a_failed_change_can_be_repeated_and_releases_nothing_twice),
         cmocka_unit_test(only_a_continuation_above_the_seal_merges),
         cmocka_unit_test(one_large_write_leaves_one_extent),
+        cmocka_unit_test(packing_keeps_fields_of_any_width),
+        cmocka_unit_test(packing_fits_twice_the_budget_without_the_store),
         cmocka_unit_test(leveldb_holds_what_exceeds_the_budget),
         cmocka_unit_test(extents_stay_in_memory_when_the_store_cannot_be_made),
     };
