@@ -32,6 +32,11 @@ static void open_to_write(void)
     require(close(open(PATH, O_WRONLY)) == 0, "open");
 }
 
+static void open_to_truncate(void)
+{
+    require(close(open(PATH, O_WRONLY | O_TRUNC)) == 0, "open");
+}
+
 static void stat_file(void)
 {
     struct stat status;
@@ -99,6 +104,7 @@ int main(int argc, char **argv)
 
     measure("open to read, and close", column, open_file, 500);
     measure("open to write, and close", column, open_to_write, 500);
+    measure("open to truncate, and close", column, open_to_truncate, 500);
     measure("stat", column, stat_file, 500);
     measure("stat in an open folder", column, stat_in_folder, 500);
     measure("stat of a missing file", column, stat_missing, 500);

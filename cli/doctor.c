@@ -9,6 +9,9 @@
 #include "common/memory_limit.h"
 #include "common/range.h"
 #include "common/value.h"
+#include "flush/lustre_abi.h"
+#include "store/memory.h"
+#include "store/record.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,12 +24,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
-
-#define HUGE_PAGE (2 * MIB)
-#define LUSTRE_MAGIC 0x0BD00BD0
 #define TMPFS_MAGIC 0x01021994
 
 enum level { FINE, WARNING, PROBLEM };
@@ -163,32 +160,23 @@ static void check_dram(struct exam *exam)
              size_text(room).text, settings->run_dir);
 }
 
-static int collapse_a_page(int fd)
+/* As the server does. */
+static int make_huge_page(int fd)
 {
-    char *area = mmap(NULL, 2 * HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *chunk = ftruncate(fd, CHUNK_BYTES) == 0 ? memory_map(fd, CHUNK_BYTES) : NULL;
+    bool huge = true;
 
-    if (area == MAP_FAILED)
+    if (!chunk)
         return -errno;
-
-    char *page = area + (round_up((uintptr_t)area, HUGE_PAGE) - (uintptr_t)area);
-    bool works = fallocate(fd, 0, 0, HUGE_PAGE) == 0 &&
-                 mmap(page, HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == page;
-
-    if (works) {
-        *(volatile char *)page = 1;
-        works = madvise(page, HUGE_PAGE, MADV_COLLAPSE) == 0;
-    }
-
-    int error = works ? 0 : -errno;
-
-    munmap(area, 2 * HUGE_PAGE);
-    return error;
+    int error = memory_prepare(fd, chunk, 0, -1, &huge);
+    munmap(chunk, CHUNK_BYTES);
+    return error || huge ? error : -ENOTSUP;
 }
 
 static void check_huge_pages(struct exam *exam)
 {
     int fd = open(exam->settings->run_dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    int error = fd < 0 ? -errno : collapse_a_page(fd);
+    int error = fd < 0 ? -errno : make_huge_page(fd);
 
     if (fd >= 0)
         close(fd);
@@ -226,7 +214,7 @@ static void check_lustre(struct exam *exam)
 {
     struct statfs space;
     bool is_lustre = statfs(".", &space) == 0 && space.f_type == LUSTRE_MAGIC;
-    void *library = is_lustre ? dlopen("liblustreapi.so.1", RTLD_LAZY) : NULL;
+    void *library = is_lustre ? dlopen(LUSTRE_LIBRARY, RTLD_LAZY) : NULL;
 
     if (!is_lustre)
         find(exam, FINE, NULL, "This folder is not on Lustre, so files are flushed without striping.");

@@ -1,10 +1,12 @@
 #include "cli/command.h"
 #include "cli/connection.h"
 #include "cli/flush_meter.h"
-#include "cli/output.h"
+#include "cli/reader.h"
+#include "cli/selection.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,39 +26,27 @@ static void note(const struct request *request, int error)
 
 static void settle_file(const struct request *request, const char *path)
 {
-    int fd = open(path, O_PATH | O_CLOEXEC);
-
-    if (fd < 0) {
+    if (access(path, F_OK) != 0)
         note(request, explain(-errno, "%s: %s.", path, strerror(errno)));
-        return;
-    }
-    note(request, client_act(request->client, fd, request->action, 0, NULL));
-    close(fd);
+    else
+        note(request, act_on_path(request->client, path, request->action, NULL));
 }
 
 static void settle_folder(const struct request *request, const char *path)
 {
-    char *folder = realpath(path, NULL);
-    json_t *status = NULL;
-    json_t *file;
-    size_t i;
+    char folder[PATH_MAX];
+    struct listing listing = {0};
 
-    if (!folder) {
+    if (realpath(path, folder))
+        note(request, client_list(request->client, &listing));
+    else
         note(request, explain(-errno, "%s: %s.", path, strerror(errno)));
-        return;
-    }
-
-    size_t length = folder[1] ? strlen(folder) : 0;
-
-    note(request, fetch_status(request->client, true, &status));
-    json_array_foreach (json_object_get(status, "files"), i, file) {
-        const char *name = json_member_text(file, "path");
-
-        if (strncmp(name, folder, length) == 0 && name[length] == '/' && access(name, F_OK) == 0)
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *name = listing.files[i].path;
+        if (path_is_within(name, folder) && access(name, F_OK) == 0)
             settle_file(request, name);
     }
-    json_decref(status);
-    free(folder);
+    listing_free(&listing);
 }
 
 static int settle(struct invocation *invocation, enum file_action action)

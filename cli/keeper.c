@@ -4,6 +4,7 @@
 #include "cli/connection.h"
 #include "cli/environment.h"
 #include "cli/progress.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/value.h"
 

@@ -10,15 +10,6 @@
 #define REDRAW_SECONDS 0.2
 #define WIPE_LINE "\r\033[K"
 
-void sleep_seconds(double seconds)
-{
-    time_t whole = (time_t)seconds;
-    struct timespec left = {whole, (long)((seconds - (double)whole) * 1e9)};
-
-    while (nanosleep(&left, &left) != 0 && errno == EINTR)
-        continue;
-}
-
 struct progress progress_begin(const char *label)
 {
     return (struct progress){.label = label, .visible = isatty(STDERR_FILENO), .last_time = seconds_now()};

@@ -22,5 +22,3 @@ void progress_update(struct progress *progress, uint64_t done, uint64_t total);
 
 /* Wipes the line. Call it before printing anything else; a later update draws it again. */
 void progress_end(struct progress *progress);
-
-void sleep_seconds(double seconds);

@@ -3,7 +3,9 @@
 #include "cli/output.h"
 #include "cli/selection.h"
 #include "cli/stager.h"
+#include "common/clock.h"
 #include "common/direct_calls.h"
+#include "common/fatal.h"
 #include "common/mark.h"
 #include "common/value.h"
 
@@ -44,34 +46,23 @@ struct put {
     struct stage_tally tally;
 };
 
-/* Makes room for one more item in an array whose capacity is the next power of two. */
-static void *grown(void *items, size_t count, size_t size)
-{
-    return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
-}
-
 static int add_file(const char *path, const struct stat *status, void *arg)
 {
     struct put *put = arg;
-    struct mark mark;
 
     int fd = direct_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
     if (fd < 0)
         return fail_on("stage", path, fd);
-    bool marked = mark_read(fd, &mark) == 0;
+    int mark = mark_check(fd, path, client_run(put->client));
     close(fd);
     /* What the disk has of a marked file is not the file. */
-    if (marked)
-        return mark.run == client_run(put->client) ? EXIT_SUCCESS : fail(mark_refuse(path, &mark));
+    if (mark == 0 || mark == -EBUSY)
+        return mark ? fail(mark) : EXIT_SUCCESS;
 
-    struct input *inputs = grown(put->inputs, put->count, sizeof *inputs);
-    if (!inputs)
-        return fail(-ENOMEM);
-    put->inputs = inputs;
-    inputs[put->count] = (struct input){realpath(path, NULL), (uint64_t)status->st_size};
-    if (!inputs[put->count].path)
+    struct input input = {realpath(path, NULL), (uint64_t)status->st_size};
+    if (!input.path)
         return fail_on("stage", path, -errno);
-    put->count++;
+    APPEND(put->inputs, put->count, input);
     put->unsettled_until =
         fmax(put->unsettled_until,
              (double)status->st_mtim.tv_sec +
@@ -140,37 +131,30 @@ static void drop_repeats(struct put *put)
     put->count = kept;
 }
 
-static int assign(struct share *share, const char *path, struct range range)
+static void assign(struct share *share, const char *path, struct range range)
 {
     do {
-        struct stage_task *tasks = grown(share->tasks, share->count, sizeof *tasks);
-        if (!tasks)
-            return -ENOMEM;
         struct range part = {range.start, min_u64(range.end, range.start + LARGEST_TASK)};
-        share->tasks = tasks;
-        tasks[share->count++] = (struct stage_task){path, part};
+        APPEND(share->tasks, share->count, (struct stage_task){path, part});
         share->weight += FILE_WEIGHT + part.end - part.start;
         range.start = part.end;
     } while (!range_is_empty(range));
-    return 0;
 }
 
 /* A large file goes to the servers in order, in equal runs, which is how ranks most often read it. Any other
  * goes to those that have least so far. */
-static int divide(const struct input *input, struct share *shares, int servers)
+static void divide(const struct input *input, struct share *shares, int servers)
 {
     uint64_t run = round_up(input->size / (uint64_t)servers + 1, LEAST_SHARE);
     int first = 0;
-    int error = 0;
 
     if (input->size < LEAST_SHARE * (uint64_t)servers)
         for (int i = 1; i < servers; i++)
             if (shares[i].weight < shares[first].weight)
                 first = i;
-    for (uint64_t i = 0; !error && (i == 0 || i * run < input->size); i++)
-        error = assign(&shares[((uint64_t)first + i) % (uint64_t)servers], input->path,
-                       (struct range){i * run, min_u64((i + 1) * run, input->size)});
-    return error;
+    for (uint64_t i = 0; i == 0 || i * run < input->size; i++)
+        assign(&shares[((uint64_t)first + i) % (uint64_t)servers], input->path,
+               (struct range){i * run, min_u64((i + 1) * run, input->size)});
 }
 
 static void *stage_share(void *arg)
@@ -185,19 +169,16 @@ static void *stage_share(void *arg)
     return NULL;
 }
 
-static int stage_all(struct put *put, bool here)
+static void stage_all(struct put *put, bool here)
 {
     int servers = here ? 1 : client_server_count(put->client);
-    struct share *shares = calloc((size_t)servers, sizeof *shares);
-    int error = 0;
+    struct share *shares = must_have(calloc((size_t)servers, sizeof *shares));
 
-    if (!shares)
-        return -ENOMEM;
-    for (size_t i = 0; i < put->count && !error; i++) {
-        error = divide(&put->inputs[i], shares, servers);
+    for (size_t i = 0; i < put->count; i++) {
+        divide(&put->inputs[i], shares, servers);
         put->tally.total += put->inputs[i].size;
     }
-    for (int i = 0; i < servers && !error; i++) {
+    for (int i = 0; i < servers; i++) {
         struct share *share = &shares[i];
         share->put = put;
         share->server = here ? client_server(put->client) : i;
@@ -206,13 +187,12 @@ static int stage_all(struct put *put, bool here)
     for (int i = 0; i < servers; i++) {
         if (shares[i].started)
             pthread_join(shares[i].thread, NULL);
-        else if (shares[i].count && !error)
+        else if (shares[i].count)
             stage_share(&shares[i]);
         free(shares[i].tasks);
     }
     free(shares);
     progress_end(&put->tally.progress);
-    return error;
 }
 
 static int report(const struct put *put, bool json, double seconds)
@@ -256,9 +236,9 @@ static int run_put(struct invocation *invocation)
         status |= walk_files(*path, add_file, &put);
     drop_repeats(&put);
     let_times_settle(&put);
-    error = stage_all(&put, flag_given(invocation, "here"));
-    if (error || put.tally.failed)
-        status = error ? fail(error) : EXIT_FAILURE;
+    stage_all(&put, flag_given(invocation, "here"));
+    if (put.tally.failed)
+        status = EXIT_FAILURE;
     else if (put.count || status == EXIT_SUCCESS)
         status |= report(&put, flag_given(invocation, "json"), seconds_now() - start);
 

@@ -35,13 +35,12 @@ int read_through_cache(struct client *client, const struct settings *settings, c
 
 int act_on_path(struct client *client, const char *path, enum file_action action, struct cached_file *state)
 {
-    struct mark mark;
     int fd = direct_open(AT_FDCWD, path, O_PATH, 0);
 
     if (fd < 0)
         return fd;
-    bool is_foreign = mark_read(fd, &mark) == 0 && mark.run != client_run(client);
-    int error = is_foreign ? mark_refuse(path, &mark) : client_act(client, fd, action, 0, state);
+    bool is_foreign = mark_check(fd, path, client_run(client)) == -EBUSY;
+    int error = is_foreign ? -EBUSY : client_act(client, fd, action, 0, state);
     close(fd);
     return error;
 }

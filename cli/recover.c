@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/environment.h"
 #include "cli/progress.h"
+#include "common/clock.h"
 #include "common/direct_calls.h"
 #include "common/mark.h"
 #include "recovery/recovery.h"

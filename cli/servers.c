@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/recover.h"
+#include "common/clock.h"
 #include "common/folders.h"
 #include "common/log.h"
 #include "common/value.h"

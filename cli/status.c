@@ -4,6 +4,7 @@
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "common/clock.h"
 #include "common/value.h"
 
 #include <stdlib.h>

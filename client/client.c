@@ -13,6 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define RETRY_SECONDS 0.005
+
 static void adopt_defaults(struct settings *ours, const struct settings *servers)
 {
 #define OPTION(name, kind, fallback, help)                                                                   \
@@ -43,7 +45,7 @@ static int reach_server(struct client *client, const struct hello_message *hello
                            "no server of instance '%s' runs on this node. Start the job with `univistor "
                            "run`, or run `univistor start` first",
                            client->settings.instance);
-        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
+        sleep_seconds(RETRY_SECONDS);
     }
 }
 

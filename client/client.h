@@ -4,6 +4,7 @@
  * next step. When the server is dead, calls give -EIO. Nothing here exits, aborts or handles a signal. */
 #pragma once
 
+#include "common/piece.h"
 #include "common/settings.h"
 #include "flush/layout.h"
 
@@ -80,18 +81,6 @@ int client_join(struct client *client, const char *path, const void *ticket, siz
 
 /* Frees `file`, whatever it returns. With flush=sync the leader's close waits for the disk. */
 int client_close(struct client_file *file);
-
-/* `count` runs of `length` bytes. Run i is at `offset + i * stride` in the file, and at
- * `memory + i * memory_stride` in the process. With a count of 1 the strides are ignored; else `stride` is at
- * least `length`. A regular pattern is far cheaper as one piece than as many. */
-struct piece {
-    uint64_t offset;
-    uint64_t length;
-    char *memory;
-    uint64_t count;
-    uint64_t stride;
-    int64_t memory_stride;
-};
 
 /* Writes all the pieces, or fails. */
 int client_write(struct client_file *file, const struct piece *pieces, size_t count);

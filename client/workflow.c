@@ -151,7 +151,7 @@ int client_open_in_turn(struct client *client, const struct open_request *reques
     struct open_request coupled = *request;
     struct claim_terms terms;
     char path[PATH_MAX];
-    char why[EXPLANATION_MAX];
+    struct held_error held;
     int error = resolve(request->path, path);
 
     if (error)
@@ -173,10 +173,10 @@ int client_open_in_turn(struct client *client, const struct open_request *reques
     }
     if (error || (error = claim_inode(*file, path, terms, turn)) == 0)
         return error;
-    snprintf(why, sizeof why, "%s", explanation(error));
+    error_hold(&held, error);
     client_close(*file);
     client_end_turn(client, turn, OUTCOME_NOTHING);
-    return explain(error, "%s", why);
+    return error_restore(&held);
 }
 
 int client_before_change(struct client *client, const struct settings *settings, const char *path,

@@ -193,9 +193,7 @@ static int fill_batch(struct write *write, const struct piece *pieces, size_t co
 {
     for (; at->piece < count; at->piece++, at->done = 0) {
         const struct piece *piece = &pieces[at->piece];
-        struct runs runs = {piece->offset, piece->length, piece->memory,
-                            piece->count,  piece->stride, piece->memory_stride};
-        int error = appender_add(write->appender, write->file->ticket->home.file, &runs, &at->done);
+        int error = appender_add(write->appender, write->file->ticket->home.file, piece, &at->done);
 
         if (error || at->done < piece->length * piece->count)
             return error;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <errno.h>
 #include <time.h>
 
 /* On a clock that never goes back. */
@@ -9,4 +10,13 @@ static inline double seconds_now(void)
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static inline void sleep_seconds(double seconds)
+{
+    time_t whole = (time_t)seconds;
+    struct timespec left = {whole, (long)((seconds - (double)whole) * 1e9)};
+
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
 }

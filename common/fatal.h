@@ -1,4 +1,4 @@
-/* A server that cannot keep its index right exits, and so does a recovery without memory. The logs stay, and
+/* A server that cannot keep its index right exits, and so does a command without memory. The logs stay, and
  * the next recovery finishes the files. Nothing that is loaded into an application may use this. */
 #pragma once
 

@@ -4,8 +4,20 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+
+int folder_check_private(const char *path)
+{
+    struct stat status;
+    int error = direct_stat(AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW);
+
+    if (error)
+        return error;
+    bool is_private = S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 077);
+    return is_private ? 0 : -EEXIST;
+}
 
 void make_parents_of(const char *path)
 {

@@ -1,6 +1,7 @@
 #include "common/instance.h"
 
 #include "common/direct_calls.h"
+#include "common/folders.h"
 #include "common/log.h"
 
 #include <limits.h>
@@ -22,18 +23,6 @@ static int folder_path(const struct settings *settings, int attempt, char *path)
     return length < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-/* 0 if the folder is ours alone, -EEXIST if something else has its name. */
-static int check_folder(const char *path)
-{
-    struct stat status;
-    int error = direct_stat(AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW);
-
-    if (error)
-        return error;
-    bool is_private = S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 077);
-    return is_private ? 0 : -EEXIST;
-}
-
 static int create_folder(const struct settings *settings, char *path)
 {
     for (int attempt = 0; attempt < FOLDER_NAMES; attempt++) {
@@ -41,7 +30,7 @@ static int create_folder(const struct settings *settings, char *path)
         if (!error)
             error = direct_result(mkdir(path, 0700));
         if (!error || error == -EEXIST)
-            error = check_folder(path);
+            error = folder_check_private(path);
         if (!error)
             return 0;
         if (error != -EEXIST)
@@ -62,7 +51,7 @@ int instance_folder(const struct settings *settings, bool create, char *path)
     for (int attempt = 0; attempt < FOLDER_NAMES; attempt++) {
         int error = folder_path(settings, attempt, path);
         if (!error)
-            error = check_folder(path);
+            error = folder_check_private(path);
         if (!error)
             return 0;
         if (error != -ENOENT && error != -EEXIST)

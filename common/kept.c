@@ -80,14 +80,7 @@ static void remove_link(struct kept_place place, uint64_t id)
 /* The folder is private, because the file may have relied on its own folders to keep others out. */
 static int make_hidden_folder(const char *path)
 {
-    struct stat status;
-
-    if (mkdir(path, 0700) != 0 && errno != EEXIST)
-        return -errno;
-    int error = direct_stat(AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW);
-    if (error)
-        return error;
-    return S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 077) ? 0 : -EEXIST;
+    return mkdir(path, 0700) != 0 && errno != EEXIST ? -errno : folder_check_private(path);
 }
 
 static int link_below(struct kept_place place, uint64_t id, int fd, const char *top)

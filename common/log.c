@@ -26,7 +26,7 @@ void log_warning(const char *format, ...)
 
 int explain(int error, const char *format, ...)
 {
-    char text[EXPLANATION_MAX]; /* An argument may be the last explanation itself. */
+    char text[EXPLANATION_MAX];
     va_list arguments;
 
     va_start(arguments, format);
@@ -43,4 +43,15 @@ const char *explanation(int error)
         return strerror(-error);
     last.error = 0;
     return last.text;
+}
+
+void error_hold(struct held_error *held, int error)
+{
+    held->error = error;
+    snprintf(held->text, sizeof held->text, "%s", explanation(error));
+}
+
+int error_restore(const struct held_error *held)
+{
+    return explain(held->error, "%s", held->text);
 }

@@ -228,3 +228,20 @@ int mark_refuse(const char *path, const struct mark *mark)
                    "           If it has died, run `univistor recover`.",
                    path, mark->instance, mark->instance);
 }
+
+int mark_refuse_later(const char *path)
+{
+    return explain(-EBUSY,
+                   "%s is not whole on disk, and its mark is from a later release of UniviStor.\n"
+                   "           Run that release's `univistor recover`.",
+                   path);
+}
+
+int mark_check(int fd, const char *path, uint64_t run)
+{
+    struct mark mark;
+    int error = mark_read(fd, &mark);
+    if (error == -EPROTO)
+        return mark_refuse_later(path);
+    return error || mark.run == run ? error : mark_refuse(path, &mark);
+}

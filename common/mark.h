@@ -29,6 +29,11 @@ int mark_remove(int fd, const char *path);
 
 /* Explains that `path` is held by the instance in `mark` and what to do. Returns -EBUSY. */
 int mark_refuse(const char *path, const struct mark *mark);
+/* The same for a mark of a later release. */
+int mark_refuse_later(const char *path);
+
+/* As `mark_read`, but a mark that is not of `run` is refused in one of those ways. */
+int mark_check(int fd, const char *path, uint64_t run);
 
 /* The attribute's value: "1 RUN FILE INSTANCE", with the version first and the numbers in hexadecimal. A
  * sidecar has a line before it, "INODE BIRTH", so that one left behind does not mark the name's next file.

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -148,6 +149,12 @@ int settings_set(struct settings *settings, const char *name, const char *text, 
     if (!error && source != SOURCE_HINT)
         work_out_defaults(settings);
     return error;
+}
+
+bool driver_is_forced(void)
+{
+    const char *forced = getenv("ROMIO_FSTYPE_FORCE");
+    return forced && (!strcasecmp(forced, "univistor") || !strcasecmp(forced, "univistor:"));
 }
 
 bool pattern_list_matches(const char *patterns, const char *path)

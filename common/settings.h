@@ -44,6 +44,9 @@ int settings_load(struct settings *settings, bool warn);
  * are explained. */
 int settings_set(struct settings *settings, const char *name, const char *text, enum setting_source source);
 
+/* Whether ROMIO_FSTYPE_FORCE names the driver. */
+bool driver_is_forced(void);
+
 const char *tier_name(enum tier tier);
 const char *flush_mode_name(enum flush_mode mode);
 const char *consistency_name(enum consistency consistency);

@@ -1,5 +1,6 @@
 #include "flush/lustre.h"
 
+#include "common/file_key.h"
 #include "common/log.h"
 #include "flush/lustre_abi.h"
 
@@ -57,14 +58,14 @@ static int load(void)
 }
 
 struct fd_path {
-    char text[32];
+    char text[FILE_LINK_PATH_MAX];
 };
 
 /* The library wants a path. This one follows the file through renames. */
 static struct fd_path path_of(int fd)
 {
     struct fd_path path;
-    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    file_link_path(fd, path.text);
     return path;
 }
 

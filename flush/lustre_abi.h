@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define LUSTRE_LIBRARY "liblustreapi.so.1"
+#define LUSTRE_MODULE_FOLDER "/sys/fs/lustre"
 #define LUSTRE_MAGIC 0x0BD00BD0U
 
 #define LUSTRE_STATFS_OST 2U     /* LL_STATFS_LOV */

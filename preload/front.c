@@ -122,6 +122,7 @@ static inline function *route(function *const *entry)
 #define CALL(name)                                                                                           \
     FORWARD(name, route(&routes.outer[CALL_##name]))                                                         \
     FORWARD(P##name, route(&routes.inner[CALL_##name]))
+#include "common/settings.h"
 #include "preload/calls.def"
 #undef CALL
 
@@ -142,7 +143,7 @@ static intptr_t initialize(const char *name, PARAMETERS)
     static atomic_bool registered;
     int result = (int)next_or_own(host_find_mpi(), name)(ARGUMENTS);
 
-    if (result != 0 || !host_wants_driver() || atomic_exchange(&registered, true))
+    if (result != 0 || !driver_is_forced() || atomic_exchange(&registered, true))
         return result;
     find_routes();
     if (routes.romio)

@@ -1,6 +1,7 @@
 #include "preload/host.h"
 
 #include "common/log.h"
+#include "common/settings.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -17,13 +18,6 @@
 
 /* The largest MPI_MAX_LIBRARY_VERSION_STRING of any MPI. */
 enum { VERSION_MAX = 8192 };
-
-bool host_wants_driver(void)
-{
-    const char *forced = getenv("ROMIO_FSTYPE_FORCE");
-
-    return forced && (!strcasecmp(forced, "univistor") || !strcasecmp(forced, "univistor:"));
-}
 
 void host_warn(const char *what, const char *why)
 {
@@ -119,7 +113,7 @@ static void *refuse(const char *version, const char *why)
 
     snprintf(what, sizeof what, "this program does plain I/O, without the cache. Its MPI is \"%.200s\".",
              version);
-    if (host_wants_driver()) {
+    if (driver_is_forced()) {
         host_warn(what, why);
         /* Its own ROMIO would fail every open for a driver that it does not have. */
         unsetenv("ROMIO_FSTYPE_FORCE");

@@ -3,9 +3,6 @@
 
 #include <stdbool.h>
 
-/* Whether ROMIO_FSTYPE_FORCE names the driver. */
-bool host_wants_driver(void);
-
 /* A handle of the MPI library, also if it was loaded privately, as Python does. NULL if there is none. */
 void *host_find_mpi(void);
 

@@ -2,6 +2,7 @@
 
 #include "common/direct_calls.h"
 #include "common/folders.h"
+#include "common/stamp.h"
 #include "common/whole_io.h"
 #include "store/record.h"
 
@@ -147,4 +148,17 @@ void board_remove(const struct board *board)
 
     snprintf(over, sizeof over, "%s" BOARD_OVER, board->path);
     remove_flat_folder(direct_rename(AT_FDCWD, board->path, AT_FDCWD, over, 0) == 0 ? over : board->path);
+}
+
+int board_read_manifest(const struct board *board, struct station **stations, size_t *count)
+{
+    size_t length;
+    int error = board_get(board, -1, "manifest", (char **)stations, &length);
+
+    if (error)
+        return error;
+    *count = length / sizeof **stations;
+    for (struct station *station = *stations; station < *stations + *count; station++)
+        station->host[sizeof station->host - 1] = station->folder[sizeof station->folder - 1] = '\0';
+    return *count > 0 && *count <= MAX_SERVERS ? 0 : -EBADMSG;
 }

@@ -32,6 +32,9 @@ bool board_has(const struct board *board, int rank, const char *kind);
 /* The check of `board_get`, on the whole content of a file. Gives the offset of the bytes. */
 int board_check(const char *stored, size_t length);
 
+/* As `board_get`. */
+int board_read_manifest(const struct board *board, struct station **stations, size_t *count);
+
 /* Opens the manifest and locks it, where the file system has locks. Server 0 holds that lock as long as it
  * lives. Returns the descriptor, or -errno: -EWOULDBLOCK if another process has it. */
 int board_lock(const struct board *board, bool shared);

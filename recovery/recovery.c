@@ -1,12 +1,9 @@
 #include "recovery/recovery.h"
 
-#include "common/folders.h"
 #include "common/kept.h"
-#include "common/stamp.h"
 #include "recovery/remains.h"
 #include "recovery/target.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 
 struct step {
@@ -20,72 +17,6 @@ struct step {
     size_t count;
     bool all_here; /* So the board is not needed. */
 };
-
-static int read_manifest(const struct board *board, struct station **stations, size_t *count)
-{
-    size_t length;
-    int error = board_get(board, -1, "manifest", (char **)stations, &length);
-
-    if (error)
-        return error;
-    *count = length / sizeof **stations;
-    for (struct station *station = *stations; station < *stations + *count; station++)
-        station->host[sizeof station->host - 1] = station->folder[sizeof station->folder - 1] = '\0';
-    return *count > 0 && *count <= MAX_SERVERS ? 0 : -EBADMSG;
-}
-
-static void add_run(struct found_run **runs, size_t *count, struct found_run found)
-{
-    for (size_t i = 0; i < *count; i++) {
-        if ((*runs)[i].run == found.run)
-            return;
-    }
-    APPEND(*runs, *count, found);
-}
-
-static bool has_station_here(const struct board *board)
-{
-    char host[HOST_NAME_MAX + 1] = "";
-    struct station *stations = NULL;
-    size_t count = 0;
-    bool found = false;
-
-    gethostname(host, sizeof host);
-    read_manifest(board, &stations, &count);
-    for (size_t i = 0; i < count; i++)
-        found |= strcmp(stations[i].host, host) == 0;
-    free(stations);
-    return found;
-}
-
-size_t recovery_find_runs(const struct settings *settings, struct found_run **runs)
-{
-    struct remains remains = {0};
-    struct board board = board_of(settings->state_dir, 0);
-    size_t count = 0;
-
-    *runs = NULL;
-    remains_add_run_dir(&remains, settings->run_dir);
-    for (size_t i = 0; i < remains.count; i++)
-        add_run(runs, &count, (struct found_run){remains.all[i].run, true});
-    remains_free(&remains);
-
-    *strrchr(board.path, '/') = '\0';
-    DIR *boards = opendir(board.path);
-    for (const struct dirent *entry; boards && (entry = readdir(boards));) {
-        uint64_t run = strtoull(entry->d_name, NULL, 16);
-        board = board_of(settings->state_dir, run);
-        if (run != 0 && strstr(entry->d_name, BOARD_OVER)) {
-            char over[PATH_MAX];
-            snprintf(over, sizeof over, "%s" BOARD_OVER, board.path);
-            remove_flat_folder(over);
-        } else if (run != 0 && board_has(&board, -1, "manifest"))
-            add_run(runs, &count, (struct found_run){run, has_station_here(&board)});
-    }
-    if (boards)
-        closedir(boards);
-    return count;
-}
 
 static const char *host_of(const struct step *step, size_t rank)
 {
@@ -375,7 +306,7 @@ int recovery_step(const struct recovery_terms *terms, uint64_t run, struct recov
     if (lock >= 0)
         close(lock);
     gethostname(step.host, sizeof step.host);
-    int error = read_manifest(&step.board, &step.stations, &count);
+    int error = board_read_manifest(&step.board, &step.stations, &count);
     if (!error)
         make_parts(&step, count);
     if (!error || error == -ENOENT)
@@ -392,10 +323,7 @@ int recovery_step(const struct recovery_terms *terms, uint64_t run, struct recov
             error, "run %016" PRIx64 " was of a later release of UniviStor. Recover it with that one.", run);
     if (!error)
         return 0;
-    char *why = must_have(strdup(explanation(error)));
-    explain(error,
-            "cannot recover run %016" PRIx64 ": %s.\n           Mend that, then run `univistor recover`.",
-            run, why);
-    free(why);
-    return error;
+    return explain(
+        error, "cannot recover run %016" PRIx64 ": %s.\n           Mend that, then run `univistor recover`.",
+        run, explanation(error));
 }

@@ -59,11 +59,9 @@ static int in_order(const void *left, const void *right)
 void remains_add_folder(struct remains *remains, const char *folder)
 {
     struct remnant found;
-    struct stat status;
 
     /* Another user's folder of that name could make us write anything anywhere. */
-    if (direct_stat(AT_FDCWD, folder, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(status.st_mode) ||
-        status.st_uid != geteuid() || status.st_mode & 077)
+    if (folder_check_private(folder) != 0)
         return;
     DIR *entries = opendir(folder);
     if (!entries)

@@ -146,11 +146,8 @@ static int apply_hint(enum hint hint, const char *text, struct open_plan *plan, 
         break;
     }
     int error = settings_set(settings, keys[hint] + strlen(PREFIX), text, SOURCE_HINT);
-    if (error) {
-        char why[EXPLANATION_MAX];
-        snprintf(why, sizeof why, "%s", explanation(error));
-        return explain(ERROR_HINT_VALUE, "%s", why);
-    }
+    if (error)
+        return explain(ERROR_HINT_VALUE, "%s", explanation(error));
     const int64_t values[] = {settings->flush, settings->tier, settings->consistency, settings->laminate};
     *value = values[hint];
     return 0;

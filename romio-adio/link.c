@@ -16,17 +16,10 @@ static struct {
     bool fell_back;
 } process;
 
-static bool is_forced(void)
-{
-    const char *forced = getenv("ROMIO_FSTYPE_FORCE");
-
-    return forced && (!strcasecmp(forced, "univistor") || !strcasecmp(forced, "univistor:"));
-}
-
 int ADIOI_UNIVISTOR_Selected(const char *filename)
 {
     if (getenv("ROMIO_FSTYPE_FORCE"))
-        return is_forced();
+        return driver_is_forced();
     return !strncasecmp(filename, "univistor:", strlen("univistor:"));
 }
 
@@ -167,7 +160,7 @@ void ADIOI_UNIVISTOR_Init(void)
     int error = 0;
 
     /* The servers inherit the job's environment. */
-    if (!is_forced() || !strcmp(program_invocation_short_name, "univistor-server"))
+    if (!driver_is_forced() || !strcmp(program_invocation_short_name, "univistor-server"))
         return;
     /* MPI_Init does not fail: each open meets these errors again, and returns them. */
     link_settings(&error);

@@ -193,11 +193,11 @@ static int close_all(ADIO_File fd, enum outcome outcome)
 /* Collective. Undoes an open that failed, and returns its error with the explanation intact. */
 static int abandon(ADIO_File fd, int error)
 {
-    char why[EXPLANATION_MAX];
+    struct held_error held;
 
-    snprintf(why, sizeof why, "%s", explanation(error));
+    error_hold(&held, error);
     close_all(fd, OUTCOME_NOTHING);
-    return explain(error, "%s", why);
+    return error_restore(&held);
 }
 
 static int open_all(ADIO_File fd, int access_mode, struct open_plan *plan)

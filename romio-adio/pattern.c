@@ -1,15 +1,11 @@
 #include "romio-adio/pattern.h"
+#include "common/range.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* The length or count of a run that goes on through all items. */
 #define ENDLESS ((uint64_t)INT64_MAX)
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 static int64_t block_start(const struct run *run, uint64_t block)
 {
@@ -229,11 +225,11 @@ size_t pattern_pair(struct cursor *file, struct cursor *memory, uint64_t *bytes,
     while (*bytes > 0 && used < capacity) {
         struct run in_file = peek(file);
         struct run in_memory = peek(memory);
-        uint64_t length = smaller(*bytes, smaller(in_file.length, in_memory.length));
+        uint64_t length = min_u64(*bytes, min_u64(in_file.length, in_memory.length));
         cut_run(&in_file, length);
         cut_run(&in_memory, length);
 
-        uint64_t count = smaller(*bytes / length, smaller(in_file.count, in_memory.count));
+        uint64_t count = min_u64(*bytes / length, min_u64(in_file.count, in_memory.count));
         /* A view for reading may overlap itself, which one piece cannot express. */
         if (in_file.stride < (int64_t)length)
             count = 1;
@@ -255,8 +251,8 @@ static struct run take(struct cursor *cursor, uint64_t bytes)
 {
     struct run run = peek(cursor);
 
-    run.length = smaller(run.length, bytes);
-    run.count = smaller(run.count, bytes / run.length);
+    run.length = min_u64(run.length, bytes);
+    run.count = min_u64(run.count, bytes / run.length);
     cursor->position += run.length * run.count;
     return run;
 }

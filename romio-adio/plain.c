@@ -7,13 +7,9 @@
 static int settle_with_cache(const char *path, int fd, bool writing)
 {
     struct client *client = link_client();
-    struct mark mark;
-    int error = mark_read(fd, &mark);
 
-    if (error == -EPROTO)
-        return error;
-    if (!error && !(client && mark.run == client_run(client)))
-        return mark_refuse(path, &mark);
+    if (mark_check(fd, path, client ? client_run(client) : 0) == -EBUSY)
+        return -EBUSY;
     return client ? client_act(client, fd, writing ? FILE_RELEASE : FILE_FLUSH, 0, NULL) : 0;
 }
 

@@ -104,11 +104,7 @@ static int act_on(struct home_file *file, const struct home_act_message *message
         home_review(file);
         return 0;
     case FILE_RENAMED:
-        if (!*path)
-            return 0;
-        free(file->path);
-        file->path = must_have(strdup(path));
-        return home_order(file, (struct order){.kind = ORDER_RENAME}).status;
+        return *path ? home_rename(file, path) : 0;
     case FILE_TRUNCATE:
         return truncate_file(file, message->argument, known);
     case FILE_LAMINATE:

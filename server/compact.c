@@ -90,7 +90,7 @@ static int move_piece(struct server *server, const struct move *move, char *buff
 {
     struct appender *appender = &server->space.compactor;
     const struct extent *piece = &move->piece;
-    struct runs runs = {.offset = piece->offset, .length = piece->length, .memory = buffer, .count = 1};
+    struct piece runs = {.offset = piece->offset, .length = piece->length, .memory = buffer, .count = 1};
     int error = pool_read(&server->pool, piece->address, piece->length, move->file, piece->offset, buffer);
 
     for (uint64_t done = 0; !error && done < piece->length;) {

@@ -120,16 +120,21 @@ static void dispatch_soon(void *arg)
     dispatch(server);
 }
 
+static void dispatch_later(struct server *server)
+{
+    if (!server->flushes.queue_is_watched)
+        task_start(dispatch_soon, server);
+    server->flushes.queue_is_watched = true;
+}
+
 static void dispatch(struct server *server)
 {
     struct flushes *flushes = &server->flushes;
 
     while (flushes->queue && flushes->running < AT_A_TIME && !must_yield(flushes->queue))
         begin(flushes->queue);
-    if (flushes->queue && flushes->running < AT_A_TIME && !flushes->queue_is_watched) {
-        flushes->queue_is_watched = true;
-        task_start(dispatch_soon, server);
-    }
+    if (flushes->queue && flushes->running < AT_A_TIME)
+        dispatch_later(server);
 }
 
 static void hurry(void *arg)
@@ -239,10 +244,8 @@ void flush_interrupt(struct home_file *file)
     }
     flush->held_back--;
     enqueue(file);
-    if (flush->queued && !file->server->flushes.queue_is_watched) {
-        file->server->flushes.queue_is_watched = true;
-        task_start(dispatch_soon, file->server);
-    }
+    if (flush->queued)
+        dispatch_later(file->server);
 }
 
 void flush_withdraw(struct home_file *file)

@@ -29,11 +29,6 @@ struct handle *handle_find(const struct request *request, uint64_t id)
     return handle && handle->session == request->session ? handle : NULL;
 }
 
-static int refuse_when_stopping(void)
-{
-    return explain(-EIO, "the cache's servers are stopping");
-}
-
 static int add_handle(struct request *request, struct member *member, const struct open_terms *terms,
                       const struct home_open_reply *home)
 {
@@ -109,19 +104,11 @@ static int spare_descriptor(struct server *server, const char *path)
 
 static int check_mark(const struct server *server, int fd, const char *path)
 {
-    struct mark mark;
-    int error = mark_read(fd, &mark);
+    int error = mark_check(fd, path, server->run);
 
-    if (error == -ENODATA)
-        return 0;
-    if (error == -EPROTO)
-        return explain(-EBUSY,
-                       "%s is not whole on disk, and its mark is from a later release of UniviStor. Run that "
-                       "release's `univistor recover`",
-                       path);
-    if (error)
+    if (error && error != -ENODATA && error != -EBUSY)
         return explain(error, "cannot read the mark of %s: %s", path, strerror(-error));
-    return mark.run == server->run ? 0 : mark_refuse(path, &mark);
+    return error == -EBUSY ? error : 0;
 }
 
 static int check_servers(const struct request *request)
@@ -153,13 +140,12 @@ static int open_at_home(struct request *request, struct home_open_message *messa
         return error;
     server->totals.opens += request->session->identity.role == ROLE_APPLICATION;
     error = add_handle(request, member_find(server, home.file), &message->terms, &home);
-    if (error) {
-        char *why = must_have(strdup(explanation(error)));
-        peer_call(server, file_home(home.file), TO_PEER(home_close, home.file, home.open, true), NULL);
-        explain(error, "%s", why);
-        free(why);
-    }
-    return error;
+    if (!error)
+        return 0;
+    struct held_error held;
+    error_hold(&held, error);
+    peer_call(server, file_home(home.file), TO_PEER(home_close, home.file, home.open, true), NULL);
+    return error_restore(&held);
 }
 
 int on_open(struct request *request, const struct open_message *message)
@@ -278,7 +264,7 @@ int on_close(struct request *request, const struct close_message *message)
 {
     struct handle *handle = handle_find(request, message->handle);
 
-    return handle ? close_handle(handle, false) : explain(-EIO, "the cache's servers are stopping");
+    return handle ? close_handle(handle, false) : refuse_when_stopping();
 }
 
 void handles_abandon(struct session *session)

@@ -86,6 +86,7 @@ enum home_note { NOTE_IDLE, NOTE_EVICTED, NOTE_NEEDS_SPACE, NOTE_NEEDS_DESCRIPTO
 /* home.c. All but `home_use` and `home_leave` may wait. */
 
 /* Each returns the file with its turn taken, or NULL. */
+struct home_file *home_make(struct server *server, const struct file_key *key);
 struct home_file *home_enter(struct server *server, uint64_t id);
 struct home_file *home_enter_by_key(struct server *server, const struct file_key *key);
 void home_leave(struct home_file *file);
@@ -100,6 +101,12 @@ struct report *home_order_each(struct home_file *file, const uint16_t *to, size_
 struct report home_order(struct home_file *file, struct order order);
 struct report home_order_lead(struct home_file *file, struct order order);
 
+/* A stamp above that of every write so far. */
+uint64_t home_fresh_stamp(struct home_file *file);
+/* Only the second tells the members. */
+void home_set_path(struct home_file *file, const char *path);
+int home_rename(struct home_file *file, const char *path);
+void home_set_marked(struct home_file *file, bool marked);
 /* Drops the cached copy, which must be clean or saved. */
 void home_forget(struct home_file *file);
 /* Takes the mark off. */

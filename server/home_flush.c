@@ -25,7 +25,7 @@ static int fence(struct attempt *attempt)
     const size_t count = file->member_count;
     struct layout_holder *holders = must_have(calloc(count, sizeof *holders));
 
-    attempt->stamp = stamp_through(home_order(file, (struct order){.kind = ORDER_PROBE}).clock);
+    attempt->stamp = home_fresh_stamp(file);
     struct report *reports = home_order_each(
         file, file->members, count, (struct order){.kind = ORDER_FENCE, .stamp = attempt->stamp}, NULL);
     for (size_t i = 0; i < count; i++) {

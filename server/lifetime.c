@@ -101,6 +101,11 @@ static int flush_files(struct server *server, enum stage stage)
     return verdict(&complaints);
 }
 
+int refuse_when_stopping(void)
+{
+    return explain(-EIO, "the cache's servers are stopping");
+}
+
 static void freeze(struct server *server)
 {
     server->lifetime.frozen = true;

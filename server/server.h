@@ -243,3 +243,5 @@ void server_clean_up(struct server *server);
 /* lifetime.c */
 
 void lifetime_start(struct server *server);
+/* Explains that, and returns -EIO. */
+int refuse_when_stopping(void);

@@ -41,7 +41,7 @@ int on_hello(struct request *request, const struct hello_message *message)
         return 0;
     }
     if (server->lifetime.frozen)
-        return explain(-EIO, "the cache's servers are stopping");
+        return refuse_when_stopping();
     uint64_t nearest = message->node_rank < message->node_size
                            ? (uint64_t)message->node_rank * (uint64_t)server->local_count / message->node_size
                            : 0;

@@ -38,11 +38,11 @@ bool appender_is_full(const struct appender *appender)
 }
 
 /* The front of what is left of `runs` that one record of at most `limit` bytes can describe. */
-static struct runs next_part(const struct runs *runs, uint64_t done, uint64_t limit)
+static struct piece next_part(const struct piece *runs, uint64_t done, uint64_t limit)
 {
     uint64_t run = done < runs->length ? 0 : done / runs->length;
     uint64_t skip = done - run * runs->length;
-    struct runs part = *runs;
+    struct piece part = *runs;
 
     part.offset += run * runs->stride + skip;
     part.memory += (int64_t)run * runs->memory_stride + (int64_t)skip;
@@ -56,7 +56,7 @@ static struct runs next_part(const struct runs *runs, uint64_t done, uint64_t li
     return part;
 }
 
-static void copy_to_dram(char *to, const struct runs *part)
+static void copy_to_dram(char *to, const struct piece *part)
 {
     if (part->count == 1 || part->memory_stride == (int64_t)part->length) {
         stream_copy(to, part->memory, part->length * part->count);
@@ -67,7 +67,7 @@ static void copy_to_dram(char *to, const struct runs *part)
 }
 
 /* Makes the part's bytes the next pending ones, and points to them; to NULL if the batch must go first. */
-static int make_pending(struct appender *appender, const struct runs *part, const char **bytes)
+static int make_pending(struct appender *appender, const struct piece *part, const char **bytes)
 {
     uint64_t length = part->length * part->count;
     bool in_one_stretch = part->count == 1 || part->memory_stride == (int64_t)part->length;
@@ -98,13 +98,13 @@ static int make_pending(struct appender *appender, const struct runs *part, cons
     return 0;
 }
 
-int appender_add(struct appender *appender, uint64_t file, const struct runs *runs, uint64_t *done)
+int appender_add(struct appender *appender, uint64_t file, const struct piece *runs, uint64_t *done)
 {
     while (*done < runs->length * runs->count && appender->batched < RECORD_BATCH) {
         uint64_t limit = room(appender);
         if (limit == 0)
             break;
-        struct runs part = next_part(runs, *done, appender->memory ? limit : min_u64(limit, SUMMED_BYTES));
+        struct piece part = next_part(runs, *done, appender->memory ? limit : min_u64(limit, SUMMED_BYTES));
         uint64_t length = part.length * part.count;
         uint32_t sum = 0;
 

@@ -1,17 +1,8 @@
 /* Fills one chunk, in any tier: first the data, then the records that describe it. One thread uses it. */
 #pragma once
 
+#include "common/piece.h"
 #include "store/log_file.h"
-
-/* As `struct piece` in client/client.h: runs of bytes, in a file and in memory. */
-struct runs {
-    uint64_t offset;
-    uint64_t length;
-    const char *memory;
-    uint64_t count;
-    uint64_t stride;
-    int64_t memory_stride;
-};
 
 struct appender {
     bool open;
@@ -42,7 +33,7 @@ bool appender_is_full(const struct appender *appender);
 /* Appends from the front of `runs`, of which `*done` bytes were appended before, and adds to `*done`. Stops
  * when they are used up, the chunk is full, or the batch must be stored first. The memory must last until
  * `appender_store`. */
-int appender_add(struct appender *appender, uint64_t file, const struct runs *runs, uint64_t *done);
+int appender_add(struct appender *appender, uint64_t file, const struct piece *runs, uint64_t *done);
 
 /* Writes the batch's data, so that a stamp can be taken after the slow part. */
 int appender_write_data(struct appender *appender);

@@ -134,11 +134,3 @@ bool control_has_lease(struct control *control, uint32_t slot, uint64_t range_in
 {
     return atomic_load(lease_entry(control, slot, range_index)) == lease_key(slot, range_index);
 }
-
-void control_clear_leases(struct control *control, uint32_t slot)
-{
-    for (size_t i = 0; i < LEASE_ENTRIES; i++) {
-        if (atomic_load_explicit(&control->leases[i], memory_order_relaxed) >> RANGE_BITS == slot + 1)
-            atomic_store(&control->leases[i], 0);
-    }
-}

@@ -144,4 +144,3 @@ uint64_t control_free_chunks(struct control *control);
 /* The table of write leases may forget one, which costs its writers a commit. Only the server sets. */
 void control_set_lease(struct control *control, uint32_t slot, uint64_t range_index, bool held);
 bool control_has_lease(struct control *control, uint32_t slot, uint64_t range_index);
-void control_clear_leases(struct control *control, uint32_t slot);

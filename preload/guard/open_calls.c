@@ -74,6 +74,29 @@ static int prepare(int folder, const char *path, int flags, mode_t permissions, 
     return result < 0 && result != PROCEED ? fail_with(result) : result;
 }
 
+/* An open for writing takes two looks at its file, and each is far cheaper by descriptor than by path. So
+ * the open goes first where it changes nothing. On Lustre it would fix the default layout. */
+static bool may_open_first(int flags)
+{
+    return (flags & O_ACCMODE) != O_RDONLY && !(flags & O_TRUNC) && reaches_old_bytes(flags) &&
+           !node_has_lustre();
+}
+
+static int review_open(int fd, int folder, const char *path, int flags)
+{
+    if (fd < 0 || !descriptor_is_of_interest(fd) || prepare(folder, path, flags, 0, false) == PROCEED)
+        return fd;
+    int error = errno;
+    close(fd);
+    return fail_with(-error);
+}
+
+#define OPENING(folder, flags, permissions, may_sniff, call)                                                 \
+    if (may_open_first(flags))                                                                               \
+        return review_open(call, folder, path, flags);                                                       \
+    int result = prepare(folder, path, flags, permissions, may_sniff);                                       \
+    return result == PROCEED ? (call) : result
+
 static bool prepare_stream(const char *path, const char *mode)
 {
     size_t letters = strcspn(mode, ",");
@@ -105,29 +128,25 @@ static bool prepare_stream(const char *path, const char *mode)
     EXPORTED int open##bits(const char *path, int flags, ...)                                                \
     {                                                                                                        \
         mode_t permissions = PERMISSIONS_AFTER(flags);                                                       \
-        int result = prepare(AT_FDCWD, path, flags, permissions, true);                                      \
-        return result == PROCEED ? NEXT(open##bits)(path, flags, permissions) : result;                      \
+        OPENING(AT_FDCWD, flags, permissions, true, NEXT(open##bits)(path, flags, permissions));             \
     }                                                                                                        \
     EXPORTED int __open##bits##_2(const char *path, int flags)                                               \
     {                                                                                                        \
-        int result = prepare(AT_FDCWD, path, flags, 0, true);                                                \
-        return result == PROCEED ? NEXT(__open##bits##_2)(path, flags) : result;                             \
+        OPENING(AT_FDCWD, flags, 0, true, NEXT(__open##bits##_2)(path, flags));                              \
     }                                                                                                        \
     EXPORTED int openat##bits(int folder, const char *path, int flags, ...)                                  \
     {                                                                                                        \
         mode_t permissions = PERMISSIONS_AFTER(flags);                                                       \
-        int result = prepare(folder, path, flags, permissions, false);                                       \
-        return result == PROCEED ? NEXT(openat##bits)(folder, path, flags, permissions) : result;            \
+        OPENING(folder, flags, permissions, false, NEXT(openat##bits)(folder, path, flags, permissions));    \
     }                                                                                                        \
     EXPORTED int __openat##bits##_2(int folder, const char *path, int flags)                                 \
     {                                                                                                        \
-        int result = prepare(folder, path, flags, 0, false);                                                 \
-        return result == PROCEED ? NEXT(__openat##bits##_2)(folder, path, flags) : result;                   \
+        OPENING(folder, flags, 0, false, NEXT(__openat##bits##_2)(folder, path, flags));                     \
     }                                                                                                        \
     EXPORTED int creat##bits(const char *path, mode_t permissions)                                           \
     {                                                                                                        \
-        int result = prepare(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, permissions, false);              \
-        return result == PROCEED ? NEXT(creat##bits)(path, permissions) : result;                            \
+        OPENING(AT_FDCWD, O_WRONLY | O_CREAT | O_TRUNC, permissions, false,                                  \
+                NEXT(creat##bits)(path, permissions));                                                       \
     }                                                                                                        \
     EXPORTED FILE *fopen##bits(const char *path, const char *mode)                                           \
     {                                                                                                        \

@@ -2,6 +2,7 @@
 
 #include "common/direct_calls.h"
 #include "common/mark.h"
+#include "flush/lustre_abi.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -113,6 +114,13 @@ enum finding probe(struct place place)
     return length == -ENOENT ? FOUND_NOTHING : FOUND_PLAIN;
 }
 
+static bool looks_flushed(const struct stat *status)
+{
+    double lag = (double)(status->st_ctim.tv_sec - status->st_mtim.tv_sec) +
+                 (double)(status->st_ctim.tv_nsec - status->st_mtim.tv_nsec) * 1e-9;
+    return S_ISREG(status->st_mode) && status->st_size > 0 && lag > 0.5;
+}
+
 bool may_be_cached(struct place place)
 {
     const int saved = errno;
@@ -120,10 +128,30 @@ bool may_be_cached(struct place place)
     int error = direct_stat(place.folder, place.path, &status, place.follow ? 0 : AT_SYMLINK_NOFOLLOW);
 
     errno = saved;
-    return !error && S_ISREG(status.st_mode) && status.st_size > 0 &&
-           (double)(status.st_ctim.tv_sec - status.st_mtim.tv_sec) +
-                   (double)(status.st_ctim.tv_nsec - status.st_mtim.tv_nsec) * 1e-9 >
-               0.5;
+    return !error && looks_flushed(&status);
+}
+
+bool descriptor_is_of_interest(int fd)
+{
+    const int saved = errno;
+    struct stat status;
+    int error = direct_fstat(fd, &status);
+
+    errno = saved;
+    return error || looks_flushed(&status) ||
+           (S_ISREG(status.st_mode) && probe_descriptor(fd) != FOUND_PLAIN);
+}
+
+bool node_has_lustre(void)
+{
+    static atomic_int answer = -1;
+
+    if (atomic_load_explicit(&answer, memory_order_relaxed) < 0) {
+        const int saved = errno;
+        atomic_store_explicit(&answer, access(LUSTRE_MODULE_FOLDER, F_OK) == 0, memory_order_relaxed);
+        errno = saved;
+    }
+    return atomic_load_explicit(&answer, memory_order_relaxed);
 }
 
 enum finding probe_descriptor(int fd)

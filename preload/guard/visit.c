@@ -139,10 +139,7 @@ int subject_act(struct visit *visit, struct subject *subject, const char *path, 
     case HELD_UNKNOWN:
         if (subject->error != -EPROTO)
             return subject->error;
-        error = explain(-EBUSY,
-                        "%s is not whole on disk, and its mark is from a later release of UniviStor.\n"
-                        "           Run that release's `univistor recover`.",
-                        path);
+        error = mark_refuse_later(path);
         break;
     }
     if (error)

@@ -202,3 +202,42 @@ socket_path() {
     run -0 stop_servers
     assert_contains "$output" "4095 bytes"
 }
+
+@test "flush_and_wait_fail_for_a_file_that_another_instance_holds" {
+    export UNIVISTOR_FLUSH=manual
+    start_servers
+    job -n 1 fileio create f write 1 0 1M close
+    echo text >later
+    setfattr -n user.univistor -v '2 1 1 future' later
+    for command in flush wait put; do
+        UNIVISTOR_INSTANCE=other run -1 univistor run -- univistor $command f
+        assert_contains "$output" "instance '$UNIVISTOR_INSTANCE' has the rest"
+        run -1 univistor $command later
+        assert_contains "$output" "a later release"
+    done
+    UNIVISTOR_EXCLUDE=later run ! job -n 1 fileio open later
+    assert_contains "$output" "a later release"
+    finish
+}
+
+@test "flush_of_a_folder_takes_names_of_any_bytes_and_no_file_beside_it" {
+    export UNIVISTOR_FLUSH=manual
+    mkdir run run2
+    start_servers
+    job -n 1 fileio create $'run/\xff' write 1 0 1M close create run2/f write 2 0 1M close
+    flush_files run
+    assert_on_disk $'run/\xff' 1 0 1M
+    is_marked run2/f
+}
+
+# bats test_tags=cluster
+@test "commands_that_need_no_server_work_on_every_node" {
+    local node
+    for node in $(seq "$TEST_NODES"); do
+        assert_equal "$(on_node "$node" univistor plan stripes --size 64G --servers 4 --osts 32 --json | jq .stripe_count)" 32
+        assert_equal "$(on_node "$node" univistor plan cores --programs 1 --json | jq '.programs[0] | length')" 1
+        assert_contains "$(on_node "$node" univistor help put)" --manifest
+        run -1 on_node "$node" univistor lustre-check .
+        assert_contains "$output" "not on Lustre"
+    done
+}

@@ -119,6 +119,16 @@ without_attributes() {
     cmp a <(pattern 2 0 1M)
 }
 
+@test "posix_writes_land_on_top_of_what_the_cache_held" {
+    start_servers
+    cache_files appended patched
+    assert_behind appended
+    guarded sh -c 'echo more >>appended && printf X 1<>patched'
+    stop_servers
+    cmp appended <(cat expected && echo more)
+    cmp patched <(printf X && tail -c +2 expected)
+}
+
 @test "posix_write_to_a_flushed_file_is_seen_through_the_cache" {
     start_servers
     cache_files a
@@ -180,6 +190,8 @@ without_attributes() {
         assert_contains "$output" "instance '$ours' has the rest"
         assert_contains "$output" "Device or resource busy"
     done
+    run ! guarded sh -c 'echo more >>a'
+    assert_contains "$output" "instance '$ours' has the rest"
     guarded ls -l a
     guarded rm b
     UNIVISTOR_INSTANCE=$ours

@@ -59,6 +59,17 @@ on_two_cores() {
     assert_on_disk f 1 0 9M+1
 }
 
+@test "a_posix_open_for_writing_leaves_the_layout_to_the_flush" {
+    on_lustre
+    export UNIVISTOR_FLUSH=manual
+    start_servers
+    job -n 2 fileio hint striping_unit 131072 hint striping_factor 5 create f write 1 0 9M close
+    guarded sh -c 'echo more >>f'
+    finish
+    assert_equal "$(layout_of f)" "131072 5 -1"
+    cmp f <(pattern 1 0 9M && echo more)
+}
+
 @test "a_refused_layout_is_told_once_and_the_flush_goes_on" {
     on_lustre
     export TEST_LUSTRE_REFUSE=silently
@@ -70,6 +81,7 @@ on_two_cores() {
     assert_on_disk g 2 0 20M
 }
 
+# bats test_tags=cluster
 @test "the_check_for_sites_passes_on_the_stand_in_and_fails_elsewhere" {
     run ! univistor lustre-check .
     on_lustre

@@ -114,12 +114,17 @@ flip_byte() {
     assert_equal "$(find . -name 'deleted*')" ""
 }
 
-@test "a_lost_node_is_named_with_its_ranges_and_the_file_keeps_its_mark" {
+# Leaves f on all three nodes, and own on the first.
+crash_a_cluster() {
     use_shape cluster
     start_servers
     job -n 3 fileio create f write 1 0 3M close
     job -n 1 fileio create own write 2 0 1M close
     kill_server
+}
+
+@test "a_lost_node_is_named_with_its_ranges_and_the_file_keeps_its_mark" {
+    crash_a_cluster
     on_node 2 rm -rf "$TEST_SHM"
     run ! univistor recover
     assert_contains "$output" "NOT WHOLE $PWD/f: what node2 held of it is lost or damaged. It may lack bytes 1048576-2097152"
@@ -131,11 +136,7 @@ flip_byte() {
 }
 
 @test "a_node_that_cannot_be_reached_holds_the_run_up_until_it_is_given_up" {
-    use_shape cluster
-    start_servers
-    job -n 3 fileio create f write 1 0 3M close
-    job -n 1 fileio create own write 2 0 1M close
-    kill_server
+    crash_a_cluster
     export UNIVISTOR_LAUNCHER='mpirun -n 2'
     run ! univistor recover
     assert_contains "$output" "cannot be finished without node3"

@@ -47,6 +47,11 @@ EXPORTED int fstatfs(int fd, struct statfs *system)
     return result;
 }
 
+EXPORTED int access(const char *path, int mode)
+{
+    return strcmp(path, LUSTRE_MODULE_FOLDER) == 0 ? 0 : (int)syscall(SYS_faccessat, AT_FDCWD, path, mode);
+}
+
 static const char *osts(void)
 {
     const char *letters = getenv("TEST_LUSTRE_OSTS");
