@@ -1,5 +1,6 @@
 /* What a server's metadata service costs as a file grows to millions of extents: ranks write interleaved
  * blocks of 512 bytes, which cannot merge. Prints samples for benchmarks/run. */
+#include "common/clock.h"
 #include "common/stamp.h"
 #include "metadata/metadata.h"
 #include "tests/simulation/random.h"
@@ -7,7 +8,6 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define BLOCK 512
 #define RANKS 8
@@ -22,13 +22,6 @@ struct trial {
     uint64_t found;
     size_t peak_heap;
 };
-
-static double seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static void require(bool condition, const char *what)
 {
@@ -58,7 +51,7 @@ static void write_all(struct trial *trial)
 {
     const uint64_t stripe = (uint64_t)RANKS * TURN;
     uint64_t tick = 0;
-    double start = seconds();
+    double start = seconds_now();
     for (uint64_t first = 0; first < trial->count; first += stripe) {
         for (uint64_t rank = 0; rank < RANKS; rank++) {
             for (uint64_t block = first + rank; block < min_u64(first + stripe, trial->count);
@@ -71,7 +64,7 @@ static void write_all(struct trial *trial)
         if (first % (256 * stripe) == 0)
             sample_heap(trial);
     }
-    report(trial, "write", (seconds() - start) * 1e9 / (double)trial->count, "ns");
+    report(trial, "write", (seconds_now() - start) * 1e9 / (double)trial->count, "ns");
 }
 
 static void check(void *arg, int status, struct range window, const struct extent *extents, size_t count)
@@ -85,11 +78,11 @@ static void check(void *arg, int status, struct range window, const struct exten
 
 static void read_in_order(struct trial *trial)
 {
-    double start = seconds();
+    double start = seconds_now();
     for (trial->found = 0; trial->found < trial->count;)
         metadata_lookup(trial->file, (struct range){trial->found * BLOCK, trial->count * BLOCK}, WINDOW,
                         check, trial);
-    report(trial, "lookup in order, each extent", (seconds() - start) * 1e9 / (double)trial->count, "ns");
+    report(trial, "lookup in order, each extent", (seconds_now() - start) * 1e9 / (double)trial->count, "ns");
     sample_heap(trial);
 }
 
@@ -97,12 +90,12 @@ static void read_at_random(struct trial *trial, const char *row, uint64_t width)
 {
     uint64_t random = 1;
     uint64_t lookups = RANDOM_LOOKUPS / (1 + width / 128);
-    double start = seconds();
+    double start = seconds_now();
     for (uint64_t i = 0; i < lookups; i++) {
         uint64_t offset = random_below(&random, trial->count) * BLOCK;
         metadata_lookup(trial->file, (struct range){offset, trial->count * BLOCK}, width, check, trial);
     }
-    report(trial, row, (seconds() - start) * 1e9 / (double)lookups, "ns");
+    report(trial, row, (seconds_now() - start) * 1e9 / (double)lookups, "ns");
     sample_heap(trial);
 }
 

@@ -1,12 +1,13 @@
 /* Times calls that the guard stands in for, on files that are not its business. Run it with and without the
  * guard, in an empty folder; the argument is the label of the column. */
+#include "common/clock.h"
+
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define PATH "a/few/levels/down"
@@ -70,23 +71,16 @@ static void start_process(void)
             "spawn");
 }
 
-static double microseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
 /* The best batch: other load on the machine only ever adds time. */
 static void measure(const char *row, const char *column, void (*call)(void), int calls)
 {
     double best = 1e30;
 
     for (int batch = 0; batch < BATCHES; batch++) {
-        double start = microseconds();
+        double start = seconds_now();
         for (int i = 0; i < calls; i++)
             call();
-        double each = (microseconds() - start) / calls;
+        double each = (seconds_now() - start) * 1e6 / calls;
         best = each < best ? each : best;
     }
     printf("result\t%s\t%s\t%.3f\tµs\n", row, column, best);

@@ -3,28 +3,29 @@
  *
  *     handoff produce ROUNDS &  handoff consume ROUNDS
  *
- * The consumer prints one time in milliseconds for each round. */
+ * And from the SIGKILL of the last rank of a program that has the file open, to the return of a writer's
+ * open.
+ *
+ *     handoff die-writing|die-reading ROUND &  handoff inherit ROUND
+ *
+ * The second program prints one time in milliseconds for each round. */
+#include "common/clock.h"
+
 #include <mpi.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define PAYLOAD_BYTES (1 << 20)
 
 /* Long enough for the consumer to be asleep in its open, and for the servers to be idle. */
 #define PAUSE_MICROSECONDS 50000
+#define SECONDS_TO_LIVE 0.2
 
 static int rank;
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static void produce(const char *path)
 {
@@ -36,7 +37,7 @@ static void produce(const char *path)
     usleep(PAUSE_MICROSECONDS);
     MPI_Barrier(MPI_COMM_WORLD);
 
-    double closing = now();
+    double closing = seconds_now();
     if (rank == 0)
         MPI_File_write_at(file, 0, &closing, 1, MPI_DOUBLE, MPI_STATUS_IGNORE);
     MPI_File_close(&file);
@@ -47,7 +48,7 @@ static void consume(const char *path)
 {
     MPI_File file;
     MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
-    double opened = now();
+    double opened = seconds_now();
 
     double closing = 0;
     double last_opened = 0;
@@ -62,22 +63,78 @@ static void consume(const char *path)
         printf("%.3f\n", (last_opened - closing) * 1e3);
 }
 
+/* The time of death goes into a plain file, before the wait that leads up to it. */
+static void die_holding(const char *path, int mode)
+{
+    MPI_File file;
+    int ranks;
+
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    MPI_File_open(MPI_COMM_WORLD, path, mode, MPI_INFO_NULL, &file);
+    if (rank == ranks - 1) {
+        double death = seconds_now() + SECONDS_TO_LIVE;
+        FILE *note = fopen("death.new", "w");
+        if (!note || fwrite(&death, sizeof death, 1, note) != 1 || fclose(note) != 0 ||
+            rename("death.new", "death") != 0)
+            MPI_Abort(MPI_COMM_WORLD, 1);
+        sleep_seconds(death - seconds_now());
+        raise(SIGKILL);
+    }
+    pause();
+}
+
+static void die_writing(const char *path)
+{
+    die_holding(path, MPI_MODE_WRONLY);
+}
+
+static void die_reading(const char *path)
+{
+    die_holding(path, MPI_MODE_RDONLY);
+}
+
+static void inherit(const char *path)
+{
+    MPI_File file;
+    FILE *note;
+    double death = 0;
+
+    while (!(note = fopen("death", "r")))
+        usleep(1000);
+    if (fread(&death, sizeof death, 1, note) != 1 || fclose(note) != 0)
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    double opened = seconds_now();
+    MPI_File_close(&file);
+    if (rank == 0 && unlink("death") == 0)
+        printf("%.3f\n", (opened - death) * 1e3);
+}
+
 int main(int argc, char **argv)
 {
-    bool producer = argc == 3 && strcmp(argv[1], "produce") == 0;
+    static const struct {
+        const char *name;
+        void (*play)(const char *path);
+        bool every_round;
+    } roles[] = {{"produce", produce, true},          {"consume", consume, true},
+                 {"die-writing", die_writing, false}, {"die-reading", die_reading, false},
+                 {"inherit", inherit, false},         {NULL, NULL, false}};
     long rounds = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
-    if (rounds <= 0 || (!producer && strcmp(argv[1], "consume") != 0)) {
-        fputs("usage: handoff produce|consume ROUNDS\n", stderr);
+    size_t role = 0;
+
+    while (rounds > 0 && roles[role].name && strcmp(argv[1], roles[role].name) != 0)
+        role++;
+    if (rounds <= 0 || !roles[role].name) {
+        fputs("usage: handoff produce|consume|die-writing|die-reading|inherit NUMBER\n", stderr);
         return 2;
     }
-
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
-    for (long round = 0; round < rounds; round++) {
+    for (long round = roles[role].every_round ? 1 : rounds; round <= rounds; round++) {
         char path[32];
         snprintf(path, sizeof path, "handoff_%ld", round);
-        (producer ? produce : consume)(path);
+        roles[role].play(path);
     }
     return MPI_Finalize();
 }

@@ -96,6 +96,8 @@ void client_disconnect(struct client *client)
     }
     if (client->memory)
         munmap(client->memory, client->control->first_chunk[TIER_DRAM + 1] * CHUNK_BYTES);
+    if (client->inbox)
+        munmap((void *)client->inbox, INBOX_BYTES);
     control_unmap(client->control);
     log_reader_release(&client->reader);
     free((void *)client->populated);

@@ -4,19 +4,25 @@
 #include "common/direct_calls.h"
 #include "common/log.h"
 #include "common/whole_io.h"
+#include "store/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define LIST_ITEMS 4096
-#define REQUEST_BYTES MIB
-#define IN_FLIGHT 4
+#define REQUEST_BYTES TRAY_BYTES
+#define IN_FLIGHT INBOX_TRAYS
+#define TRAY_FROM (64 * KIB)
+/* A piece this large is asked for by itself, so that its server can send it straight from the pool. */
+#define ALONE_FROM (256 * KIB)
 
 /* Items of the list that one request asks one server for. */
 struct group {
     const struct wanted *items;
     size_t count;
     uint64_t bytes;
+    int place; /* Among those in flight. */
 };
 
 struct fetch {
@@ -80,48 +86,55 @@ static int fill_gap(struct fetch *fetch, int server, const struct fetch_gap *gap
     return 0;
 }
 
-/* Reads the bytes between the gaps from the socket, and the gaps from where they are. */
+/* Takes the bytes between the gaps from the tray, or without one from the socket, and the gaps from where
+ * they are. */
 static int receive_bytes(struct fetch *fetch, const struct group *group, const struct fetch_gap *gaps,
-                         uint64_t gap_count, char *into)
+                         const struct fetch_reply *reply, char *into)
 {
+    struct client *client = fetch->file->client;
     const int server = group->items->server;
-    const enum read_kind kind = server == client_server(fetch->file->client) ? READ_LOCAL : READ_REMOTE;
+    const enum read_kind kind = server == client_server(client) ? READ_LOCAL : READ_REMOTE;
+    const char *tray = reply->in_tray ? client->inbox + group->place * TRAY_BYTES : NULL;
     uint64_t at = 0;
     int error = 0;
 
-    for (uint64_t i = 0; i <= gap_count; i++) {
-        uint64_t end = i < gap_count ? gaps[i].position : group->bytes;
-        int lost = channel_read(fetch->channel, into + at, end - at);
+    for (uint32_t i = 0; i <= reply->gap_count; i++) {
+        uint64_t end = i < reply->gap_count ? gaps[i].position : group->bytes;
+        int lost = tray ? 0 : channel_read(fetch->channel, into + at, end - at);
         if (lost)
             return lost;
+        if (tray && client_copy_out(client, into + at, tray, end - at))
+            stream_fence();
+        if (tray)
+            tray += end - at;
         counter_add(&counters_of(fetch)->read[kind], end - at);
-        at = i < gap_count ? end + gaps[i].length : end;
+        at = i < reply->gap_count ? end + gaps[i].length : end;
     }
-    fetch->file->client->direct_reads++;
-    for (uint64_t i = 0; error == 0 && i < gap_count; i++)
+    client->direct_reads++;
+    for (uint32_t i = 0; error == 0 && i < reply->gap_count; i++)
         error = fill_gap(fetch, server, &gaps[i], into + gaps[i].position);
     return error;
 }
 
 static int receive_group(struct fetch *fetch, const struct group *group)
 {
-    uint64_t gap_count;
-    int error = channel_read(fetch->channel, &gap_count, sizeof gap_count);
+    struct fetch_reply reply;
+    int error = channel_read(fetch->channel, &reply, sizeof reply);
 
     if (error)
         return error;
     if (group->count > 1 && !fetch->buffer)
         fetch->buffer = malloc(REQUEST_BYTES);
     char *into = group->count > 1 ? fetch->buffer : group->items->memory;
-    struct fetch_gap *gaps = malloc((gap_count + 1) * sizeof *gaps);
+    struct fetch_gap *gaps = malloc((reply.gap_count + 1) * sizeof *gaps);
     if (!into || !gaps) {
         free(gaps);
         fetch->channel->broken = true;
         return -ENOMEM;
     }
-    error = channel_read(fetch->channel, gaps, gap_count * sizeof *gaps);
+    error = channel_read(fetch->channel, gaps, reply.gap_count * sizeof *gaps);
     if (error == 0)
-        error = receive_bytes(fetch, group, gaps, gap_count, into);
+        error = receive_bytes(fetch, group, gaps, &reply, into);
     free(gaps);
     for (size_t i = 0; error == 0 && group->count > 1 && i < group->count; i++) {
         memcpy(group->items[i].memory, into, length_of(&group->items[i]));
@@ -130,21 +143,45 @@ static int receive_group(struct fetch *fetch, const struct group *group)
     return error;
 }
 
-static int send_group(struct fetch *fetch, struct group *group, const struct wanted *end, uint64_t tag)
+/* Without one, bytes come through the socket. */
+static bool has_inbox(struct client *client)
 {
-    const struct wanted *first = group->items;
+    int fds[MAX_DESCRIPTORS] = {-1, -1};
 
-    group->count = group->bytes = 0;
-    for (const struct wanted *item = first;
-         item < end && item->server == first->server && group->bytes + length_of(item) <= REQUEST_BYTES;
-         item++) {
+    if (client->asked_for_inbox)
+        return client->inbox != NULL;
+    client->asked_for_inbox = true;
+    link_call(&client->link, CALL(inbox, 0), &(struct answer){.fds = fds});
+    if (fds[0] < 0)
+        return false;
+    void *inbox = mmap(NULL, INBOX_BYTES, PROT_READ, MAP_SHARED, fds[0], 0);
+    close(fds[0]);
+    client->inbox = inbox == MAP_FAILED ? NULL : inbox;
+    return client->inbox != NULL;
+}
+
+static bool fits_group(const struct group *group, const struct wanted *item)
+{
+    return group->count == 0 ||
+           (item->server == group->items->server && length_of(item) < ALONE_FROM &&
+            length_of(group->items) < ALONE_FROM && group->bytes + length_of(item) <= REQUEST_BYTES);
+}
+
+static int send_group(struct fetch *fetch, struct group *group, const struct wanted *end)
+{
+    struct client *client = fetch->file->client;
+    const int server = group->items->server;
+
+    for (const struct wanted *item = group->items; item < end && fits_group(group, item); item++) {
         fetch->ranges[group->count++] = item->range;
         group->bytes += length_of(item);
     }
-    struct call call = CALL(fetch, fetch->file->ticket->home.file, (uint32_t)first->server, fetch->direct);
+    bool to_tray = group->bytes >= TRAY_FROM && server != client_server(client) && has_inbox(client);
+    struct call call = CALL(fetch, fetch->file->ticket->home.file, (uint32_t)server, fetch->direct,
+                            to_tray ? (uint16_t)(group->place + 1) : 0);
     call.tail = fetch->ranges;
     call.tail_length = group->count * sizeof *fetch->ranges;
-    return channel_send(fetch->channel, call, tag);
+    return channel_send(fetch->channel, call, (uint64_t)group->place + 1);
 }
 
 static int run_pipeline(struct fetch *fetch, const struct wanted *next, const struct wanted *end)
@@ -157,8 +194,8 @@ static int run_pipeline(struct fetch *fetch, const struct wanted *next, const st
         for (int i = 0; error == 0 && i < IN_FLIGHT && next < end; i++) {
             if (groups[i].items)
                 continue;
-            groups[i].items = next;
-            error = send_group(fetch, &groups[i], end, (uint64_t)i + 1);
+            groups[i] = (struct group){.items = next, .place = i};
+            error = send_group(fetch, &groups[i], end);
             next += groups[i].count;
             flying++;
         }
@@ -199,6 +236,11 @@ static int fetch_all(struct client_file *file, struct fetch_list *list)
         fetch.direct = false;
         if (error == 0 && fetch.must_repeat)
             error = run_pipeline(&fetch, list->items, list->items + list->count);
+        /* The server may still be filling trays for the requests that were given up. */
+        if (fetch.channel->broken && file->client->inbox) {
+            munmap((void *)file->client->inbox, INBOX_BYTES);
+            file->client->inbox = NULL;
+        }
         link_return(link, fetch.channel);
     }
     free(fetch.ranges);
@@ -215,10 +257,11 @@ int fetch_add(struct client_file *file, struct fetch_list *list, struct wanted w
         if (!list->items)
             return -ENOMEM;
     }
+    const bool alone = length_of(&wanted) >= ALONE_FROM;
     while (!range_is_empty(wanted.range)) {
         struct wanted *last = list->count > 0 ? &list->items[list->count - 1] : NULL;
 
-        if (!last || last->server != wanted.server || last->range.end != wanted.range.start ||
+        if (alone || !last || last->server != wanted.server || last->range.end != wanted.range.start ||
             last->memory + length_of(last) != wanted.memory || length_of(last) == REQUEST_BYTES) {
             int error = list->count == LIST_ITEMS ? fetch_all(file, list) : 0;
             if (error)

@@ -38,18 +38,15 @@ static void count(struct read *read, enum read_kind kind, uint64_t length)
 
 /* A program that has filled this much memory in one sweep will not find its start in the CPU's cache anyway.
  */
-static void copy_out(struct read *read, char *into, const char *from, uint64_t length)
+bool client_copy_out(struct client *client, char *into, const char *from, uint64_t length)
 {
-    struct client *client = read->client;
-
     client->swept = (into == client->sweep_end ? client->swept : 0) + length;
     client->sweep_end = into + length;
-    if (client->swept < STREAM_FROM) {
+    if (client->swept < STREAM_FROM)
         memcpy(into, from, length);
-        return;
-    }
-    stream_copy(into, from, length);
-    read->streamed = true;
+    else
+        stream_copy(into, from, length);
+    return client->swept >= STREAM_FROM;
 }
 
 /* Whether it got the bytes. If not, the server has to: they have moved, or are damaged. */
@@ -60,7 +57,8 @@ static bool read_local(struct read *read, const struct extent *extent, char *int
     enum tier tier = control_tier(client->control, extent->address);
 
     if (tier == TIER_DRAM) {
-        copy_out(read, into, client_chunk_memory(client, extent->address), extent->length);
+        read->streamed |=
+            client_copy_out(client, into, client_chunk_memory(client, extent->address), extent->length);
     } else {
         struct log_span span = {client_log(client, tier), control_position(client->control, extent->address),
                                 extent->length,           read->file->ticket->home.file,

@@ -32,6 +32,8 @@ struct client {
     pthread_mutex_t read_lock; /* Also covers each file's view. */
     struct log_reader reader;
     uint64_t direct_reads;
+    const char *inbox; /* NULL until the first large remote read, and if it cannot be used. */
+    bool asked_for_inbox;
     const char *sweep_end; /* Of the memory that the last reads filled back to back, */
     uint64_t swept;        /* and its length. */
     struct {
@@ -90,6 +92,9 @@ static inline char *client_chunk_memory(struct client *client, uint64_t address)
         client_populate(client, address / CHUNK_BYTES);
     return client->memory + address;
 }
+
+/* Copies bytes that were read to the program's memory. If it returns true, `stream_fence` has to follow. */
+bool client_copy_out(struct client *client, char *into, const char *from, uint64_t length);
 
 /* Makes this node's writes to the file visible everywhere. Gives the conflict stamp. */
 int client_commit(struct client_file *file, uint64_t *conflict);

@@ -13,13 +13,17 @@
 #include <sys/uio.h>
 
 /* Raise it with any change to a message, to `struct settings` or to the control segment. */
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 #define WIRE_MAGIC 0x5655
 
 #define MAX_REQUEST_BYTES MIB /* From a client. */
 #define MAX_FETCH_BYTES (4 * MIB)
 #define MAX_LOOKUP_EXTENTS 65536
 #define MAX_DESCRIPTORS 2
+
+#define INBOX_TRAYS 4
+#define TRAY_BYTES MIB
+#define INBOX_BYTES (INBOX_TRAYS * TRAY_BYTES)
 
 /* Every release keeps this layout, so that any two can tell that they differ. */
 struct wire_header {
@@ -91,6 +95,11 @@ struct open_reply {
 struct lookup_reply {
     struct range window;
     uint64_t fence; /* It includes this node's writes up to this tick. */
+};
+
+struct fetch_reply {
+    uint32_t gap_count;
+    uint32_t in_tray;
 };
 
 /* Bytes that a fetch did not bring. */

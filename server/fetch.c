@@ -67,8 +67,9 @@ struct fetch {
     bool direct;
     uint64_t position;
     struct fetch_gap *gaps;
-    uint64_t gap_count;
+    uint32_t gap_count;
     uint64_t bytes;
+    uint64_t address; /* Of those bytes, if they are one piece; else ADDRESS_NONE. */
     char *into;
 };
 
@@ -88,6 +89,7 @@ static int find_gaps(void *arg, const struct extent *piece)
         APPEND(fetch->gaps, fetch->gap_count,
                (struct fetch_gap){fetch->position, piece->offset, piece->length, place});
     } else {
+        fetch->address = fetch->bytes == 0 ? piece->address : ADDRESS_NONE;
         fetch->bytes += piece->length;
     }
     fetch->position += piece->length;
@@ -131,6 +133,63 @@ static int check_ranges(const struct request *request)
     return 0;
 }
 
+/* Bytes on their way to another server, apart from the reply. */
+struct shipment {
+    struct server *server;
+    int to;
+    int tag;
+    uint64_t length;
+    uint64_t address; /* In DRAM, where they are held on to meanwhile, */
+    char *copy;       /* unless they are here. */
+};
+
+static void ship(void *arg)
+{
+    struct shipment *shipment = arg;
+    struct pool *pool = &shipment->server->pool;
+
+    peers_send_bulk(shipment->server, shipment->to, shipment->tag,
+                    shipment->copy ? shipment->copy : pool->memory + shipment->address, shipment->length);
+    if (!shipment->copy) {
+        pool_release(pool, shipment->address, shipment->length);
+        pool_reclaim(pool);
+    }
+    free(shipment->copy);
+    free(shipment);
+}
+
+static int send_apart(struct request *request, struct fetch *fetch, int tag)
+{
+    struct server *server = request->server;
+    struct shipment shipment = {server, request->peer, tag, fetch->bytes, fetch->address, NULL};
+    int error = 0;
+
+    if (fetch->address != ADDRESS_NONE && control_tier(server->control, fetch->address) == TIER_DRAM) {
+        pool_retain(&server->pool, fetch->address, fetch->bytes);
+    } else {
+        fetch->into = shipment.copy = must_have(malloc(fetch->bytes));
+        error = walk_ranges(request, copy_bytes, fetch);
+    }
+    if (error)
+        free(shipment.copy);
+    else
+        task_start(ship, must_copy(&shipment, sizeof shipment));
+    return error;
+}
+
+static int answer_fetch(struct request *request, struct fetch *fetch, int tray)
+{
+    const struct fetch_reply reply = {fetch->gap_count, tray && !request->connection && fetch->bytes > 0 &&
+                                                            fetch->bytes <= TRAY_BYTES};
+    const size_t gap_bytes = fetch->gap_count * sizeof *fetch->gaps;
+
+    fetch->into = reply_room(request, sizeof reply + gap_bytes + (reply.in_tray ? 0 : fetch->bytes));
+    fetch->into = mempcpy(fetch->into, &reply, sizeof reply);
+    if (fetch->gaps)
+        fetch->into = mempcpy(fetch->into, fetch->gaps, gap_bytes);
+    return reply.in_tray ? send_apart(request, fetch, tray) : walk_ranges(request, copy_bytes, fetch);
+}
+
 int on_fetch(struct request *request, const struct fetch_message *message)
 {
     struct server *server = request->server;
@@ -145,14 +204,8 @@ int on_fetch(struct request *request, const struct fetch_message *message)
         return -EBADF;
     settle(server);
     error = walk_ranges(request, find_gaps, &fetch);
-    if (!error) {
-        size_t gap_bytes = fetch.gap_count * sizeof *fetch.gaps;
-        fetch.into = reply_room(request, sizeof fetch.gap_count + gap_bytes + fetch.bytes);
-        fetch.into = mempcpy(fetch.into, &fetch.gap_count, sizeof fetch.gap_count);
-        if (fetch.gaps)
-            fetch.into = mempcpy(fetch.into, fetch.gaps, gap_bytes);
-        error = walk_ranges(request, copy_bytes, &fetch);
-    }
+    if (!error)
+        error = answer_fetch(request, &fetch, message->tray);
     free(fetch.gaps);
     return error;
 }

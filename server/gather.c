@@ -62,11 +62,10 @@ static int copy_own(void *arg, const struct extent *piece)
 }
 
 /* A gap is a part that the disk has already. */
-static void scatter(struct flush_block *block, const struct source *source, const char *reply)
+static void scatter(struct flush_block *block, const struct source *source, const struct fetch_reply *reply)
 {
-    const uint64_t gap_count = *(const uint64_t *)reply;
-    const struct fetch_gap *gap = (const void *)(reply + sizeof gap_count);
-    const struct fetch_gap *gaps_end = gap + gap_count;
+    const struct fetch_gap *gap = (const void *)(reply + 1);
+    const struct fetch_gap *gaps_end = gap + reply->gap_count;
     const char *bytes = (const char *)gaps_end;
 
     for (size_t i = 0; i < source->count; i++) {
@@ -85,7 +84,7 @@ static void scatter(struct flush_block *block, const struct source *source, cons
 static int fetch_remote(struct gathering *gathering, const struct source *source)
 {
     struct member *member = gathering->member;
-    struct peer_message fetch = TO_PEER(fetch, member->id, (uint32_t)source->server, false);
+    struct peer_message fetch = TO_PEER(fetch, member->id, (uint32_t)source->server, false, 0);
     struct packet *reply;
     int error = peer_call(member->server, source->server,
                           with_tail(fetch, source->ranges, source->count * sizeof *source->ranges), &reply);
@@ -94,7 +93,7 @@ static int fetch_remote(struct gathering *gathering, const struct source *source
         gathering->damage = (struct range){source->ranges[0].start, source->ranges[source->count - 1].end};
     if (error)
         return error;
-    scatter(gathering->block, source, reply->body);
+    scatter(gathering->block, source, (const void *)reply->body);
     free(reply);
     return 0;
 }

@@ -149,6 +149,11 @@ int gather_block(struct member *member, uint64_t stamp, struct range range, stru
 /* Answers a sound fetch that is for another server. Waits. */
 int relay_fetch(struct request *request, const struct fetch_message *message);
 
+/* inbox.c */
+/* As `relay_fetch`, for one that names a tray. */
+int inbox_fetch(struct request *request, const struct fetch_message *message);
+void inbox_free(struct session *session);
+
 /* fetch.c */
 
 /* Makes the reply: the bytes `before`, a lookup_reply and the extents. Waits, unless the file is solo. */

@@ -8,6 +8,7 @@
 #include <sys/timerfd.h>
 
 #define SPIN_SECONDS 200e-6
+#define SPIN_SECONDS_FOR_BULK 2e-3 /* Over TCP, bytes move only while both ends poll. */
 #define LEAST_PAUSE 20e-6
 #define MOST_PAUSE 8e-3
 #define MOST_PAUSE_IN_USE 1e-3 /* While applications are connected here. */
@@ -15,6 +16,12 @@
 #define BURST 64
 
 _Static_assert(sizeof(MPI_Request) == sizeof(int), "a packet holds its request");
+
+struct bulk {
+    MPI_Request transfer;
+    struct event done;
+    struct bulk *prev, *next;
+};
 
 static void on_alarm(uv_poll_t *poll, int status, int events)
 {
@@ -40,12 +47,52 @@ void peers_send(struct server *server, int to, struct packet *packet)
 
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): requests end in a later call. */
 
-static bool is_through(struct packet *packet)
+static bool is_through(MPI_Request *transfer)
 {
     int done = 0;
 
-    MPI_Test(&packet->transfer, &done, MPI_STATUS_IGNORE);
+    MPI_Test(transfer, &done, MPI_STATUS_IGNORE);
     return done;
+}
+
+static void await_bulk(struct peers *peers, struct bulk *bulk)
+{
+    DL_APPEND(peers->bulks, bulk);
+    peers->active_at = seconds_now();
+    event_wait(&bulk->done);
+}
+
+void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, size_t length)
+{
+    struct bulk bulk = {0};
+
+    MPI_Isend(bytes, (int)length, MPI_BYTE, to, tag, MPI_COMM_WORLD, &bulk.transfer);
+    await_bulk(&server->peers, &bulk);
+}
+
+void peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room)
+{
+    struct bulk bulk = {0};
+
+    MPI_Irecv(into, (int)room, MPI_BYTE, from, tag, MPI_COMM_WORLD, &bulk.transfer);
+    await_bulk(&server->peers, &bulk);
+}
+
+static bool finish_bulks(struct peers *peers)
+{
+    bool progressed = false;
+    struct bulk *bulk;
+    struct bulk *next;
+
+    DL_FOREACH_SAFE(peers->bulks, bulk, next)
+    {
+        if (is_through(&bulk->transfer)) {
+            DL_DELETE(peers->bulks, bulk);
+            event_set(&bulk->done);
+            progressed = true;
+        }
+    }
+    return progressed;
 }
 
 static bool send_some(struct peers *peers)
@@ -62,7 +109,7 @@ static bool send_some(struct peers *peers)
     peers->unsent = NULL;
     DL_FOREACH_SAFE(peers->sending, packet, next)
     {
-        if (is_through(packet)) {
+        if (is_through(&packet->transfer)) {
             DL_DELETE(peers->sending, packet);
             free(packet);
             progressed = true;
@@ -97,7 +144,7 @@ static bool receive_some(struct server *server)
         progressed = true;
     }
     /* In the order they were sent. */
-    for (struct packet *packet; (packet = peers->receiving) && is_through(packet);) {
+    for (struct packet *packet; (packet = peers->receiving) && is_through(&packet->transfer);) {
         DL_DELETE(peers->receiving, packet);
         atomic_raise(&server->control->clock, packet->header.clock);
         request_from_peer(server, packet);
@@ -114,18 +161,20 @@ bool peers_poll(struct server *server)
     struct peers *peers = &server->peers;
     bool sent = send_some(peers);
     bool received = receive_some(server);
+    bool finished = finish_bulks(peers);
     double now = seconds_now();
 
-    if (sent || received) {
+    if (sent || received || finished) {
         peers->active_at = now;
         return true;
     }
     double idle = now - peers->active_at;
-    if (idle < SPIN_SECONDS) {
+    if (idle < (peers->bulks ? SPIN_SECONDS_FOR_BULK : SPIN_SECONDS)) {
         sched_yield();
         return true;
     }
-    bool in_use = server->applications > 0 || server->calls || peers->sending || peers->receiving;
+    bool in_use =
+        server->applications > 0 || server->calls || peers->sending || peers->receiving || peers->bulks;
     double pause =
         fmin(fmax(idle / IDLE_PER_PAUSE, LEAST_PAUSE), in_use && idle < 1 ? MOST_PAUSE_IN_USE : MOST_PAUSE);
     timerfd_settime(peers->alarm, 0, &(struct itimerspec){.it_value.tv_nsec = (long)(pause * 1e9)}, NULL);

@@ -25,6 +25,8 @@ int relay_fetch(struct request *request, const struct fetch_message *message)
     const struct member *member = member_find(server, message->file);
     const struct range *range = (const struct range *)request->tail;
 
+    if (message->tray)
+        return inbox_fetch(request, message);
     if (!member || member->takes_writers || request->tail_length != sizeof *range ||
         range->end - range->start > KEPT_BYTES)
         return request_forward(request, (int)message->server);

@@ -35,6 +35,14 @@ int reply_with(struct request *request, const void *bytes, size_t length)
     return 0;
 }
 
+int reply_with_descriptor(struct request *request, int fd)
+{
+    if (!request->reply)
+        reply_room(request, 0);
+    request->reply->fds[request->reply->fd_count++] = fd;
+    return 0;
+}
+
 static int dispatch(struct request *request)
 {
     const struct wire_header *header = &request->packet->header;

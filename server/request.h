@@ -45,6 +45,8 @@ void *reply_room(struct request *request, size_t length);
 
 /* Returns 0. */
 int reply_with(struct request *request, const void *bytes, size_t length);
+/* Lends the reply a descriptor. Returns 0. */
+int reply_with_descriptor(struct request *request, int fd);
 
 /* Starts the task for a request whose header has been checked. Takes the packet and the descriptor. */
 void request_start(const struct request *request);

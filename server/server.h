@@ -30,6 +30,8 @@ struct session {
     struct waiters idle;
     struct handle *handles;
     unsigned write_handles;
+    char *inbox; /* NULL until it asks for one. */
+    int inbox_fd;
     double sealed_at; /* When it last filled a chunk. */
     UT_hash_handle hh;
 };
@@ -38,6 +40,7 @@ struct peers {
     struct packet *unsent;
     struct packet *sending;
     struct packet *receiving;
+    struct bulk *bulks;
     double active_at;
     int alarm;
     uv_poll_t watch;
@@ -172,6 +175,9 @@ int connection_pid(const struct connection *connection);
 
 int peers_init(struct server *server);
 void peers_send(struct server *server, int to, struct packet *packet);
+/* Bytes outside any packet, straight from and to the caller's memory. `tag` is above 0. Both wait. */
+void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, size_t length);
+void peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room);
 /* Moves packets. Returns whether to come back at once; if not, the loop will be woken in time. */
 bool peers_poll(struct server *server);
 bool peers_have_sent_all(const struct server *server);

@@ -81,20 +81,15 @@ int on_map(struct request *request, const struct map_message *message)
             atomic_store(&server->control->ring_count, (uint32_t)ring + 1);
     }
     reply_with(request, &(uint64_t){(uint64_t)session->ring}, sizeof(uint64_t));
-    request->reply->fds[0] = server->control_fd;
-    request->reply->fds[1] = server->pool.tiers[TIER_DRAM].fd;
-    request->reply->fd_count = 2;
-    return 0;
+    reply_with_descriptor(request, server->control_fd);
+    return reply_with_descriptor(request, server->pool.tiers[TIER_DRAM].fd);
 }
 
 int on_log(struct request *request, const struct log_message *message)
 {
     if (message->tier >= TIER_COUNT || request->server->pool.tiers[message->tier].fd < 0)
         return -EINVAL;
-    reply_room(request, 0);
-    request->reply->fds[0] = request->server->pool.tiers[message->tier].fd;
-    request->reply->fd_count = 1;
-    return 0;
+    return reply_with_descriptor(request, request->server->pool.tiers[message->tier].fd);
 }
 
 static void add_counters(struct totals *totals, const struct session *session)
@@ -157,6 +152,7 @@ static void end_session(void *arg)
     coupling_forget(server, session);
     if (session->ring >= 0)
         release_ring(session);
+    inbox_free(session);
     count_application(server, session, false);
     HASH_DEL(server->sessions, session);
     free(session);

@@ -58,3 +58,27 @@ served_from_cache() {
     assert_cache_read "$1"
     assert_status '.totals.flushed_bytes == 0 and .read_bytes.pfs == 0'
 }
+
+has_lines() {
+    (($(wc -l <"$1") == $2))
+}
+
+# kill_round SEED: kills some rank of a producer or a consumer that take turns on f, at some moment.
+kill_round() {
+    local roles=(write read) victim pids
+    RANDOM=$1
+    rm -f f.{write,read,stop}
+    launch write -n 2 turns write f $(($1 * 100000))
+    eventually has_lines f.write 2
+    launch read -n 2 turns read f
+    eventually has_lines f.read 2
+    sleep "0.0$((RANDOM % 10))$((RANDOM % 10))"
+    victim=$((RANDOM % 2))
+    mapfile -t pids <"f.${roles[victim]}"
+    kill -KILL "${pids[RANDOM % 2]}"
+    fails "${roles[victim]}"
+    sleep 0.05 # For the reader to meet what the writer left.
+    touch f.stop
+    succeeds "${roles[1 - victim]}"
+    assert_status 'all(.locks[]; .holders == [] and .waiters == [])'
+}

@@ -2,7 +2,8 @@
 # Workflows: VPIC-IO coupled to BD-CATS-IO
 #
 # Each program gets half of the launcher's ranks. The burst buffer is BENCH_BB_DIR, or else a folder on the
-# file system under test.
+# file system under test. A kill is a SIGKILL of the last rank of a program that has the file open, while a writer
+# waits for it.
 set -euo pipefail
 
 read -ra launcher <<<"$BENCH_LAUNCHER"
@@ -49,6 +50,14 @@ seconds_of() {
     (eval "$(univistor env)" && rm step_*)
 }
 
+# after_kill writing|reading ROUND WHO: the victim has all the ranks, so the one killed does not hold the lock.
+after_kill() {
+    # shellcheck disable=SC2086 # Split on purpose.
+    (eval "$(univistor env)" && $BENCH_LAUNCHER "$BENCH_BUILD/benchmarks/handoff" "die-$1" "$2") </dev/null &>/dev/null &
+    printf 'result\tFrom the kill of a %s to the next open\tcoupled\t%s\tms\n' "$3" "$(launch handoff inherit "$2")"
+    ! wait $!
+}
+
 # placement NAME SETTING...
 placement() (
     local row="$steps steps in $1" apart seconds
@@ -68,7 +77,11 @@ univistor start </dev/null
 launch handoff consume "$rounds" >handoffs &
 launch handoff produce "$rounds"
 wait $!
-univistor stop
+for ((round = 1; round <= BENCH_REPEATS && 2 * round <= rounds; round++)); do
+    after_kill writing $((2 * round - 1)) producer
+    after_kill reading $((2 * round)) consumer
+done
+univistor stop 2> >(grep -v 'never closed' >&2)
 # In the first round the consumer may still be starting.
 awk 'NR > 1 { printf "result\tFrom the close to the open\tcoupled\t%s\tms\n", $1 }' handoffs
 

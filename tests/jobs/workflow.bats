@@ -162,6 +162,13 @@ load ../workflow
 }
 
 # bats test_tags=cluster
+@test "kills_at_random_moments_free_the_locks_and_show_no_reader_half_a_file" {
+    start_servers
+    for seed in 1 2 3 4; do kill_round $seed; done
+    served_from_cache 3000000
+}
+
+# bats test_tags=cluster
 @test "programs_that_wait_for_each_others_locks_fail_naming_both_files" {
     start_servers
     launch one -n 2 fileio create left pause one open right
