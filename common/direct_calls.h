@@ -24,7 +24,7 @@ static inline int direct_stat(int folder, const char *path, struct stat *status,
 
 static inline int direct_fstat(int fd, struct stat *status)
 {
-    return direct_stat(fd, "", status, AT_EMPTY_PATH);
+    return direct_result(syscall(SYS_fstat, fd, status));
 }
 
 static inline int direct_unlink(int folder, const char *path, int flags)

@@ -37,7 +37,6 @@ assert_nothing_left() {
 
 # with_faults COMMAND...: see tests/support/faults.c.
 with_faults() {
-    [[ -z ${TEST_PRELOAD-} ]] || skip "the sanitizer has the allocator"
     LD_PRELOAD=$TEST_BUILD/tests/support/.libs/faults.so:$LD_PRELOAD TEST_FAULT_LOG=$TEST_ROOT/faults "$@"
 }
 

@@ -74,26 +74,32 @@ static int prepare(int folder, const char *path, int flags, mode_t permissions, 
     return result < 0 && result != PROCEED ? fail_with(result) : result;
 }
 
-/* An open for writing takes two looks at its file, and each is far cheaper by descriptor than by path. So
- * the open goes first where it changes nothing. On Lustre it would fix the default layout. */
-static bool may_open_first(int flags)
+/* A look at a file is far cheaper by descriptor than by path, so the open goes first where it changes
+ * nothing. On Lustre an open for writing would fix the default layout. */
+static bool may_open_first(int flags, mode_t permissions)
 {
-    return (flags & O_ACCMODE) != O_RDONLY && !(flags & O_TRUNC) && reaches_old_bytes(flags) &&
-           !node_has_lustre();
+    if (flags & O_TRUNC || !reaches_old_bytes(flags))
+        return false;
+    return (flags & O_ACCMODE) == O_RDONLY ? permissions != SNIFF_PERMISSIONS : !node_has_lustre();
 }
 
-static int review_open(int fd, int folder, const char *path, int flags)
+static int review_open(int fd, int folder, const char *path, int flags, bool may_sniff)
 {
-    if (fd < 0 || !descriptor_is_of_interest(fd) || prepare(folder, path, flags, 0, false) == PROCEED)
+    if (fd < 0 || (probe_descriptor(fd) == FOUND_PLAIN &&
+                   ((flags & O_ACCMODE) == O_RDONLY || !descriptor_may_be_cached(fd))))
         return fd;
-    int error = errno;
+    int result = prepare(folder, path, flags, 0, may_sniff);
+    if (result == PROCEED)
+        return fd;
+    int saved = errno;
     close(fd);
-    return fail_with(-error);
+    errno = saved;
+    return result;
 }
 
 #define OPENING(folder, flags, permissions, may_sniff, call)                                                 \
-    if (may_open_first(flags))                                                                               \
-        return review_open(call, folder, path, flags);                                                       \
+    if (may_open_first(flags, permissions))                                                                  \
+        return review_open(call, folder, path, flags, may_sniff);                                            \
     int result = prepare(folder, path, flags, permissions, may_sniff);                                       \
     return result == PROCEED ? (call) : result
 

@@ -131,15 +131,14 @@ bool may_be_cached(struct place place)
     return !error && looks_flushed(&status);
 }
 
-bool descriptor_is_of_interest(int fd)
+bool descriptor_may_be_cached(int fd)
 {
     const int saved = errno;
     struct stat status;
     int error = direct_fstat(fd, &status);
 
     errno = saved;
-    return error || looks_flushed(&status) ||
-           (S_ISREG(status.st_mode) && probe_descriptor(fd) != FOUND_PLAIN);
+    return !error && looks_flushed(&status);
 }
 
 bool node_has_lustre(void)

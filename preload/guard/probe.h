@@ -24,8 +24,6 @@ enum finding probe_descriptor(int fd);
 /* Whether a file without a mark may be one that was flushed. A flush sets `mtime` back a second, so that
  * trails `ctime`, as it does not in a file that was last written by plain calls. */
 bool may_be_cached(struct place place);
-
-/* Whether an open file may have a mark, or may be cached. */
-bool descriptor_is_of_interest(int fd);
+bool descriptor_may_be_cached(int fd);
 
 bool node_has_lustre(void);

@@ -101,9 +101,11 @@ static bool fails(const char *name, intptr_t first, void *caller, int error)
 #define ALLOCATING(name) FAULTY(name, (function *)dlsym(RTLD_NEXT, #name), 0, ENOMEM)
 #define CALL(name, error) FAULTY(name, (function *)dlsym(RTLD_NEXT, #name), -1, error)
 
+#ifndef __SANITIZE_ADDRESS__ /* It has the allocator. */
 ALLOCATOR(malloc)
 ALLOCATOR(calloc)
 ALLOCATOR(realloc)
+#endif
 ALLOCATING(aligned_alloc)
 ALLOCATING(open_memstream)
 ALLOCATING(opendir)
