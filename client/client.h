@@ -66,6 +66,7 @@ struct open_request {
     struct stripe_hints stripes;
     const uint16_t *servers; /* Of all ranks that will join, each once; NULL if it is only this process's. */
     size_t server_count;
+    bool alone;   /* No rank will join. */
     bool coupled; /* Set by client/workflow.c. */
 };
 

@@ -98,7 +98,7 @@ static int file_make(struct client *client, const char *path, size_t ticket_size
     return 0;
 }
 
-/* Hands the real file to the server. Frees `file` on failure. */
+/* Hands the real file to the server. */
 static int announce(struct client_file *file, struct call call, struct open_reply *reply)
 {
     struct answer answer = {.fields = reply, .size = sizeof *reply, .wants_tail = true};
@@ -109,15 +109,41 @@ static int announce(struct client_file *file, struct call call, struct open_repl
         explain(error, "cannot open %s: %s", file->path, strerror(-error));
     else
         error = link_call(&file->client->link, call, &answer);
-    if (error) {
-        file_free(file);
+    if (error)
         return error;
-    }
     file->handle = reply->handle;
     file->slot_number = (uint32_t)reply->slot;
     file->slot = &file->client->control->slots[reply->slot];
     view_adopt(&file->view, reply, answer.tail, answer.tail_length);
     return 0;
+}
+
+static int announce_as_leader(struct client_file *file, const struct open_request *request)
+{
+    struct ticket *ticket = file->ticket;
+    struct open_reply reply;
+    struct call call = CALL(open, {request->stripes, ticket->flags, ticket->flush, ticket->consistency,
+                                   file->laminate, request->coupled});
+
+    call.tail = request->servers;
+    call.tail_length = request->servers ? request->server_count * sizeof *request->servers : 0;
+    int error = announce(file, call, &reply);
+    if (error == 0)
+        ticket->home = reply.home;
+    return error;
+}
+
+int client_announce(struct client_file *file)
+{
+    int error = 0;
+
+    if (!file->shelved)
+        return 0;
+    pthread_mutex_lock(&file->client->read_lock);
+    if (file->shelved && (error = announce_as_leader(file, &(struct open_request){0})) == 0)
+        shelved_give_back(file);
+    pthread_mutex_unlock(&file->client->read_lock);
+    return error;
 }
 
 /* Every rank of an HDF5 program starts by reading the superblock: spare its holder that. */
@@ -136,7 +162,6 @@ int client_open(struct client *client, const struct open_request *request, struc
     const struct settings *base = &client->settings;
     const bool with_head = request->server_count > 1 && request->flags == OPEN_READ;
     struct client_file *file;
-    struct open_reply reply;
 
     int error = file_make(client, request->path, sizeof(struct ticket) + (with_head ? HEAD_BYTES : 0), &file);
     if (error)
@@ -152,14 +177,12 @@ int client_open(struct client *client, const struct open_request *request, struc
     file->leads = true;
     file->fd = open_real(client, request);
 
-    struct call call = CALL(open, {request->stripes, request->flags, ticket->flush, ticket->consistency,
-                                   file->laminate, request->coupled});
-    call.tail = request->servers;
-    call.tail_length = request->servers ? request->server_count * sizeof *request->servers : 0;
-    error = announce(file, call, &reply);
-    if (error)
+    if (!(request->alone && request->flags == OPEN_READ && !request->coupled && shelved_open(file)))
+        error = announce_as_leader(file, request);
+    if (error) {
+        file_free(file);
         return error;
-    ticket->home = reply.home;
+    }
     if (with_head)
         add_head(file);
     *result = file;
@@ -186,7 +209,9 @@ int client_join(struct client *client, const char *path, const void *ticket, siz
     if (file->fd == -EACCES && !(file->ticket->flags & OPEN_READ))
         file->fd = direct_open(AT_FDCWD, path, O_PATH, 0);
     error = announce(file, CALL(join, file->ticket->home.file, file->ticket->flags), &reply);
-    if (error == 0)
+    if (error)
+        file_free(file);
+    else
         *result = file;
     return error;
 }
@@ -203,7 +228,11 @@ int client_close(struct client_file *file)
         client_server_count(client) > 1 ||
         (file->leads && flags & OPEN_WRITE && (file->ticket->flush == FLUSH_SYNC || file->laminate)) ||
         flags & OPEN_STAGE;
-    int closed = must_wait ? link_call(&client->link, CALL(close, file->handle), NULL)
+    int closed = 0;
+    if (file->shelved)
+        shelved_give_back(file);
+    else
+        closed = must_wait ? link_call(&client->link, CALL(close, file->handle), NULL)
                            : link_post(&client->link, CALL(close, file->handle));
     file_free(file);
     return closed ? closed : error;

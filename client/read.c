@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "common/stamp.h"
 #include "common/whole_io.h"
+#include "store/fence.h"
 #include "store/memory.h"
 
 #include <stdlib.h>
@@ -66,9 +67,7 @@ static bool read_local(struct read *read, const struct extent *extent, char *int
         if (span.fd < 0 || log_read(&client->reader, span, into) != 0)
             return false;
     }
-#ifndef __SANITIZE_THREAD__
-    atomic_thread_fence(memory_order_acquire);
-#endif
+    fence_after_reading();
     if (atomic_load(freed_at) > read->file->view.reuses)
         return false;
     count(read, tier == TIER_BB ? READ_SHARED : READ_LOCAL, extent->length);
@@ -228,6 +227,15 @@ static int read_pieces(struct read *read, const struct piece *pieces, size_t cou
     return 0;
 }
 
+static bool read_from_shelf(struct client_file *file, const struct piece *pieces, size_t count,
+                            uint64_t *done)
+{
+    pthread_mutex_lock(&file->client->read_lock);
+    bool served = shelved_read(file, pieces, count, done);
+    pthread_mutex_unlock(&file->client->read_lock);
+    return served;
+}
+
 int client_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done)
 {
     struct client *client = file->client;
@@ -239,6 +247,8 @@ int client_read(struct client_file *file, const struct piece *pieces, size_t cou
         return error;
     if (!control_is_live(client->control))
         return link_lost();
+    if (file->shelved && (read_from_shelf(file, pieces, count, done) || (error = client_announce(file)) != 0))
+        return error;
     pthread_mutex_lock(&client->read_lock);
     view_refresh(file);
     error = read_pieces(&read, pieces, count);

@@ -6,23 +6,32 @@
 
 #include <string.h>
 
-static int call_home(struct client_file *file, struct call call, struct answer *answer)
+/* The call is made up only once the file has its id. */
+#define CALL_HOME(file, answer, name, ...)                                                                   \
+    (client_announce(file)                                                                                   \
+         ?: link_call(&(file)->client->link, CALL(name, (file)->ticket->home.file, __VA_ARGS__), answer))
+
+/* Without what the disk has. */
+static int cached_size(struct client_file *file, uint64_t *size)
 {
-    return link_call(&file->client->link, call, answer);
+    *size = 0;
+    if (file->shelved && shelf_loan_holds(&file->loan))
+        return 0;
+    int error = client_announce(file);
+    if (error)
+        return error;
+    if ((atomic_load(&file->slot->flags) & (SLOT_SOLO | SLOT_WRITABLE)) == SLOT_WRITABLE)
+        return CALL_HOME(file, ANSWER(*size), size, );
+    *size = atomic_load(&file->slot->size);
+    return 0;
 }
 
 /* The disk is shrunk as soon as the file is, so the size is the larger of the disk's and the cache's. */
 int client_size(struct client_file *file, uint64_t *size)
 {
     struct stat status;
-    int error = 0;
+    int error = control_is_live(file->client->control) ? cached_size(file, size) : link_lost();
 
-    if (!control_is_live(file->client->control))
-        return link_lost();
-    if ((atomic_load(&file->slot->flags) & (SLOT_SOLO | SLOT_WRITABLE)) == SLOT_WRITABLE)
-        error = call_home(file, CALL(size, file->ticket->home.file), ANSWER(*size));
-    else
-        *size = atomic_load(&file->slot->size);
     if (error)
         return error;
     error = direct_fstat(file->fd, &status);
@@ -37,7 +46,7 @@ int client_resize(struct client_file *file, uint64_t size, bool grow_only)
     if (!(file->ticket->flags & OPEN_WRITE))
         return explain(-EACCES, "cannot resize %s: it is not open for writing", file->path);
     int error = pieces_check(file, &(struct piece){.offset = size, .count = 1}, 1, true);
-    return error ? error : call_home(file, CALL(resize, file->ticket->home.file, size, grow_only), NULL);
+    return error ? error : CALL_HOME(file, NULL, resize, size, grow_only);
 }
 
 int client_commit(struct client_file *file, uint64_t *conflict)
@@ -66,38 +75,30 @@ int client_sync(struct client_file *file, uint64_t clock)
     if (!file->leads || !(file->ticket->flags & OPEN_WRITE))
         return 0;
     struct call call = CALL(sync, file->ticket->home.file, file->ticket->flush == FLUSH_SYNC);
-    return file->ticket->flush == FLUSH_SYNC ? call_home(file, call, NULL)
+    return file->ticket->flush == FLUSH_SYNC ? link_call(&file->client->link, call, NULL)
                                              : link_post(&file->client->link, call);
 }
 
 int client_pointer_add(struct client_file *file, int64_t amount, int64_t *before)
 {
-    const struct home_open_reply *home = &file->ticket->home;
-
-    return call_home(file, CALL(pointer, home->file, home->open, amount, false), ANSWER(*before));
+    return CALL_HOME(file, ANSWER(*before), pointer, file->ticket->home.open, amount, false);
 }
 
 int client_pointer_set(struct client_file *file, int64_t value)
 {
-    const struct home_open_reply *home = &file->ticket->home;
-
-    return call_home(file, CALL(pointer, home->file, home->open, value, true), NULL);
+    return CALL_HOME(file, NULL, pointer, file->ticket->home.open, value, true);
 }
 
 int client_lock(struct client_file *file)
 {
-    const struct home_open_reply *home = &file->ticket->home;
-
-    return call_home(file, CALL(lock, home->file, home->open, file->client->link.server.session), NULL);
+    return CALL_HOME(file, NULL, lock, file->ticket->home.open, file->client->link.server.session);
 }
 
 int client_unlock(struct client_file *file)
 {
-    const struct home_open_reply *home = &file->ticket->home;
     uint64_t clock;
     int error = client_publish(file, &clock);
-    int unlocked =
-        call_home(file, CALL(unlock, home->file, home->open, file->client->link.server.session), NULL);
+    int unlocked = CALL_HOME(file, NULL, unlock, file->ticket->home.open, file->client->link.server.session);
 
     return unlocked ? unlocked : error;
 }

@@ -73,6 +73,9 @@ struct client_file {
     struct file_slot *slot;
     _Atomic bool unpublished;      /* Written since the last commit. */
     _Atomic uint64_t known_to_fit; /* The file system takes a file of this size. */
+    _Atomic bool shelved;          /* Until this is cleared, it has no handle, no slot and no view. */
+    struct shelf_loan loan;
+
     struct view view;
     struct read_ahead ahead;
 };
@@ -92,6 +95,14 @@ static inline char *client_chunk_memory(struct client *client, uint64_t address)
         client_populate(client, address / CHUNK_BYTES);
     return client->memory + address;
 }
+
+/* Tells the server of a file that was opened from the shelf. Takes the read lock. */
+int client_announce(struct client_file *file);
+
+/* Both return false if the shelf cannot serve. The second needs the read lock. */
+bool shelved_open(struct client_file *file);
+bool shelved_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done);
+void shelved_give_back(struct client_file *file);
 
 /* Copies bytes that were read to the program's memory. If it returns true, `stream_fence` has to follow. */
 bool client_copy_out(struct client *client, char *into, const char *from, uint64_t length);

@@ -2,6 +2,7 @@
 
 #include "client/state.h"
 #include "common/stamp.h"
+#include "store/fence.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -54,10 +55,7 @@ static bool replay_ring(struct view *view, struct ring *ring, uint64_t file, uin
     for (uint64_t at = head; at > *position; at--) {
         struct record record = ring->records[(at - 1) % RING_RECORDS];
 
-        atomic_signal_fence(memory_order_seq_cst);
-#ifndef __SANITIZE_THREAD__
-        atomic_thread_fence(memory_order_acquire);
-#endif
+        fence_after_reading();
         if (head - at >= REPLAY_LIMIT || atomic_load(&ring->head) - at > RING_RECORDS - 2 * RECORD_BATCH)
             return false;
         if (record.stamp == 0)
@@ -201,12 +199,6 @@ static size_t search(const struct view *view, uint64_t offset)
     return low;
 }
 
-static int take_first(void *arg, const struct extent *piece)
-{
-    *(struct extent *)arg = *piece;
-    return 1;
-}
-
 int view_find(struct client_file *file, struct range range, struct extent *found)
 {
     struct view *view = &file->view;
@@ -219,7 +211,7 @@ int view_find(struct client_file *file, struct range range, struct extent *found
     view->finds++;
     range.end = min_u64(range.end, view->window.end);
     if (view->newer) {
-        extent_map_walk(view->newer, range, take_first, found);
+        extent_map_first(view->newer, range, found);
         if (found->stamp != 0)
             return 0;
         range.end = extent_end(found);

@@ -350,3 +350,15 @@ int extent_map_walk(struct extent_map *map, struct range range, extent_visitor v
     }
     return visit_hole(range.start, range.end, visit, arg);
 }
+
+static int take_first(void *arg, const struct extent *piece)
+{
+    *(struct extent *)arg = *piece;
+    return 1;
+}
+
+int extent_map_first(struct extent_map *map, struct range range, struct extent *piece)
+{
+    int result = extent_map_walk(map, range, take_first, piece);
+    return result < 0 ? result : 0;
+}

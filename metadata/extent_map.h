@@ -70,6 +70,9 @@ typedef int (*extent_visitor)(void *arg, const struct extent *piece);
  * Stops at the first non-zero return and passes it on. */
 int extent_map_walk(struct extent_map *map, struct range range, extent_visitor visit, void *arg);
 
+/* The first piece that a walk of `range`, which is not empty, would visit. */
+int extent_map_first(struct extent_map *map, struct range range, struct extent *piece);
+
 size_t extent_map_count(const struct extent_map *map);
 
 /* Where the last extent ends; 0 if there is none. */

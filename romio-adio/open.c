@@ -98,6 +98,7 @@ static int lead(ADIO_File fd, int access_mode, const struct open_plan *plan, str
     int error = list_servers(fd, &servers, &request.server_count);
 
     request.servers = servers;
+    request.alone = file->ranks == 1;
     if (file->coupled)
         error = open_in_turn(fd, &request, error);
     else if (!error && file->rank == 0)

@@ -29,21 +29,17 @@ struct handle *handle_find(const struct request *request, uint64_t id)
     return handle && handle->session == request->session ? handle : NULL;
 }
 
-static int add_handle(struct request *request, struct member *member, const struct open_terms *terms,
-                      const struct home_open_reply *home)
+int handle_add(struct session *session, struct member *member, const struct open_terms *terms, uint64_t open,
+               struct handle **result)
 {
-    struct server *server = request->server;
-    struct session *session = request->session;
+    struct server *server = session->server;
     int error = server->lifetime.frozen ? refuse_when_stopping() : member_take_slot(member);
 
     if (error)
         return error;
-    struct handle *handle = NEW(struct handle);
-    *handle = (struct handle){.id = ++server->last_number,
-                              .session = session,
-                              .member = member,
-                              .open = home->open,
-                              .terms = *terms};
+    struct handle *handle = *result = NEW(struct handle);
+    *handle = (struct handle){
+        .id = ++server->last_number, .session = session, .member = member, .open = open, .terms = *terms};
     HASH_ADD(hh, server->handles, id, sizeof handle->id, handle);
     DL_APPEND(session->handles, handle);
     member->handles++;
@@ -53,6 +49,18 @@ static int add_handle(struct request *request, struct member *member, const stru
         if (session->write_handles++ == 0)
             space_count_writer(server, 1);
     }
+    return 0;
+}
+
+static int answer_open(struct request *request, struct member *member, const struct open_terms *terms,
+                       const struct home_open_reply *home)
+{
+    struct server *server = request->server;
+    struct handle *handle;
+    int error = handle_add(request->session, member, terms, home->open, &handle);
+
+    if (error)
+        return error;
     struct open_reply reply = {*home, handle->id, (uint64_t)(member->slot - server->control->slots), 0, 0};
     if (terms->flags != OPEN_READ || !member->solo ||
         extent_map_count(metadata_own(member->extents)) > EXTENTS_WITH_OPEN)
@@ -139,7 +147,7 @@ static int open_at_home(struct request *request, struct home_open_message *messa
     if (error)
         return error;
     server->totals.opens += request->session->identity.role == ROLE_APPLICATION;
-    error = add_handle(request, member_find(server, home.file), &message->terms, &home);
+    error = answer_open(request, member_find(server, home.file), &message->terms, &home);
     if (!error)
         return 0;
     struct held_error held;
@@ -210,7 +218,7 @@ int on_join(struct request *request, const struct join_message *message)
     if (writing)
         error = member_hold(member, request->fd);
     struct open_terms terms = {.flags = message->flags & ~(unsigned)OPEN_STAGE};
-    return error ? error : add_handle(request, member, &terms, &(struct home_open_reply){0});
+    return error ? error : answer_open(request, member, &terms, &(struct home_open_reply){0});
 }
 
 static void remove_handle(struct handle *handle)
@@ -230,7 +238,7 @@ static void remove_handle(struct handle *handle)
     free(handle);
 }
 
-static int close_handle(struct handle *handle, bool died)
+int handle_close(struct handle *handle, bool died)
 {
     struct server *server = handle->session->server;
     struct member *member = handle->member;
@@ -264,7 +272,7 @@ int on_close(struct request *request, const struct close_message *message)
 {
     struct handle *handle = handle_find(request, message->handle);
 
-    return handle ? close_handle(handle, false) : refuse_when_stopping();
+    return handle ? handle_close(handle, false) : refuse_when_stopping();
 }
 
 void handles_abandon(struct session *session)
@@ -272,7 +280,7 @@ void handles_abandon(struct session *session)
     /* Keeps the session from ending while this waits. */
     session->requests++;
     while (session->handles)
-        close_handle(session->handles, true); /* NOLINT(clang-analyzer-unix.Malloc) */
+        handle_close(session->handles, true); /* NOLINT(clang-analyzer-unix.Malloc) */
     if (--session->requests == 0)
         task_wake_all(&session->idle);
 }

@@ -112,6 +112,15 @@ void home_set_marked(struct home_file *file, bool marked)
     file->marked = marked;
 }
 
+uint64_t home_release_clean(struct home_file *file)
+{
+    struct order release = {.kind = ORDER_RELEASE,
+                            .flags = ORDER_SHELVES,
+                            .size = file->disk.size,
+                            .number = (uint64_t)file->disk.mtime_ns};
+    return home_order(file, release).bytes;
+}
+
 int home_unmark(struct home_file *file)
 {
     struct report report = home_order_lead(file, (struct order){.kind = ORDER_UNMARK});
@@ -122,7 +131,7 @@ int home_unmark(struct home_file *file)
     file->disk = report.disk;
     if (report.flags & REPORT_CHANGED)
         home_forget(file);
-    file->has_data = home_order(file, (struct order){.kind = ORDER_RELEASE}).bytes > 0;
+    file->has_data = home_release_clean(file) > 0;
     return 0;
 }
 

@@ -109,6 +109,8 @@ int home_rename(struct home_file *file, const char *path);
 void home_set_marked(struct home_file *file, bool marked);
 /* Drops the cached copy, which must be clean or saved. */
 void home_forget(struct home_file *file);
+/* Tells the members that the disk has the whole file. Returns the bytes that they still hold. */
+uint64_t home_release_clean(struct home_file *file);
 /* Takes the mark off. */
 int home_unmark(struct home_file *file);
 /* Starts what is due after a change: the flush, or the file's end. */

@@ -169,7 +169,7 @@ static void finish_staging(struct home_file *file)
     home_order(file, (struct order){.kind = ORDER_CLEAN, .stamp = stamp});
     file->flush.through = stamp;
     file->stagers--;
-    file->has_data = home_order(file, (struct order){.kind = ORDER_RELEASE}).bytes > 0 || file->stagers > 0;
+    file->has_data = home_release_clean(file) > 0 || file->stagers > 0;
 }
 
 /* The probe also brings the writers' clocks here, which the next open passes on. */

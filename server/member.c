@@ -62,6 +62,7 @@ static void release(void *arg, void *owner, const struct extent *piece)
     struct server *server = arg;
     struct member *member = owner;
 
+    member_unshelve(member);
     member->bytes[control_tier(server->control, piece->address)] -= piece->length;
     if (piece->stamp > member->flushed)
         member->dirty -= piece->length;
@@ -126,6 +127,8 @@ void member_drop(struct member *member)
 {
     struct server *server = member->server;
 
+    member->takes_readers = false;
+    member_unshelve(member);
     evict_delist(member);
     while (member->busy > 0)
         task_wait(&member->idle);

@@ -34,6 +34,7 @@ struct member {
     bool owes_notice; /* The home waits for its handles to close. */
     bool asked_for_flush;
 
+    bool shelved;
     bool marked;
     enum flush_mode mode;
     int fd;                   /* From its first writer's open until the mark comes off; else -1. */
@@ -97,11 +98,20 @@ void member_leave(struct member *member);
 
 /* handles.c */
 
+int handle_add(struct session *session, struct member *member, const struct open_terms *terms, uint64_t open,
+               struct handle **handle);
+/* Waits. */
+int handle_close(struct handle *handle, bool died);
 /* Closes all that the session has open, as never closed. Waits. */
 void handles_abandon(struct session *session);
 struct handle *handle_find(const struct request *request, uint64_t id);
 /* 0, or why the request has no file. */
 int request_check_file(const struct request *request);
+
+/* shelving.c */
+/* Puts it on the shelf, if it is fit for that, as the copy of a file of this size and time. */
+void member_shelve(struct member *member, uint64_t size, int64_t mtime_ns);
+void member_unshelve(struct member *member);
 
 /* evict.c */
 

@@ -34,6 +34,8 @@ static int order_attach(struct member *member, const struct order *order, struct
         DL_SEARCH_SCALAR(server->openings, opening, token, order->number);
     if (opening)
         error = file_describe(opening->fd, NULL, &report->disk);
+    if (order->flags & ORDER_WRITING)
+        member_unshelve(member);
     member->takes_readers = true;
     member->marked = order->flags & ORDER_MARKED;
     member_show(member);
@@ -200,6 +202,8 @@ static int order_release(struct member *member, const struct order *order, struc
     /* A second copy on the file system serves nobody, and counts against the quota. */
     if (member->bytes[TIER_PFS] > 0 || order->flags & ORDER_FORGETS)
         evict(member);
+    else if (order->flags & ORDER_SHELVES)
+        member_shelve(member, order->size, (int64_t)order->number);
     return 0;
 }
 

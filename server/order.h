@@ -43,6 +43,8 @@ enum order_flag {
     ORDER_FORGETS = 1 << 7, /* TRUNCATE: only the cached copy goes. RELEASE: evict what is clean. */
     ORDER_URGENT = 1 << 8,  /* WRITE, STEER: somebody waits. */
     ORDER_REMOVES = 1 << 9, /* DISCARD: delete it. */
+    ORDER_SHELVES =
+        1 << 10, /* RELEASE: the cached bytes are good for a disk of `size`, whose time is `number`. */
 };
 
 /* Followed by the lists of servers, and then the path. */

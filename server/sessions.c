@@ -101,6 +101,7 @@ static void add_counters(struct totals *totals, const struct session *session)
         totals->read[kind] += atomic_load(&counters->read[kind]);
     for (int tier = 0; tier < TIER_COUNT; tier++)
         totals->written[tier] += atomic_load(&counters->written[tier]);
+    totals->opens += atomic_load(&counters->shelved_opens);
     totals->blocked_ns += atomic_load(&counters->blocked_ns);
 }
 
@@ -123,6 +124,7 @@ static void release_ring(struct session *session)
     pool_abandon(&server->pool, (uint32_t)session->ring);
     pool_reclaim(&server->pool);
     add_counters(&server->totals, session);
+    atomic_store(&ring->borrowed, 0);
     memset((void *)&ring->counters, 0, sizeof ring->counters);
     server->ring_owners[session->ring] = NULL;
     session->ring = -1;

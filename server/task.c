@@ -76,6 +76,12 @@ static void fiber_main(void)
 
         task->body(task->arg);
         free(task);
+        /* A task that has yet to begin takes the stack over, which saves two switches. */
+        if (tasks.ready.first && !tasks.ready.first->fiber) {
+            tasks.current = pop(&tasks.ready);
+            tasks.current->fiber = fiber;
+            continue;
+        }
         LL_PREPEND(tasks.idle, fiber);
         suspend(fiber);
     }

@@ -5,6 +5,7 @@
 
 #include "common/settings.h"
 #include "store/record.h"
+#include "store/shelf.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -24,6 +25,7 @@ struct counters {
     _Atomic uint64_t read[READ_KINDS];
     _Atomic uint64_t written[TIER_COUNT];
     _Atomic uint64_t blocked_ns;
+    _Atomic uint64_t shelved_opens;
 };
 
 /* A process's copy of its latest records, in stamp order. One with stamp 0 hands the chunk at its address
@@ -33,6 +35,7 @@ struct ring {
     OWN_LINE _Atomic uint64_t tail; /* Written by the server. */
     _Atomic int64_t held;           /* DRAM chunks that the process took and that are not free yet. */
     OWN_LINE struct counters counters;
+    _Atomic uint64_t borrowed; /* The id of the one file that the process has open from the shelf, or 0. */
     OWN_LINE struct record records[RING_RECORDS];
 };
 
@@ -81,6 +84,7 @@ struct control {
     struct lane lanes[MAX_LANES];
     _Atomic uint64_t leases[LEASE_ENTRIES];
     struct file_slot slots[MAX_SLOTS];
+    struct shelf shelf;
     struct ring rings[MAX_WRITERS];
     struct chunk_state chunks[]; /* Then the lanes' entries. */
 };
