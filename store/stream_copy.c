@@ -1,4 +1,5 @@
 /* Streaming stores skip reading the target's cache lines, and leave the program's own data in the cache. */
+#include "common/range.h"
 #include "store/memory.h"
 
 #include <stdatomic.h>
@@ -10,23 +11,31 @@
 #define LINE 64
 #define WORTH_STREAMING 256
 
-__attribute__((target("avx512f"))) static void stream_lines_512(char *to, const char *from, size_t length)
-{
-    for (size_t at = 0; at < length; at += LINE)
-        _mm512_stream_si512((void *)(to + at), _mm512_loadu_si512(from + at));
-}
+#define TWO_STREAMS_FROM 16384
+#define PREFETCHED 2048
 
-__attribute__((target("avx"))) static void stream_lines_256(char *to, const char *from, size_t length)
-{
-    for (size_t at = 0; at < length; at += LINE / 2)
-        _mm256_stream_si256((void *)(to + at), _mm256_loadu_si256((const void *)(from + at)));
-}
+/* Copies whole lines. A long copy takes its two halves side by side, which keeps more misses in flight. */
+#define DEFINE_STREAMER(name, feature, vector, load, store)                                                  \
+    __attribute__((target(feature))) static inline void name##_line(char *to, const char *from)              \
+    {                                                                                                        \
+        _Pragma("GCC unroll 4") for (size_t at = 0; at < LINE; at += sizeof(vector))                         \
+            store((void *)(to + at), load((const void *)(from + at)));                                       \
+    }                                                                                                        \
+                                                                                                             \
+    __attribute__((target(feature))) static void name(char *to, const char *from, size_t length)             \
+    {                                                                                                        \
+        const size_t half = length < TWO_STREAMS_FROM ? 0 : round_down(length / 2, LINE);                    \
+        for (size_t at = 0; at < half; at += LINE) {                                                         \
+            name##_line(to + at, from + at);                                                                 \
+            name##_line(to + half + at, from + half + at);                                                   \
+        }                                                                                                    \
+        for (size_t at = 2 * half; at < length; at += LINE)                                                  \
+            name##_line(to + at, from + at);                                                                 \
+    }
 
-static void stream_lines_128(char *to, const char *from, size_t length)
-{
-    for (size_t at = 0; at < length; at += LINE / 4)
-        _mm_stream_si128((void *)(to + at), _mm_loadu_si128((const void *)(from + at)));
-}
+DEFINE_STREAMER(stream_lines_512, "avx512f", __m512i, _mm512_loadu_si512, _mm512_stream_si512)
+DEFINE_STREAMER(stream_lines_256, "avx", __m256i, _mm256_loadu_si256, _mm256_stream_si256)
+DEFINE_STREAMER(stream_lines_128, "sse2", __m128i, _mm_loadu_si128, _mm_stream_si128)
 
 void stream_copy(char *to, const char *from, size_t length)
 {
@@ -48,6 +57,9 @@ void stream_copy(char *to, const char *from, size_t length)
         stream_lines_256(to + head, from + head, body);
     else
         stream_lines_128(to + head, from + head, body);
+    /* The next call most likely goes on from here, and its first bytes can arrive during this one's fence. */
+    for (size_t at = 0; at < PREFETCHED && at < length; at += LINE)
+        __builtin_prefetch(from + length + at, 0, 2);
 }
 
 void stream_fence(void)
