@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static uint64_t offset_of(const struct workload *work, int owner, uint64_t piece)
@@ -188,4 +191,13 @@ void workload_settle(const struct workload *work, const struct dataset *set)
 void workload_delete(const struct workload *work, const struct dataset *set)
 {
     for_own_files(work, set, delete_file);
+    /* Or the next round would wait for the file system to free this one's blocks. */
+    if (work->rank == 0) {
+        char *path = strdup(set->name);
+        int folder = path ? open(dirname(path), O_RDONLY | O_DIRECTORY) : -1;
+        syncfs(folder);
+        close(folder);
+        free(path);
+    }
+    resting_barrier();
 }

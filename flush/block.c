@@ -5,10 +5,12 @@
 #include "common/whole_io.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 
 /* A shorter direct write waits for the disk longer than a copy to the page cache takes. */
 #define DIRECT_FROM (256 * KIB)
+#define HUGE_PAGE (2 * MIB)
 
 int flush_target_open(struct flush_target *target, int fd)
 {
@@ -24,6 +26,16 @@ void flush_target_close(struct flush_target *target)
     if (target->direct >= 0)
         close(target->direct);
     *target = (struct flush_target){-1, -1};
+}
+
+/* A direct write pins each page, and hands it to the device by itself. */
+char *flush_block_allocate(uint64_t bytes)
+{
+    char *memory = aligned_alloc(bytes < HUGE_PAGE ? FLUSH_ALIGNMENT : HUGE_PAGE, bytes);
+
+    if (memory && bytes >= HUGE_PAGE)
+        madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
 }
 
 static int by_start(const void *left, const void *right)

@@ -26,6 +26,9 @@ struct flush_target {
 int flush_target_open(struct flush_target *target, int fd);
 void flush_target_close(struct flush_target *target);
 
+/* Memory for a block of `bytes`, for the caller to free. NULL if there is none. */
+char *flush_block_allocate(uint64_t bytes);
+
 /* Sorts the runs and joins those that touch. Returns their bytes. */
 uint64_t flush_block_tidy(struct flush_block *block);
 

@@ -192,7 +192,7 @@ struct replayed target_replay(const struct target *target, const struct planned_
     if (!is_to_write(target, file) || extent_map_count(file->newest) == 0)
         return replay.result;
     int error = open_for_writing(target, &replay.target);
-    replay.block.bytes = must_have(aligned_alloc(FLUSH_ALIGNMENT, FLUSH_BLOCK_BYTES));
+    replay.block.bytes = must_have(flush_block_allocate(FLUSH_BLOCK_BYTES));
     if (!error)
         error = extent_map_walk(file->newest, WHOLE_FILE, replay_piece, &replay);
     if (!error)

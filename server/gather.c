@@ -2,6 +2,7 @@
 #include "server/member.h"
 
 #include "common/stamp.h"
+#include "store/memory.h"
 
 #define BLOCK_EXTENTS 32768
 
@@ -54,8 +55,14 @@ static int copy_own(void *arg, const struct extent *piece)
 
     if (piece->stamp == 0)
         return 0;
-    int error = pool_read(&member->server->pool, piece->address, piece->length, member->id, piece->offset,
-                          claim(gathering->block, extent_range(piece)));
+    struct pool *pool = &member->server->pool;
+    char *into = claim(gathering->block, extent_range(piece));
+    int error = 0;
+    /* Past the CPU's caches, which the application is using. */
+    if (control_tier(pool->control, piece->address) == TIER_DRAM)
+        stream_copy(into, pool->memory + piece->address, piece->length);
+    else
+        error = pool_read(pool, piece->address, piece->length, member->id, piece->offset, into);
     if (error)
         gathering->damage = extent_range(piece);
     return error;
@@ -136,6 +143,7 @@ int gather_block(struct member *member, uint64_t stamp, struct range range, stru
     }
     free(extents);
     task_for_each(gathering.source_count, fetch_from, &gathering);
+    stream_fence();
     free(gathering.sources);
     *damage = gathering.damage;
     return gathering.error;

@@ -85,7 +85,7 @@ static struct buffer *free_buffer(struct share *share)
                 continue;
             buffer->share = share;
             if (!buffer->block.bytes)
-                buffer->block.bytes = must_have(aligned_alloc(FLUSH_ALIGNMENT, share->block_bytes));
+                buffer->block.bytes = must_have(flush_block_allocate(share->block_bytes));
             return buffer;
         }
     }
