@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static int affinity(int pid, struct cpus *cpus)
 {
@@ -106,3 +108,21 @@ const struct process_control linux_processes = {
     .thread_count = thread_count,
     .openmp_threads = openmp_threads,
 };
+
+void ask_for_short_slices(void)
+{
+    /* The kernel's `struct sched_attr`, which libc has had only since 2.41. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline, period;
+    } attributes = {0};
+
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.slice_ns = 100000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}

@@ -37,6 +37,7 @@ int on_placement(struct request *request, const struct placement_message *messag
 
 void placement_start(struct server *server)
 {
+    ask_for_short_slices();
     if (server->local_index == 0) {
         int error = scheduler_create(server->settings.scheduler, NULL, &linux_processes, &server->scheduler);
         if (error)
