@@ -7,7 +7,7 @@ mpich=$(sed -n 's/^MPICH_SOURCE = //p' "$TEST_BUILD/Makefile")
 
 # Each of these moves gigabytes. tests/long runs them.
 # shellcheck disable=SC2034 # For the tests.
-huge='bigtype|i_bigtype|big_extents|large_array|large_file'
+huge='bigtype|i_bigtype|big_extents|large_array|large_file|coll_perf'
 
 # Prints "NAME RANKS ARGUMENT..." for each test, and its source to descriptor 5.
 list_tests() {
@@ -21,8 +21,6 @@ list_tests() {
     done
     for source in "$mpich"/src/mpi/romio/test/*.{c,c.in,f.in}; do
         name=$(basename "$source" | cut -d. -f1)
-        # Run like the others, these two never end on stock ROMIO either.
-        [[ $name != coll_perf && $name != creat_excl ]] || continue
         echo "romio-$name $source" >&5
         case $name in
         error | status | large_file) echo "romio-$name 1 -fname testfile" ;;
