@@ -3,6 +3,7 @@
 # Each rank moves 512 MiB in the 1 MiB rows and 256 MiB in the others, to and from one shared file; the small
 # files are opened with `MPI_COMM_SELF`. UniviStor has its default settings, and its reads start after the
 # flush has ended. Stock ROMIO writes to the page cache and reads from it, except in the "until durable" row.
+# The file system is synced between rounds.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"
 
