@@ -64,3 +64,12 @@ resume() {
     run ! job -n 1 fileio open g
     assert_contains "$output" "instance 'other' has the rest"
 }
+
+# bats test_tags=cluster,twin
+@test "lone_ranks_at_random_agree_with_an_array" {
+    export UNIVISTOR_FLUSH=manual
+    start_servers
+    for seed in $(seq "${SEEDS:-2}"); do job -n $((3 - seed % 2)) random_lone "f$seed" "$seed" 1500; done
+    assert_cache_read
+    finish
+}
