@@ -75,8 +75,8 @@ static int make_pending(struct appender *appender, const struct piece *part, con
     *bytes = NULL;
     if (appender->pending_length == 0)
         appender->pending = part->memory;
-    if (in_one_stretch && appender->pending != appender->gather &&
-        appender->pending + appender->pending_length == part->memory) {
+    bool gathering = appender->gather && appender->pending == appender->gather;
+    if (in_one_stretch && !gathering && appender->pending + appender->pending_length == part->memory) {
         *bytes = part->memory;
     } else if (appender->pending_length + length <= GATHER_BYTES) {
         if (!appender->gather) {
@@ -84,7 +84,7 @@ static int make_pending(struct appender *appender, const struct piece *part, con
             if (!appender->gather)
                 return -ENOMEM;
         }
-        if (appender->pending != appender->gather)
+        if (!gathering)
             memcpy(appender->gather, appender->pending, appender->pending_length);
         appender->pending = appender->gather;
         char *to = appender->gather + appender->pending_length;
