@@ -41,7 +41,9 @@ static void count(struct read *read, enum read_kind kind, uint64_t length)
  */
 bool client_copy_out(struct client *client, char *into, const char *from, uint64_t length)
 {
-    client->swept = (into == client->sweep_end ? client->swept : 0) + length;
+    bool goes_on = (uintptr_t)into - (uintptr_t)client->sweep_end <= SMALL_READ;
+
+    client->swept = (goes_on ? client->swept : 0) + length;
     client->sweep_end = into + length;
     if (client->swept < STREAM_FROM)
         memcpy(into, from, length);

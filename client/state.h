@@ -34,7 +34,7 @@ struct client {
     uint64_t direct_reads;
     const char *inbox; /* NULL until the first large remote read, and if it cannot be used. */
     bool asked_for_inbox;
-    const char *sweep_end; /* Of the memory that the last reads filled back to back, */
+    const char *sweep_end; /* Of the memory that the last reads filled nearly back to back, */
     uint64_t swept;        /* and its length. */
     struct {
         int server;

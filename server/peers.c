@@ -8,7 +8,7 @@
 #include <sys/timerfd.h>
 
 #define SPIN_SECONDS 200e-6
-#define SPIN_SECONDS_FOR_BULK 2e-3 /* Over TCP, bytes move only while both ends poll. */
+#define SPIN_SECONDS_FOR_BULK 2e-3
 #define LEAST_PAUSE 20e-6
 #define MOST_PAUSE 8e-3
 #define MOST_PAUSE_IN_USE 1e-3 /* While applications are connected here. */
@@ -19,6 +19,7 @@ _Static_assert(sizeof(MPI_Request) == sizeof(int), "a packet holds its request")
 
 struct bulk {
     MPI_Request transfer;
+    bool sending;
     struct event done;
     struct bulk *prev, *next;
 };
@@ -64,7 +65,7 @@ static void await_bulk(struct peers *peers, struct bulk *bulk)
 
 void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, size_t length)
 {
-    struct bulk bulk = {0};
+    struct bulk bulk = {.sending = true};
 
     MPI_Isend(bytes, (int)length, MPI_BYTE, to, tag, MPI_COMM_WORLD, &bulk.transfer);
     await_bulk(&server->peers, &bulk);
@@ -156,6 +157,15 @@ static bool receive_some(struct server *server)
 
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
+/* Over TCP, bytes leave only while their sender polls. The receiver's kernel buffers them, and its core is of
+ * more use to the rank that copies them out. */
+static double spin_seconds(const struct peers *peers)
+{
+    if (!peers->bulks)
+        return SPIN_SECONDS;
+    return peers->bulks->sending ? SPIN_SECONDS_FOR_BULK : 0;
+}
+
 bool peers_poll(struct server *server)
 {
     struct peers *peers = &server->peers;
@@ -169,7 +179,7 @@ bool peers_poll(struct server *server)
         return true;
     }
     double idle = now - peers->active_at;
-    if (idle < (peers->bulks ? SPIN_SECONDS_FOR_BULK : SPIN_SECONDS)) {
+    if (idle < spin_seconds(peers)) {
         sched_yield();
         return true;
     }
