@@ -1,5 +1,6 @@
 /* The library in LD_PRELOAD. It links no MPI and does nothing until a process calls MPI. Then it routes each
  * MPI_File function to our ROMIO, or to the MPI's own if we cannot serve that one. */
+#include "common/settings.h"
 #include "preload/host.h"
 
 #include <dlfcn.h>
@@ -122,7 +123,6 @@ static inline function *route(function *const *entry)
 #define CALL(name)                                                                                           \
     FORWARD(name, route(&routes.outer[CALL_##name]))                                                         \
     FORWARD(P##name, route(&routes.inner[CALL_##name]))
-#include "common/settings.h"
 #include "preload/calls.def"
 #undef CALL
 

@@ -40,11 +40,10 @@ enum order_flag {
     ORDER_NO_WRITERS =
         1 << 5, /* PROBE, CLEAN: the home knows of none. Take no more, or say when they are gone. */
     ORDER_NO_READERS = 1 << 6,
-    ORDER_FORGETS = 1 << 7, /* TRUNCATE: only the cached copy goes. RELEASE: evict what is clean. */
-    ORDER_URGENT = 1 << 8,  /* WRITE, STEER: somebody waits. */
-    ORDER_REMOVES = 1 << 9, /* DISCARD: delete it. */
-    ORDER_SHELVES =
-        1 << 10, /* RELEASE: the cached bytes are good for a disk of `size`, whose time is `number`. */
+    ORDER_FORGETS = 1 << 7,  /* TRUNCATE: only the cached copy goes. RELEASE: evict what is clean. */
+    ORDER_URGENT = 1 << 8,   /* WRITE, STEER: somebody waits. */
+    ORDER_REMOVES = 1 << 9,  /* DISCARD: delete it. */
+    ORDER_SHELVES = 1 << 10, /* RELEASE: the disk has `size` bytes, and the time `number`. */
 };
 
 /* Followed by the lists of servers, and then the path. */

@@ -124,7 +124,6 @@ static void release_ring(struct session *session)
     pool_abandon(&server->pool, (uint32_t)session->ring);
     pool_reclaim(&server->pool);
     add_counters(&server->totals, session);
-    atomic_store(&ring->borrowed, 0);
     memset((void *)&ring->counters, 0, sizeof ring->counters);
     server->ring_owners[session->ring] = NULL;
     session->ring = -1;
@@ -149,6 +148,8 @@ static void end_session(void *arg)
     }
     while (session->requests > 0)
         task_wait(&session->idle);
+    if (session->ring >= 0) /* Or it could still be given a handle. */
+        atomic_store(&server->control->rings[session->ring].borrowed, 0);
     unlock_files(session);
     handles_abandon(session);
     coupling_forget(server, session);

@@ -73,3 +73,13 @@ resume() {
     assert_cache_read
     finish
 }
+
+@test "a_killed_borrower_holds_nothing_back" {
+    shelve
+    # shellcheck disable=SC2016 # For the inner shell.
+    job -n 1 fileio open f expect 1 0 4K shell 'echo $PPID >pid' pause holding >/dev/null 2>&1 3>&- &
+    eventually test -e holding
+    job -n 1 fileio update f write 2 0 4K close unlink f
+    kill -KILL "$(<pid)"
+    eventually assert_status '.servers[0].extents == 0'
+}
