@@ -87,3 +87,8 @@ END
     assert_on_disk f 1 0 1M
     run ! grep -rlF "$TEST_BUILD" <(readelf -d "moved tree"/{bin/*,lib/*.so,lib/univistor/*.so})
 }
+
+@test "the_sources_that_go_into_an_mpich_tree_need_libc_only" {
+    "$TEST_SOURCE/scripts/client-sources" | env -u LD_PRELOAD -C "$TEST_SOURCE" \
+        xargs cc -std=gnu11 -D_GNU_SOURCE -I. -shared -fPIC -Wl,-z,defs -o "$PWD/client.so" -lpthread
+}

@@ -4,9 +4,8 @@
 load ../fixture
 
 build() {
-    cc -std=gnu11 -D_GNU_SOURCE -O1 -g -fsanitize=thread -I"$TEST_SOURCE" -o "$1" "$TEST_SOURCE/tests/programs/$1.c" \
-        "$TEST_SOURCE"/{client,store,common}/*.c "$TEST_SOURCE"/flush/lustre_detect.c \
-        "$TEST_SOURCE"/metadata/{extent_map,extent_pager,leaf_index,packed_extents}.c -ljansson
+    "$TEST_SOURCE/scripts/client-sources" |
+        env -C "$TEST_SOURCE" xargs cc -std=gnu11 -D_GNU_SOURCE -O1 -g -fsanitize=thread -I. -o "$PWD/$1" "tests/programs/$1.c"
 }
 
 # Older runtimes cannot start under a recent kernel's address randomisation.
