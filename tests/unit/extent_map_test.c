@@ -124,12 +124,6 @@ static void check_all(struct model *model)
     assert_int_equal(model->live_count, bytes);
 }
 
-static int take_first(void *arg, const struct extent *piece)
-{
-    *(struct extent *)arg = *piece;
-    return 1;
-}
-
 static void put(struct model *model, struct range range, uint64_t stamp)
 {
     uint64_t length = range.end - range.start;
@@ -156,7 +150,7 @@ static void erase(struct model *model, struct range range, uint64_t through)
 static void move(struct model *model, struct range range)
 {
     struct extent piece;
-    if (extent_map_walk(model->map, range, take_first, &piece) != 1 || !piece.stamp)
+    if (extent_map_first(model->map, range, &piece) != 0 || !piece.stamp)
         return;
     uint64_t address = allocate(model, piece.length);
     assert_int_equal(extent_map_move(model->map, &piece, address), 0);
@@ -231,7 +225,7 @@ static size_t count_after(struct extent first, struct extent second, uint64_t me
     assert_int_equal(extent_map_put(map, &second, merge_above), 0);
     size_t count = extent_map_count(map);
     struct extent piece;
-    extent_map_walk(map, extent_range(&first), take_first, &piece);
+    extent_map_first(map, extent_range(&first), &piece);
     assert_int_equal(piece.stamp, count == 1 ? second.stamp : first.stamp);
     extent_map_destroy(map);
     return count;
