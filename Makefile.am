@@ -19,11 +19,12 @@ TESTS =
 
 include common/module.am
 include common/settings.am
+include protocol/module.am
 include metadata/module.am
 include store/module.am
 include client/module.am
 include flush/module.am
-include flush/striping.am
+include flush/striping/module.am
 include scheduler/module.am
 include workflow/module.am
 include recovery/module.am

@@ -99,9 +99,9 @@ static void read_at_random(struct trial *trial, const char *row, uint64_t width)
     sample_heap(trial);
 }
 
-static void do_nothing(void *arg)
+static void do_nothing(void *arg, void *owner)
 {
-    (void)arg;
+    (void)arg, (void)owner;
 }
 
 int main(int argc, char **argv)
@@ -109,7 +109,7 @@ int main(int argc, char **argv)
     require(argc == 4, "usage: extents COUNT LABEL MEMORY_MIB");
     struct trial trial = {.count = strtoull(argv[1], NULL, 10), .label = argv[2]};
     require(trial.count, "COUNT must be a number above 0");
-    struct metadata_host host = {.settle = do_nothing};
+    struct metadata_host host = {.drain = do_nothing};
     struct metadata *metadata = metadata_create(&host, "extent-index", strtoull(argv[3], NULL, 10) * MIB);
     require(metadata && (trial.file = metadata_file_open(metadata, 1, &(uint16_t){0}, 1, true, NULL)),
             "out of memory");

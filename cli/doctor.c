@@ -9,7 +9,7 @@
 #include "common/memory_limit.h"
 #include "common/range.h"
 #include "common/value.h"
-#include "flush/lustre_abi.h"
+#include "flush/striping/lustre_abi.h"
 #include "store/memory.h"
 #include "store/record.h"
 

@@ -1,7 +1,9 @@
 /* `univistor lustre-check`: the flush's own layout code, tried on a site's file system. */
 #include "cli/command.h"
 #include "common/value.h"
-#include "flush/lustre.h"
+#include "flush/striping/layout.h"
+#include "flush/striping/lustre.h"
+#include "flush/striping/lustre_detect.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +53,7 @@ static int try_layout(int fd, const char *path, const struct trial *trial, const
     struct stripe_plan plan;
     if ((error = lustre_usable_osts(fd, &request.osts)) || (error = stripe_plan(&request, &plan)))
         return error;
-    struct layout layout = layout_choose(fd, trial->size, trial->servers, &trial->hints, settings);
+    struct flush_plan layout = layout_choose(fd, trial->size, trial->servers, &trial->hints, settings);
     if ((error = write_last_byte(path, trial->size)) || (error = lustre_get_stripes(fd, trial->size, &real)))
         return error;
 

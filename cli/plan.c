@@ -1,8 +1,9 @@
 /* `univistor plan`: the two planners, on a machine that is only described. */
+#include "flush/plan.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "common/value.h"
-#include "flush/stripe_plan.h"
+#include "flush/striping/stripe_plan.h"
 #include "scheduler/core_plan.h"
 #include "scheduler/topology.h"
 
@@ -58,11 +59,11 @@ static int read_stripe_request(const struct invocation *invocation, struct strip
 }
 
 /* Numbered as the file has them: Lustre chooses the real ones. */
-static json_t *osts_of(const struct layout *layout, uint32_t server)
+static json_t *osts_of(const struct flush_plan *layout, uint32_t server)
 {
     json_t *osts = json_array();
-    struct range share = layout_share(layout, server);
-    if (layout_share_bytes(layout, server) == 0)
+    struct range share = flush_plan_share(layout, server);
+    if (flush_plan_share_bytes(layout, server) == 0)
         return osts;
     for (uint64_t ost = 0; ost < layout->osts; ost++)
         if (share.start + (ost + layout->osts - share.start % layout->osts) % layout->osts < share.end)
@@ -90,13 +91,13 @@ static int show_stripes(const struct invocation *invocation)
     int error = read_stripe_request(invocation, &request);
     if (error || (error = stripe_plan(&request, &plan)))
         return usage_error(invocation, "%s.", explanation(error));
-    struct layout layout = layout_make(request.file_size, request.servers, plan.size, plan.count);
+    struct flush_plan layout = flush_plan_make(request.file_size, request.servers, plan.size, plan.count);
 
     if (flag_given(invocation, "json")) {
         json_t *bytes = json_array();
         json_t *osts = json_array();
         for (uint32_t server = 0; server < layout.servers; server++) {
-            json_array_append_new(bytes, json_integer((json_int_t)layout_share_bytes(&layout, server)));
+            json_array_append_new(bytes, json_integer((json_int_t)flush_plan_share_bytes(&layout, server)));
             json_array_append_new(osts, osts_of(&layout, server));
         }
         return print_json(json_pack("{sI si so so}", "stripe_size", (json_int_t)plan.size, "stripe_count",
@@ -106,7 +107,7 @@ static int show_stripes(const struct invocation *invocation)
            size_text(plan.size).text, plan.size, plan.count, "server", "writes");
     for (uint32_t server = 0; server < layout.servers; server++) {
         json_t *osts = osts_of(&layout, server);
-        printf("%6" PRIu32 "  %10s  ", server, size_text(layout_share_bytes(&layout, server)).text);
+        printf("%6" PRIu32 "  %10s  ", server, size_text(flush_plan_share_bytes(&layout, server)).text);
         print_runs(osts);
         putchar('\n');
         json_decref(osts);

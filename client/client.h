@@ -6,7 +6,7 @@
 
 #include "common/piece.h"
 #include "common/settings.h"
-#include "flush/layout.h"
+#include "common/stripe_hints.h"
 
 #include <stddef.h>
 #include <stdint.h>

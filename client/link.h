@@ -2,7 +2,7 @@
  * takes a connection of its own. The server sees the process die when its last connection closes. */
 #pragma once
 
-#include "common/wire.h"
+#include "protocol/wire.h"
 
 #include <pthread.h>
 

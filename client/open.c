@@ -3,6 +3,7 @@
 
 #include "common/direct_calls.h"
 #include "common/log.h"
+#include "flush/striping/lustre_detect.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -70,7 +71,7 @@ static void file_free(struct client_file *file)
 {
     if (file->fd >= 0)
         close(file->fd);
-    view_release(&file->view);
+    extent_cache_release(&file->extent_cache);
     free(file->ahead.bytes);
     free(file->ticket);
     free(file->path);
@@ -114,7 +115,7 @@ static int announce(struct client_file *file, struct call call, struct open_repl
     file->handle = reply->handle;
     file->slot_number = (uint32_t)reply->slot;
     file->slot = &file->client->control->slots[reply->slot];
-    view_adopt(&file->view, reply, answer.tail, answer.tail_length);
+    extent_cache_adopt(&file->extent_cache, reply, answer.tail, answer.tail_length);
     return 0;
 }
 
@@ -137,11 +138,11 @@ int client_announce(struct client_file *file)
 {
     int error = 0;
 
-    if (!file->shelved)
+    if (!file->delegated)
         return 0;
     pthread_mutex_lock(&file->client->read_lock);
-    if (file->shelved && (error = announce_as_leader(file, &(struct open_request){0})) == 0)
-        shelved_give_back(file);
+    if (file->delegated && (error = announce_as_leader(file, &(struct open_request){0})) == 0)
+        delegated_return(file);
     pthread_mutex_unlock(&file->client->read_lock);
     return error;
 }
@@ -177,7 +178,7 @@ int client_open(struct client *client, const struct open_request *request, struc
     file->leads = true;
     file->fd = open_real(client, request);
 
-    if (!(request->alone && request->flags == OPEN_READ && !request->coupled && shelved_open(file)))
+    if (!(request->alone && request->flags == OPEN_READ && !request->coupled && delegated_open(file)))
         error = announce_as_leader(file, request);
     if (error) {
         file_free(file);
@@ -229,8 +230,8 @@ int client_close(struct client_file *file)
         (file->leads && flags & OPEN_WRITE && (file->ticket->flush == FLUSH_SYNC || file->laminate)) ||
         flags & OPEN_STAGE;
     int closed = 0;
-    if (file->shelved)
-        shelved_give_back(file);
+    if (file->delegated)
+        delegated_return(file);
     else
         closed = must_wait ? link_call(&client->link, CALL(close, file->handle), NULL)
                            : link_post(&client->link, CALL(close, file->handle));

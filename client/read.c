@@ -70,7 +70,7 @@ static bool read_local(struct read *read, const struct extent *extent, char *int
             return false;
     }
     fence_after_reading();
-    if (atomic_load(freed_at) > read->file->view.reuses)
+    if (atomic_load(freed_at) > read->file->extent_cache.reuses)
         return false;
     count(read, tier == TIER_BB ? READ_SHARED : READ_LOCAL, extent->length);
     return true;
@@ -81,12 +81,12 @@ static bool is_foreign(const struct read *read, const struct extent *extent)
     return extent->stamp != 0 && stamp_server(extent->stamp) != client_server(read->client);
 }
 
-/* Fetches the other servers' bytes from `start` on, as far as the view's window goes. */
+/* Fetches the other servers' bytes from `start` on, as far as the cache's window goes. */
 static int fill_ahead(struct read *read, uint64_t start)
 {
     struct client_file *file = read->file;
     struct read_ahead *ahead = &file->ahead;
-    struct range range = {start, min_u64(start + AHEAD_BYTES, file->view.window.end)};
+    struct range range = {start, min_u64(start + AHEAD_BYTES, file->extent_cache.window.end)};
     struct fetch_list list = {0};
     struct extent extent;
     int error = 0;
@@ -97,7 +97,7 @@ static int fill_ahead(struct read *read, uint64_t start)
     if (!ahead->bytes)
         return -ENOMEM;
     for (uint64_t at = start; error == 0 && at < range.end; at = extent_end(&extent)) {
-        error = view_find(file, (struct range){at, range.end}, &extent);
+        error = extent_cache_find(file, (struct range){at, range.end}, &extent);
         if (error)
             break;
         if (is_foreign(read, &extent))
@@ -109,14 +109,14 @@ static int fill_ahead(struct read *read, uint64_t start)
     error = fetch_finish(file, &list, error);
     if (error == 0) {
         ahead->range = range;
-        ahead->lookup = file->view.lookups;
+        ahead->lookup = file->extent_cache.lookups;
     }
     return error;
 }
 
 static bool is_ahead(const struct client_file *file, struct range range)
 {
-    return file->ahead.lookup == file->view.lookups && range.start >= file->ahead.range.start &&
+    return file->ahead.lookup == file->extent_cache.lookups && range.start >= file->ahead.range.start &&
            range.end <= file->ahead.range.end;
 }
 
@@ -142,7 +142,7 @@ static int read_remote(struct read *read, const struct extent *extent, char *int
 /* One system call for many small runs. */
 static int64_t read_sieved(struct read *read, struct range range, char *into)
 {
-    if (read->sieved_lookup != read->file->view.lookups || range.start < read->sieved.start ||
+    if (read->sieved_lookup != read->file->extent_cache.lookups || range.start < read->sieved.start ||
         range.end > read->sieved.end) {
         if (!read->sieve)
             read->sieve = malloc(SIEVE_BYTES);
@@ -153,7 +153,7 @@ static int64_t read_sieved(struct read *read, struct range range, char *into)
         if (got < 0)
             return got;
         read->sieved = (struct range){range.start, range.start + (uint64_t)got};
-        read->sieved_lookup = read->file->view.lookups;
+        read->sieved_lookup = read->file->extent_cache.lookups;
     }
     uint64_t length = min_u64(range.end, read->sieved.end) - range.start;
     memcpy(into, read->sieve + (range.start - read->sieved.start), length);
@@ -194,7 +194,7 @@ static int read_run(struct read *read, struct range range, char *into, bool alon
         return 0;
     }
     for (; !range_is_empty(range); range.start += extent.length, into += extent.length) {
-        int result = view_find(read->file, range, &extent);
+        int result = extent_cache_find(read->file, range, &extent);
         if (result)
             return result;
         if (extent.stamp == 0) {
@@ -229,11 +229,10 @@ static int read_pieces(struct read *read, const struct piece *pieces, size_t cou
     return 0;
 }
 
-static bool read_from_shelf(struct client_file *file, const struct piece *pieces, size_t count,
-                            uint64_t *done)
+static bool read_delegated(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done)
 {
     pthread_mutex_lock(&file->client->read_lock);
-    bool served = shelved_read(file, pieces, count, done);
+    bool served = delegated_read(file, pieces, count, done);
     pthread_mutex_unlock(&file->client->read_lock);
     return served;
 }
@@ -249,10 +248,11 @@ int client_read(struct client_file *file, const struct piece *pieces, size_t cou
         return error;
     if (!control_is_live(client->control))
         return link_lost();
-    if (file->shelved && (read_from_shelf(file, pieces, count, done) || (error = client_announce(file)) != 0))
+    if (file->delegated &&
+        (read_delegated(file, pieces, count, done) || (error = client_announce(file)) != 0))
         return error;
     pthread_mutex_lock(&client->read_lock);
-    view_refresh(file);
+    extent_cache_refresh(file);
     error = read_pieces(&read, pieces, count);
     if (read.streamed)
         stream_fence();

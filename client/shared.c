@@ -15,7 +15,7 @@
 static int cached_size(struct client_file *file, uint64_t *size)
 {
     *size = 0;
-    if (file->shelved && shelf_loan_holds(&file->loan))
+    if (file->delegated && delegation_holds(&file->delegation))
         return 0;
     int error = client_announce(file);
     if (error)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/client.h"
+#include "client/extent_cache.h"
 #include "client/link.h"
-#include "client/view.h"
 #include "store/appender.h"
 #include "store/control.h"
 
@@ -29,7 +29,7 @@ struct client {
     uint64_t poked_at;                     /* The ring's head when the server was last asked to drain it. */
     _Atomic uint8_t *populated;            /* For each DRAM chunk: whether its pages are mapped here. */
 
-    pthread_mutex_t read_lock; /* Also covers each file's view. */
+    pthread_mutex_t read_lock; /* Also covers each file's cache. */
     struct log_reader reader;
     uint64_t direct_reads;
     const char *inbox; /* NULL until the first large remote read, and if it cannot be used. */
@@ -53,7 +53,7 @@ struct ticket {
     char head[]; /* The file's first bytes, right for as long as its slot has `home.epoch`. */
 };
 
-/* Other servers' bytes that were fetched before they were asked for. Lasts as long as the view's lookup. */
+/* Other servers' bytes that were fetched before they were asked for. Lasts as long as the cache's lookup. */
 struct read_ahead {
     struct range range;
     uint64_t lookup;
@@ -73,10 +73,10 @@ struct client_file {
     struct file_slot *slot;
     _Atomic bool unpublished;      /* Written since the last commit. */
     _Atomic uint64_t known_to_fit; /* The file system takes a file of this size. */
-    _Atomic bool shelved;          /* Until this is cleared, it has no handle, no slot and no view. */
-    struct shelf_loan loan;
+    _Atomic bool delegated;        /* Until this is cleared, it has no handle, no slot and no cache. */
+    struct delegation delegation;
 
-    struct view view;
+    struct extent_cache extent_cache;
     struct read_ahead ahead;
 };
 
@@ -100,9 +100,9 @@ static inline char *client_chunk_memory(struct client *client, uint64_t address)
 int client_announce(struct client_file *file);
 
 /* Both return false if the shelf cannot serve. The second needs the read lock. */
-bool shelved_open(struct client_file *file);
-bool shelved_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done);
-void shelved_give_back(struct client_file *file);
+bool delegated_open(struct client_file *file);
+bool delegated_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done);
+void delegated_return(struct client_file *file);
 
 /* Copies bytes that were read to the program's memory. If it returns true, `stream_fence` has to follow. */
 bool client_copy_out(struct client *client, char *into, const char *from, uint64_t length);

@@ -102,7 +102,7 @@ static int open_chunk(struct write *write)
     uint32_t generation;
 
     if (ticket->tier == TIER_DRAM && !write->log_error &&
-        atomic_load(&client->ring->held) < atomic_load(&control->fair_share) &&
+        atomic_load(&client->ring->held) < atomic_load(&control->chunk_quota) &&
         control_take_chunk(control, current_lane(control), client->ring_number + 1, &chunk, &generation)) {
         atomic_fetch_add(&client->ring->held, 1);
         given = (struct chunk_reply){chunk * CHUNK_BYTES, generation};

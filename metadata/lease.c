@@ -158,7 +158,7 @@ static void publish(struct metadata_file *file, struct lease *lease, bool yield)
         send_part(&publication);
 
     /* Another server may now overwrite these bytes, and a merge would lift them over that write. */
-    metadata_seal(file, file->newest);
+    metadata_stop_merging(file, file->newest);
 }
 
 static void start_batch(struct metadata_file *file)
@@ -208,7 +208,7 @@ void metadata_commit(struct metadata_file *file, metadata_committed done, void *
         return;
     }
     /* After a sync, another node may overwrite these bytes without committing at once. */
-    metadata_seal(file, file->newest);
+    metadata_stop_merging(file, file->newest);
     *committer = (struct committer){.done = done, .arg = arg};
     DL_APPEND(file->next_batch, committer);
     advance_batches(file);
@@ -227,7 +227,7 @@ int lease_on_published(struct metadata_file *file, const struct metadata_header 
         mark_unpublished(file, lease, lease_range(lease->index), 0);
     } else if (header->flags & FLAG_LEASED) {
         /* The fence sends back every writer whose stamp may be below one that the shard has. */
-        host->settle(host->arg);
+        host->drain(host->arg, file->owner);
         set_held(file, lease, true, header->flags & FLAG_SOLE);
     }
     advance_batches(file);
@@ -241,7 +241,7 @@ int lease_on_revoke(struct metadata_file *file, const struct metadata_header *he
     if (!lease || !lease->held)
         return -EPROTO;
     set_held(file, lease, false, false);
-    host->settle(host->arg);
+    host->drain(host->arg, file->owner);
     /* The shard has not heard of lookups that were answered under the lease. */
     lookups_invalidate(file);
     publish(file, lease, true);

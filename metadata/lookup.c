@@ -107,7 +107,7 @@ static void answer(struct metadata_file *file, const struct lookup *lookup,
                               .limit = lookup->limit};
     int result = header->status;
     if (!result) {
-        host->settle(host->arg);
+        host->drain(host->arg, file->owner);
         result = extent_map_walk(file->own, lookup->range, overlay_truncated, &overlay);
     }
     file->answered = true;

@@ -111,7 +111,7 @@ static int find_first(void *arg, const struct extent *piece)
     return piece->stamp != 0;
 }
 
-int metadata_file_share(struct metadata_file *file)
+int metadata_end_solo(struct metadata_file *file)
 {
     if (!file->solo)
         return 0;
@@ -129,15 +129,15 @@ int metadata_file_share(struct metadata_file *file)
         left.start = lease_range(index).end;
     }
     file->solo = false;
-    metadata_seal(file, file->newest);
+    metadata_stop_merging(file, file->newest);
     /* No shard knows what was looked up so far. */
     lookups_invalidate(file);
     return 0;
 }
 
-void metadata_seal(struct metadata_file *file, uint64_t stamp)
+void metadata_stop_merging(struct metadata_file *file, uint64_t stamp)
 {
-    file->sealed = max_u64(file->sealed, stamp);
+    file->merge_above = max_u64(file->merge_above, stamp);
 }
 
 uint64_t surviving_length(const struct metadata_file *file, const struct extent *extent)
@@ -158,7 +158,7 @@ int metadata_add(struct metadata_file *file, const struct extent *extent)
                              min_u64(left.end, round_down(left.start, LEASE_BYTES) + LEASE_BYTES)};
         struct extent piece = extent_cut(extent, part);
         int error = file->solo ? 0 : lease_note(file, &piece);
-        if (error || (error = extent_map_put(file->own, &piece, file->sealed)))
+        if (error || (error = extent_map_put(file->own, &piece, file->merge_above)))
             return error;
         left.start = part.end;
     }
@@ -197,7 +197,7 @@ static int remember_truncation(struct metadata_file *file, struct truncation lat
 int metadata_truncate(struct metadata_file *file, uint64_t size, uint64_t through)
 {
     struct range cut = {size, OFFSET_LIMIT};
-    metadata_seal(file, through);
+    metadata_stop_merging(file, through);
     /* A write that is cut before it is published may have come after one that is not cut. */
     file->conflict = max_u64(file->conflict, through);
     int error = remember_truncation(file, (struct truncation){size, through});

@@ -15,7 +15,7 @@ struct metadata;
 struct metadata_file;
 
 /* What the service needs from its server. `owner` is what `metadata_file_open` was given. None of these may
- * call back into the service, except that `settle` calls `metadata_add`. */
+ * call back into the service, except that `drain` calls `metadata_add`. */
 struct metadata_host {
     int self;
     void *arg;
@@ -25,9 +25,9 @@ struct metadata_host {
     void (*send)(void *arg, int to, const void *bytes, size_t length);
 
     /* Fences this node's writers at the present clock, and adds every write with a lower stamp. */
-    void (*settle)(void *arg);
+    void (*drain)(void *arg, void *owner);
 
-    /* Writers may, or may no longer, write in the range without a commit. The service calls `settle` before
+    /* Writers may, or may no longer, write in the range without a commit. The service calls `drain` before
      * it grants, and after it revokes. */
     void (*write_lease)(void *arg, void *owner, uint64_t range_index, bool held);
 
@@ -54,8 +54,8 @@ struct metadata_file *metadata_file_open(struct metadata *metadata, uint64_t id,
                                          size_t count, bool solo, void *owner);
 
 /* Ends a solo file's being so, before any other server opens it. The caller has stopped its writers from
- * relying on it, and has settled. */
-int metadata_file_share(struct metadata_file *file);
+ * relying on it, and has drained. */
+int metadata_end_solo(struct metadata_file *file);
 
 /* Forgets the file and releases its extents. Every server that opened it does so, with no call pending.
  * A shard that never opens the file keeps its part until `metadata_destroy`. */
@@ -66,7 +66,7 @@ void metadata_file_drop(struct metadata_file *file);
 int metadata_add(struct metadata_file *file, const struct extent *extent);
 
 /* Nothing added from now on is merged with what has a stamp of at most `stamp`. */
-void metadata_seal(struct metadata_file *file, uint64_t stamp);
+void metadata_stop_merging(struct metadata_file *file, uint64_t stamp);
 
 /* `conflict` is at or above the stamp of every truncation, and every extent of another server, that has
  * beaten one of ours at publication. A writer whose stamp is not above it must write once more, under a new
@@ -75,7 +75,7 @@ typedef void (*metadata_committed)(void *arg, int status, uint64_t conflict);
 
 /* Publishes what was added in ranges without a write lease. `done` is called, maybe at once, when every later
  * lookup anywhere will see it. Callers that arrive while a batch is under way share the next one.
- * Seals what was added. An extent may be evicted only after a commit that followed its add. */
+ * Stops merging with what was added. An extent may be evicted only after a commit that followed its add. */
 void metadata_commit(struct metadata_file *file, metadata_committed done, void *arg);
 
 /* The newest extents in `window`, in order, without the holes. Those of other servers have ADDRESS_NONE.
@@ -86,12 +86,12 @@ typedef void (*metadata_found)(void *arg, int status, struct range window, const
 /* Looks up a window that starts at `range.start` and is not empty. It has at most `limit` extents, and may
  * end before `range.end`. The answer includes every write that was committed, or made under a lease, before
  * the call; it holds until `invalidate`, but for this node's own later writes and evictions. The service
- * settles just before it answers. `found` may be called at once. */
+ * drains just before it answers. `found` may be called at once. */
 void metadata_lookup(struct metadata_file *file, struct range range, size_t limit, metadata_found found,
                      void *arg);
 
 /* Removes the bytes from `size` on that have a stamp of at most `through`, from this server's own extents
- * and its shard. Every server of the file does so, one truncation at a time, having sealed the file at the
+ * and its shard. Every server of the file does so, one truncation at a time, having stopped merging at the
  * clock that it gave towards `through`. */
 int metadata_truncate(struct metadata_file *file, uint64_t size, uint64_t through);
 

@@ -40,7 +40,7 @@ struct metadata_file {
     size_t shard_count;
     bool solo;
     uint64_t newest; /* The highest stamp added. */
-    uint64_t sealed;
+    uint64_t merge_above;
 
     struct lease *leases;
     struct lease *recent_lease;

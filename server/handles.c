@@ -66,7 +66,7 @@ static int answer_open(struct request *request, struct member *member, const str
         extent_map_count(metadata_own(member->extents)) > EXTENTS_WITH_OPEN)
         return reply_with(request, &reply, sizeof reply);
     reply.version = atomic_load(&member->slot->version);
-    reply.layout = atomic_load(&member->slot->layout);
+    reply.invalidations = atomic_load(&member->slot->invalidations);
     must(reply_with_lookup(request, member,
                            &(struct lookup_message){.range = WHOLE_FILE, .limit = EXTENTS_WITH_OPEN}, &reply,
                            sizeof reply));

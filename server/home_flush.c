@@ -23,16 +23,16 @@ static int fence(struct attempt *attempt)
 {
     struct home_file *file = attempt->file;
     const size_t count = file->member_count;
-    struct layout_holder *holders = must_have(calloc(count, sizeof *holders));
+    struct flush_holder *holders = must_have(calloc(count, sizeof *holders));
 
     attempt->stamp = home_fresh_stamp(file);
     struct report *reports = home_order_each(
         file, file->members, count, (struct order){.kind = ORDER_FENCE, .stamp = attempt->stamp}, NULL);
     for (size_t i = 0; i < count; i++) {
         if (reports[i].flags & REPORT_HOLDS)
-            holders[attempt->holder_count++] = (struct layout_holder){reports[i].offset, file->members[i]};
+            holders[attempt->holder_count++] = (struct flush_holder){reports[i].offset, file->members[i]};
     }
-    layout_order(holders, attempt->holder_count);
+    flush_plan_sort(holders, attempt->holder_count);
     attempt->holders = must_have(calloc(count, sizeof *attempt->holders));
     for (size_t i = 0; i < attempt->holder_count; i++)
         attempt->holders[i] = holders[i].server;
@@ -161,7 +161,7 @@ static int try_once(struct attempt *attempt)
         file->unlinked = true;
         return 0;
     }
-    const struct layout *layout = &attempt->prepared.layout;
+    const struct flush_plan *layout = &attempt->prepared.layout;
     if (layout->osts > 0)
         file->stripes = (struct stripe_hints){layout->unit, (int32_t)layout->osts, -1};
 

@@ -103,7 +103,7 @@ struct disk_work {
     bool copy_first;
     const struct order *order;
     const struct settings *settings;
-    struct layout layout;
+    struct flush_plan layout;
 };
 
 static int shrink(void *arg)

@@ -24,7 +24,7 @@ int on_metadata(struct request *request, const struct metadata_message *message)
     return 0;
 }
 
-static void settle_for_metadata(void *server)
+static void settle_for_metadata(void *server, void *owner __attribute__((unused)))
 {
     settle(server);
 }
@@ -48,7 +48,7 @@ void member_invalidate(struct member *member)
 {
     member->invalidations++;
     if (member->slot)
-        atomic_fetch_add(&member->slot->layout, 1);
+        atomic_fetch_add(&member->slot->invalidations, 1);
 }
 
 static void invalidate(void *server, void *member)

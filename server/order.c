@@ -2,7 +2,7 @@
 #include "server/member.h"
 
 #include "common/stamp.h"
-#include "metadata/round.h"
+#include "server/runtime/broadcast.h"
 
 struct order_tail order_tail(const struct order *order)
 {
@@ -19,7 +19,7 @@ static int order_share(struct member *member, const struct order *order, struct 
     member_show(member);
     settle(member->server);
     member_invalidate(member);
-    must(metadata_file_share(member->extents));
+    must(metadata_end_solo(member->extents));
     return 0;
 }
 
@@ -73,7 +73,7 @@ static int order_probe(struct member *member, const struct order *order, struct 
     /* So the stamp of each truncation is above that of all flushes and truncations before it. */
     atomic_fetch_add(&member->server->control->clock, 1);
     settle(member->server);
-    metadata_seal(member->extents, stamp_through(atomic_load(&member->server->control->fence)));
+    metadata_stop_merging(member->extents, stamp_through(atomic_load(&member->server->control->fence)));
     note_closing(member, order);
     if (order->flags & ORDER_CLOSED)
         journal_note(member, (struct catalog_entry){.kind = CATALOG_CLOSED});
@@ -139,7 +139,7 @@ static int order_fence(struct member *member, const struct order *order, struct 
     uint64_t conflict;
 
     settle(member->server);
-    metadata_seal(member->extents, order->stamp);
+    metadata_stop_merging(member->extents, order->stamp);
     member->asked_for_flush = false;
     if (member->solo)
         return 0;
@@ -245,7 +245,7 @@ static struct report obey(struct server *server, const struct order *order)
 
 struct asked {
     struct server *server;
-    struct round_turn *turn;
+    struct broadcast_hop *turn;
     const struct order *order;
 };
 
@@ -254,11 +254,11 @@ static void answer(void *arg)
     struct asked *asked = arg;
     struct report report = obey(asked->server, asked->order);
 
-    round_answer(asked->turn, &report);
+    broadcast_answer(asked->turn, &report);
     free(asked);
 }
 
-static void ask(void *server, struct round_turn *turn, const void *question, size_t length)
+static void ask(void *server, struct broadcast_hop *turn, const void *question, size_t length)
 {
     (void)length;
     task_start(answer, must_copy(&(struct asked){server, turn, question}, sizeof(struct asked)));
@@ -272,14 +272,14 @@ static void send_round(void *server, int to, const void *bytes, size_t length)
 int on_round(struct request *request, const struct round_message *message)
 {
     (void)message;
-    must(rounds_receive(request->server->rounds, request->peer, request->tail, request->tail_length));
+    must(broadcasts_receive(request->server->rounds, request->peer, request->tail, request->tail_length));
     return 0;
 }
 
 int orders_init(struct server *server)
 {
-    server->rounds =
-        rounds_create(&(struct round_host){server->rank, sizeof(struct report), server, send_round, ask});
+    server->rounds = broadcasts_create(
+        &(struct broadcast_host){server->rank, sizeof(struct report), server, send_round, ask});
     return server->rounds ? 0 : -ENOMEM;
 }
 
@@ -319,7 +319,7 @@ struct report *order_give(struct server *server, const uint16_t *to, size_t coun
         struct report report = obey(server, whole);
         given.reports = must_copy(&report, sizeof report);
     } else {
-        must(round_start(server->rounds, to, count, whole, length, collect, &given));
+        must(broadcast_start(server->rounds, to, count, whole, length, collect, &given));
         event_wait(&given.done);
     }
     free(whole);

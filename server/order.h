@@ -1,6 +1,7 @@
 /* What a file's home tells its members to do, and what each reports back. Orders travel in rounds. */
 #pragma once
 
+#include "flush/striping/layout.h"
 #include "server/server.h"
 
 struct member;
@@ -56,7 +57,7 @@ struct order {
     uint64_t stamp;
     uint64_t number;
     struct file_key key;
-    struct layout layout;
+    struct flush_plan layout;
     struct stripe_hints stripes;
     uint32_t list_count;
     uint32_t shard_count;
@@ -93,7 +94,7 @@ struct report {
     uint64_t offset; /* FENCE: the centre of its dirty bytes. NEXT: the answer. */
     struct range damage;
     struct disk_state disk;
-    struct layout layout;
+    struct flush_plan layout;
 };
 
 typedef int order_handler(struct member *member, const struct order *order, struct report *report);

@@ -63,7 +63,7 @@ static int dispatch(struct request *request)
 #define MESSAGE(name, rules, ...)                                                                            \
     case MESSAGE_##name:                                                                                     \
         return on_##name(request, fields);
-#include "common/messages.def"
+#include "protocol/messages.def"
 #undef MESSAGE
     default:
         return -EBADMSG;

@@ -2,7 +2,7 @@
  * A handler returns 0 or an explained -errno, and that is the reply. */
 #pragma once
 
-#include "common/wire.h"
+#include "protocol/wire.h"
 #include "server/task.h"
 
 struct server;
@@ -37,7 +37,7 @@ struct request {
 
 #define MESSAGE(name, rules, ...)                                                                            \
     int on_##name(struct request *request, const struct name##_message *message);
-#include "common/messages.def"
+#include "protocol/messages.def"
 #undef MESSAGE
 
 /* Gives the reply a body of this length, to be filled in. */

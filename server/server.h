@@ -140,7 +140,7 @@ struct server {
     struct waiters passage_ended; /* An open's or a close's. */
 
     struct metadata *metadata;
-    struct rounds *rounds;
+    struct broadcasts *rounds;
     struct relayed *relayed;
     struct member *members;
     struct member *holding; /* Those with a descriptor, oldest first. */

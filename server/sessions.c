@@ -101,7 +101,7 @@ static void add_counters(struct totals *totals, const struct session *session)
         totals->read[kind] += atomic_load(&counters->read[kind]);
     for (int tier = 0; tier < TIER_COUNT; tier++)
         totals->written[tier] += atomic_load(&counters->written[tier]);
-    totals->opens += atomic_load(&counters->shelved_opens);
+    totals->opens += atomic_load(&counters->delegated_opens);
     totals->blocked_ns += atomic_load(&counters->blocked_ns);
 }
 
@@ -149,7 +149,7 @@ static void end_session(void *arg)
     while (session->requests > 0)
         task_wait(&session->idle);
     if (session->ring >= 0) /* Or it could still be given a handle. */
-        atomic_store(&server->control->rings[session->ring].borrowed, 0);
+        atomic_store(&server->control->rings[session->ring].delegated, 0);
     unlock_files(session);
     handles_abandon(session);
     coupling_forget(server, session);

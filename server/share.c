@@ -128,11 +128,11 @@ static uint64_t write_block_at(struct share *share, struct range range)
 }
 
 /* A block does not cross into another writer's units. */
-static uint64_t own_end(const struct layout *layout, uint32_t writer, uint64_t offset)
+static uint64_t own_end(const struct flush_plan *layout, uint32_t writer, uint64_t offset)
 {
     uint64_t end = round_down(offset, layout->unit) + layout->unit;
 
-    while (end < layout->size && end - offset < FLUSH_BLOCK_BYTES && layout_writer(layout, end) == writer)
+    while (end < layout->size && end - offset < FLUSH_BLOCK_BYTES && flush_plan_writer(layout, end) == writer)
         end += layout->unit;
     return end;
 }
@@ -140,11 +140,11 @@ static uint64_t own_end(const struct layout *layout, uint32_t writer, uint64_t o
 /* With a negative `writer`, all of the range. */
 static void write_range(struct share *share, struct range range, int writer)
 {
-    const struct layout *layout = &share->order->layout;
+    const struct flush_plan *layout = &share->order->layout;
 
     while (!share->error) {
         if (writer >= 0 && range.start < range.end)
-            range.start = layout_next(layout, (uint32_t)writer, range.start);
+            range.start = flush_plan_next(layout, (uint32_t)writer, range.start);
         if (range_is_empty(range))
             break;
         uint64_t end =

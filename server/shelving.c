@@ -1,11 +1,11 @@
-/* The server's side of store/shelf.h. When a file leaves the shelf, each process that has borrowed it gets a
- * handle. So the file is not dropped under a reader that the home never heard of. */
+/* The server's side of store/delegation.h. When a file leaves the shelf, each process that has borrowed it
+ * gets a handle. So the file is not dropped under a reader that the home never heard of. */
 #include "server/member.h"
 
 void member_shelve(struct member *member, uint64_t size, int64_t mtime_ns)
 {
     struct server *server = member->server;
-    struct shelf *shelf = &server->control->shelf;
+    struct delegation_table *shelf = &server->control->delegations;
     struct extent first;
 
     if (!member->solo || size == 0 || member->bytes[TIER_DRAM] != size)
@@ -13,10 +13,10 @@ void member_shelve(struct member *member, uint64_t size, int64_t mtime_ns)
     must(extent_map_first(metadata_own(member->extents), (struct range){0, size}, &first));
     if (first.stamp == 0 || first.length != size || control_tier(server->control, first.address) != TIER_DRAM)
         return;
-    struct member *occupant = member_find(server, shelf_occupant(shelf, &member->key));
+    struct member *occupant = member_find(server, delegation_occupant(shelf, &member->key));
     if (occupant)
         member_unshelve(occupant);
-    shelf_put(shelf, &(struct shelved_file){member->id, member->key, size, mtime_ns, first.address});
+    delegation_offer(shelf, &(struct delegated_file){member->id, member->key, size, mtime_ns, first.address});
     member->shelved = true;
 }
 
@@ -27,15 +27,15 @@ void member_unshelve(struct member *member)
     if (!member->shelved)
         return;
     member->shelved = false;
-    shelf_remove(&server->control->shelf, &member->key);
+    delegation_recall(&server->control->delegations, &member->key);
     /* A borrower says so and then looks at the shelf, so it either sees the removal or is seen here. */
     for (uint32_t i = 0; member->takes_readers && i < atomic_load(&server->control->ring_count); i++) {
-        if (server->ring_owners[i] && atomic_load(&server->control->rings[i].borrowed) == member->id)
+        if (server->ring_owners[i] && atomic_load(&server->control->rings[i].delegated) == member->id)
             handle_add(server->ring_owners[i], member, &(struct open_terms){0}, 0, &(struct handle *){NULL});
     }
 }
 
-int on_give_back(struct request *request, const struct give_back_message *message)
+int on_delegation_return(struct request *request, const struct delegation_return_message *message)
 {
     for (struct handle *handle = request->session->handles; handle; handle = handle->next) {
         if (handle->member->id == message->file && handle->terms.flags == 0)

@@ -143,7 +143,7 @@ void space_count_writer(struct server *server, int change)
     space->writers += (unsigned)change;
     if (space->writers == 0)
         return;
-    atomic_store(&server->control->fair_share, chunks / space->writers);
+    atomic_store(&server->control->chunk_quota, chunks / space->writers);
     if (!space->watching)
         task_start(watch_writers, server);
     space->watching = true;

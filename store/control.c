@@ -37,7 +37,7 @@ int control_create(const uint64_t chunks[TIER_COUNT], uint32_t lanes, struct con
     (*control)->bytes = bytes;
     (*control)->lane_count = lanes;
     (*control)->clock = 1;
-    (*control)->fair_share = INT64_MAX;
+    (*control)->chunk_quota = INT64_MAX;
     for (int tier = 0; tier <= TIER_COUNT; tier++)
         (*control)->first_chunk[tier] = first[tier];
     pthread_mutexattr_init(&robust);

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "common/settings.h"
+#include "store/delegation.h"
 #include "store/record.h"
-#include "store/shelf.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -25,7 +25,7 @@ struct counters {
     _Atomic uint64_t read[READ_KINDS];
     _Atomic uint64_t written[TIER_COUNT];
     _Atomic uint64_t blocked_ns;
-    _Atomic uint64_t shelved_opens;
+    _Atomic uint64_t delegated_opens;
 };
 
 /* A process's copy of its latest records, in stamp order. One with stamp 0 hands the chunk at its address
@@ -35,7 +35,7 @@ struct ring {
     OWN_LINE _Atomic uint64_t tail; /* Written by the server. */
     _Atomic int64_t held;           /* DRAM chunks that the process took and that are not free yet. */
     OWN_LINE struct counters counters;
-    _Atomic uint64_t borrowed; /* The id of the one file that the process has open from the shelf, or 0. */
+    _Atomic uint64_t delegated; /* The id of the one file that the process has open from the shelf, or 0. */
     OWN_LINE struct record records[RING_RECORDS];
 };
 
@@ -46,10 +46,10 @@ enum slot_flag {
 
 /* A file that a process of this node has open. */
 struct file_slot {
-    OWN_LINE _Atomic uint64_t version; /* Rises after each write on this node. */
-    _Atomic uint64_t size;             /* The file is at least this long. */
-    OWN_LINE _Atomic uint64_t layout;  /* Rises when lookups go out of date in any other way. */
-    _Atomic uint64_t epoch;            /* Rises before anyone may change the file. */
+    OWN_LINE _Atomic uint64_t version;       /* Rises after each write on this node. */
+    _Atomic uint64_t size;                   /* The file is at least this long. */
+    OWN_LINE _Atomic uint64_t invalidations; /* Rises when lookups go out of date in any other way. */
+    _Atomic uint64_t epoch;                  /* Rises before anyone may change the file. */
     _Atomic uint32_t flags;
 };
 
@@ -75,7 +75,7 @@ struct control {
     _Atomic bool closed;  /* The server takes no more writes. */
     _Atomic bool small_pages;
     _Atomic uint32_t ring_count; /* No ring from here on has been used. */
-    _Atomic int64_t fair_share;  /* A process that holds this many DRAM chunks must ask for more. */
+    _Atomic int64_t chunk_quota; /* A process that holds this many DRAM chunks must ask for more. */
 
     OWN_LINE _Atomic uint64_t clock;
     _Atomic uint64_t fence; /* The server has passed over all ticks up to this one. */
@@ -84,7 +84,7 @@ struct control {
     struct lane lanes[MAX_LANES];
     _Atomic uint64_t leases[LEASE_ENTRIES];
     struct file_slot slots[MAX_SLOTS];
-    struct shelf shelf;
+    struct delegation_table delegations;
     struct ring rings[MAX_WRITERS];
     struct chunk_state chunks[]; /* Then the lanes' entries. */
 };

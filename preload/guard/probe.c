@@ -2,7 +2,7 @@
 
 #include "common/direct_calls.h"
 #include "common/mark.h"
-#include "flush/lustre_abi.h"
+#include "flush/striping/lustre_abi.h"
 
 #include <limits.h>
 #include <stdatomic.h>

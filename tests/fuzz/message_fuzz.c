@@ -1,6 +1,6 @@
 /* Any bytes as a client's stream, arriving in any pieces: a request that passes the check is of a type that
  * the server has a handler for, and holds all the fields which that handler reads. */
-#include "common/wire.h"
+#include "protocol/wire.h"
 
 #include <assert.h>
 #include <fcntl.h>
@@ -15,7 +15,7 @@ static const struct {
     unsigned rules;
 } declared[] = {
 #define MESSAGE(name, who, ...) {sizeof(struct name##_message), (who)},
-#include "common/messages.def"
+#include "protocol/messages.def"
 #undef MESSAGE
 };
 

@@ -1,7 +1,7 @@
 /* babble SOCKET KIND: says something wrong to a server that a test has started, and prints the errno of the
  * answer. babble SOCKET listen: answers clients as a server of the next protocol version would. babble SOCKET
  * SEED: sends well-framed requests with random fields, and fails if the server hangs up for good. */
-#include "common/wire.h"
+#include "protocol/wire.h"
 #include "tests/programs/pattern.h"
 
 #include <fcntl.h>

@@ -29,7 +29,7 @@ static void deliver(void *arg)
     struct node *node = letter->to;
     node->clock = max_u64(node->clock, letter->clock);
     if (letter->round)
-        REQUIRE(rounds_receive(node->rounds, letter->from, letter->bytes, letter->length) == 0);
+        REQUIRE(broadcasts_receive(node->broadcasts, letter->from, letter->bytes, letter->length) == 0);
     else
         REQUIRE(metadata_receive(node->metadata, letter->from, letter->bytes, letter->length) == 0);
     free(letter);
@@ -53,7 +53,7 @@ static void send_round(void *arg, int to, const void *bytes, size_t length)
     post(arg, to, true, bytes, length);
 }
 
-void node_settle(struct node *node)
+void node_drain(struct node *node)
 {
     node->fence = node->clock;
     for (size_t i = 0; i < node->ring_count; i++)
@@ -61,9 +61,10 @@ void node_settle(struct node *node)
     node->ring_count = 0;
 }
 
-static void settle(void *arg)
+static void drain(void *arg, void *owner)
 {
-    node_settle(arg);
+    (void)owner;
+    node_drain(arg);
 }
 
 static uint64_t *find_lease(struct node *node, uint64_t index)
@@ -99,10 +100,10 @@ static void release(void *arg, void *owner, const struct extent *piece)
     ((struct node *)arg)->released += piece->length;
 }
 
-static void ask(void *arg, struct round_turn *turn, const void *question, size_t length)
+static void ask(void *arg, struct broadcast_hop *hop, const void *question, size_t length)
 {
     REQUIRE(length == sizeof(node_task));
-    (*(const node_task *)question)(arg, turn);
+    (*(const node_task *)question)(arg, hop);
 }
 
 static void open_file(struct node *node, size_t shards)
@@ -122,21 +123,22 @@ void cluster_init(struct cluster *cluster, int size, uint64_t seed, bool solo)
         cluster->members[rank] = (uint16_t)rank;
     for (int rank = 0; rank < size; rank++) {
         struct node *node = &cluster->nodes[rank];
-        struct metadata_host host = {rank, node, send_metadata, settle, write_lease, invalidate, release};
+        struct metadata_host host = {rank, node, send_metadata, drain, write_lease, invalidate, release};
         *node = (struct node){.cluster = cluster, .rank = rank, .solo = solo && rank == 0};
         node->metadata = metadata_create(&host, NULL, 0);
-        node->rounds = rounds_create(&(struct round_host){rank, sizeof node->clock, node, send_round, ask});
+        node->broadcasts =
+            broadcasts_create(&(struct broadcast_host){rank, sizeof node->clock, node, send_round, ask});
         if (!solo || rank == 0)
             open_file(node, solo ? 1 : size);
     }
 }
 
-void cluster_share(struct cluster *cluster)
+void cluster_end_solo(struct cluster *cluster)
 {
     struct node *first = cluster->nodes;
     first->solo = false;
-    node_settle(first);
-    REQUIRE(metadata_file_share(first->file) == 0);
+    node_drain(first);
+    REQUIRE(metadata_end_solo(first->file) == 0);
     for (int rank = 1; rank < cluster->size; rank++)
         open_file(&cluster->nodes[rank], 1);
 }
@@ -144,12 +146,12 @@ void cluster_share(struct cluster *cluster)
 void cluster_free(struct cluster *cluster)
 {
     for (struct node *node = cluster->nodes; node < cluster->nodes + cluster->size; node++) {
-        node_settle(node);
+        node_drain(node);
         if (node->file)
             metadata_file_drop(node->file);
         REQUIRE(node->released == node->log_end && metadata_extent_count(node->metadata) == 0);
         metadata_destroy(node->metadata);
-        rounds_destroy(node->rounds);
+        broadcasts_destroy(node->broadcasts);
         free(node->leases);
         free(node->ring);
     }
@@ -165,20 +167,20 @@ static void round_ended(void *arg, int status, const void *reports, size_t count
     cluster->highest_clock = 0;
     for (size_t i = 0; i < count; i++)
         cluster->highest_clock = max_u64(cluster->highest_clock, ((const uint64_t *)reports)[i]);
-    if (cluster->after_round)
-        cluster->after_round(cluster->arg);
+    if (cluster->after_broadcast)
+        cluster->after_broadcast(cluster->arg);
 }
 
-void cluster_round(struct cluster *cluster, node_task task, network_action done)
+void cluster_broadcast(struct cluster *cluster, node_task task, network_action done)
 {
-    cluster->after_round = done;
-    REQUIRE(round_start(cluster->nodes->rounds, cluster->members, cluster->size, &task, sizeof task,
-                        round_ended, cluster) == 0);
+    cluster->after_broadcast = done;
+    REQUIRE(broadcast_start(cluster->nodes->broadcasts, cluster->members, cluster->size, &task, sizeof task,
+                            round_ended, cluster) == 0);
 }
 
-void node_answer(struct node *node, struct round_turn *turn)
+void node_answer(struct node *node, struct broadcast_hop *hop)
 {
-    round_answer(turn, &node->clock);
+    broadcast_answer(hop, &node->clock);
 }
 
 struct extent node_reserve(struct node *node, struct range range)
@@ -220,7 +222,7 @@ static void committed(void *arg, int status, uint64_t conflict)
 static void commit(void *arg)
 {
     struct writing *writing = arg;
-    node_settle(writing->node);
+    node_drain(writing->node);
     metadata_commit(writing->node->file, committed, writing);
 }
 

@@ -1,11 +1,11 @@
-/* Simulated nodes around the real metadata service and rounds, all using one file. A node has a clock, a
+/* Simulated nodes around the real metadata service and broadcasts, all using one file. A node has a clock, a
  * fence, a lease table and a ring of records; its writers take the steps of the real ones, and anything may
  * happen between two steps. A broken rule aborts the process. */
 #pragma once
 
 #include "common/stamp.h"
 #include "metadata/metadata.h"
-#include "metadata/round.h"
+#include "server/runtime/broadcast.h"
 #include "tests/simulation/network.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : requirement_failed(#condition, __FILE__, __LINE__))
@@ -15,7 +15,7 @@ struct node {
     struct cluster *cluster;
     int rank;
     struct metadata *metadata;
-    struct rounds *rounds;
+    struct broadcasts *broadcasts;
     struct metadata_file *file;
 
     uint64_t clock;
@@ -32,7 +32,7 @@ struct node {
 };
 
 /* What a round has each member do. It ends with `node_answer`. */
-typedef void (*node_task)(struct node *node, struct round_turn *turn);
+typedef void (*node_task)(struct node *node, struct broadcast_hop *hop);
 
 struct cluster {
     struct network network;
@@ -42,21 +42,21 @@ struct cluster {
     void *arg;
 
     uint64_t highest_clock; /* Among the answers of the last round. */
-    network_action after_round;
+    network_action after_broadcast;
 };
 
-/* With `solo`, only node 0 has the file open until `cluster_share`. */
+/* With `solo`, only node 0 has the file open until `cluster_end_solo`. */
 void cluster_init(struct cluster *cluster, int size, uint64_t seed, bool solo);
-void cluster_share(struct cluster *cluster);
+void cluster_end_solo(struct cluster *cluster);
 
 /* Drops the file, and requires that every byte of every log was released. */
 void cluster_free(struct cluster *cluster);
 
 /* Runs a round from node 0, then calls `done` with the cluster's `arg`. One at a time. */
-void cluster_round(struct cluster *cluster, node_task task, network_action done);
-void node_answer(struct node *node, struct round_turn *turn);
+void cluster_broadcast(struct cluster *cluster, node_task task, network_action done);
+void node_answer(struct node *node, struct broadcast_hop *hop);
 
-void node_settle(struct node *node);
+void node_drain(struct node *node);
 
 /* Takes a stamp and room in the log for a write within one lease range. */
 struct extent node_reserve(struct node *node, struct range range);

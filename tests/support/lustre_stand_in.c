@@ -4,7 +4,7 @@
  * TEST_LUSTRE_OSTS has a letter for each OST index: u(sable), f(ull), r(ead-only), i(nactive), or - for a
  * gap. TEST_LUSTRE_MAX_COUNT clamps stripe counts. TEST_LUSTRE_REFUSE is "silently", as at a site that
  * restricts setstripe, or "loudly". TEST_LUSTRE_COMPOSITE makes the default layout a progressive one. */
-#include "flush/lustre_abi.h"
+#include "flush/striping/lustre_abi.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* A shared-file checkpoint at the paper's size, 8,192 ranks on 512 servers, through the real metadata service
- * and rounds on a simulated network. Messages that carry data are not part of it. */
+ * and broadcasts on a simulated network. Messages that carry data are not part of it. */
 #include "tests/simulation/node.h"
 
 #include <setjmp.h>
@@ -29,7 +29,7 @@ struct checkpoint {
     } writers[RANKS];
     struct flusher {
         struct node *node;
-        struct round_turn *turn;
+        struct broadcast_hop *hop;
         struct range left;
     } flushers[SERVERS];
 };
@@ -65,20 +65,20 @@ static void committed(void *arg, int status, uint64_t conflict)
     (void)conflict;
     struct flusher *flusher = arg;
     assert_int_equal(status, 0);
-    node_answer(flusher->node, flusher->turn);
+    node_answer(flusher->node, flusher->hop);
 }
 
-static struct flusher *flusher_for(struct node *node, struct round_turn *turn)
+static struct flusher *flusher_for(struct node *node, struct broadcast_hop *hop)
 {
     struct checkpoint *checkpoint = node->cluster->arg;
-    checkpoint->flushers[node->rank] = (struct flusher){.node = node, .turn = turn};
+    checkpoint->flushers[node->rank] = (struct flusher){.node = node, .hop = hop};
     return &checkpoint->flushers[node->rank];
 }
 
-static void commit(struct node *node, struct round_turn *turn)
+static void commit(struct node *node, struct broadcast_hop *hop)
 {
-    node_settle(node);
-    metadata_commit(node->file, committed, flusher_for(node, turn));
+    node_drain(node);
+    metadata_commit(node->file, committed, flusher_for(node, hop));
 }
 
 static void found(void *arg, int status, struct range window, const struct extent *extents, size_t count)
@@ -93,14 +93,14 @@ static void found(void *arg, int status, struct range window, const struct exten
     }
     flusher->left.start = window.end;
     if (range_is_empty(flusher->left))
-        node_answer(flusher->node, flusher->turn);
+        node_answer(flusher->node, flusher->hop);
     else
         metadata_lookup(flusher->node->file, flusher->left, LOOKUP_LIMIT, found, flusher);
 }
 
-static void flush_share(struct node *node, struct round_turn *turn)
+static void flush_share(struct node *node, struct broadcast_hop *hop)
 {
-    struct flusher *flusher = flusher_for(node, turn);
+    struct flusher *flusher = flusher_for(node, hop);
     uint64_t size = file_size(node->cluster->arg);
     flusher->left = (struct range){size * node->rank / SERVERS, size * (node->rank + 1) / SERVERS};
     metadata_lookup(node->file, flusher->left, LOOKUP_LIMIT, found, flusher);
@@ -108,7 +108,7 @@ static void flush_share(struct node *node, struct round_turn *turn)
 
 static void run_round(struct checkpoint *checkpoint, node_task task)
 {
-    cluster_round(&checkpoint->cluster, task, NULL);
+    cluster_broadcast(&checkpoint->cluster, task, NULL);
     network_run(&checkpoint->cluster.network);
 }
 

@@ -59,9 +59,9 @@ struct world {
     uint64_t through;
     uint64_t truncated_to;
     uint64_t truncation_started;
-    struct turn {
+    struct hop {
         struct node *node;
-        struct round_turn *turn;
+        struct broadcast_hop *hop;
     } turns[NODES_MAX];
 
     /* The model. */
@@ -147,7 +147,7 @@ static void read_on(void *arg)
 {
     struct rank *rank = arg;
     struct node *node = rank->node;
-    node_settle(node);
+    node_drain(node);
     forget_if_stale(rank);
     while (rank->at < rank->range.end) {
         if (!rank->known[rank->at]) {
@@ -255,45 +255,45 @@ static void pause_rounds(void *arg)
         network_later(&world->cluster.network, 3000 << world->seed % 6, next_round, world);
 }
 
-static void seal(struct node *node, struct round_turn *turn)
+static void seal(struct node *node, struct broadcast_hop *hop)
 {
-    node_settle(node);
-    metadata_seal(node->file, stamp_through(node->clock));
-    node_answer(node, turn);
+    node_drain(node);
+    metadata_stop_merging(node->file, stamp_through(node->clock));
+    node_answer(node, hop);
 }
 
 static void answer_after_commit(void *arg, int status, uint64_t conflict)
 {
     (void)conflict;
-    struct turn *turn = arg;
+    struct hop *hop = arg;
     REQUIRE(status == 0);
-    node_answer(turn->node, turn->turn);
+    node_answer(hop->node, hop->hop);
 }
 
-static void commit(struct node *node, struct round_turn *turn)
+static void commit(struct node *node, struct broadcast_hop *hop)
 {
     struct world *world = node->cluster->arg;
-    world->turns[node->rank] = (struct turn){node, turn};
-    node_settle(node);
-    metadata_seal(node->file, world->through);
+    world->turns[node->rank] = (struct hop){node, hop};
+    node_drain(node);
+    metadata_stop_merging(node->file, world->through);
     metadata_commit(node->file, answer_after_commit, &world->turns[node->rank]);
 }
 
-static void evict(struct node *node, struct round_turn *turn)
+static void evict(struct node *node, struct broadcast_hop *hop)
 {
     struct world *world = node->cluster->arg;
     if (draw(world, 3)) {
         REQUIRE(extent_map_erase(metadata_own(node->file), WHOLE_FILE, world->through) == 0);
         node->generation++;
     }
-    node_answer(node, turn);
+    node_answer(node, hop);
 }
 
 static void flush_write(void *arg)
 {
     struct world *world = ((struct rank *)arg)->world;
     memcpy(world->disk, world->flusher.result, sizeof world->disk);
-    cluster_round(&world->cluster, evict, pause_rounds);
+    cluster_broadcast(&world->cluster, evict, pause_rounds);
 }
 
 static void flush_read(void *arg)
@@ -307,15 +307,15 @@ static void flush_commit(void *arg)
 {
     struct world *world = arg;
     world->through = stamp_through(world->cluster.highest_clock);
-    cluster_round(&world->cluster, commit, flush_read);
+    cluster_broadcast(&world->cluster, commit, flush_read);
 }
 
-static void truncate_node(struct node *node, struct round_turn *turn)
+static void truncate_node(struct node *node, struct broadcast_hop *hop)
 {
     struct world *world = node->cluster->arg;
-    node_settle(node);
+    node_drain(node);
     REQUIRE(metadata_truncate(node->file, BASE + world->truncated_to, world->through) == 0);
-    node_answer(node, turn);
+    node_answer(node, hop);
 }
 
 static void truncated(void *arg)
@@ -337,14 +337,14 @@ static void truncate_all(void *arg)
         world->hole_ends[byte] = RUNNING;
         world->disk[byte] = 0;
     }
-    cluster_round(&world->cluster, truncate_node, truncated);
+    cluster_broadcast(&world->cluster, truncate_node, truncated);
 }
 
 static void next_round(void *arg)
 {
     struct world *world = arg;
     world->truncation_started = ++world->moment;
-    cluster_round(&world->cluster, seal, draw(world, 3) ? flush_commit : truncate_all);
+    cluster_broadcast(&world->cluster, seal, draw(world, 3) ? flush_commit : truncate_all);
 }
 
 static void start_ranks(struct world *world, int node)
@@ -360,7 +360,7 @@ static void start_other_nodes(void *arg)
 {
     struct world *world = arg;
     if (world->cluster.nodes->solo)
-        cluster_share(&world->cluster);
+        cluster_end_solo(&world->cluster);
     for (int node = 1; node < world->cluster.size; node++)
         start_ranks(world, node);
     pause_rounds(world);

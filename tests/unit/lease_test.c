@@ -67,7 +67,7 @@ static void sync_all(struct cluster *cluster)
     for (int node = 0; node < cluster->size; node++)
         metadata_commit(cluster->nodes[node].file, expect_success, NULL);
     finish(cluster);
-    cluster_round(cluster, node_answer, NULL);
+    cluster_broadcast(cluster, node_answer, NULL);
     finish(cluster);
     for (int node = 0; node < cluster->size; node++)
         cluster->nodes[node].clock = cluster->highest_clock;
@@ -188,7 +188,7 @@ static void malformed_messages_are_refused(void **state)
         size_t length = messages[i].header.count ? sizeof messages[i] : sizeof messages[i].header;
         assert_int_equal(metadata_receive(node->metadata, 1, &messages[i], length), -EPROTO);
         assert_int_equal(metadata_receive(node->metadata, 1, &messages[i], i), -EPROTO);
-        assert_int_equal(rounds_receive(node->rounds, 1, &messages[i], length), -EPROTO);
+        assert_int_equal(broadcasts_receive(node->broadcasts, 1, &messages[i], length), -EPROTO);
     }
 }
 
@@ -201,9 +201,9 @@ static void expect_members(void *arg, int status, const void *reports, size_t co
     *members += count;
 }
 
-static void answer_with_rank(struct node *node, struct round_turn *turn)
+static void answer_with_rank(struct node *node, struct broadcast_hop *hop)
 {
-    round_answer(turn, &(uint64_t){node->rank});
+    broadcast_answer(hop, &(uint64_t){node->rank});
 }
 
 static void rounds_report_in_the_order_of_their_lists(void **state)
@@ -219,9 +219,9 @@ static void rounds_report_in_the_order_of_their_lists(void **state)
         members[i] = (uint16_t)(i * 7 % SERVERS);
     for (int i = 0; i < SERVERS; i++) {
         ends[i] = members;
-        struct rounds *rounds = cluster.nodes[i % 3].rounds;
-        assert_int_equal(round_start(rounds, members, i + 1, &task, sizeof task, expect_members, &ends[i]),
-                         0);
+        struct broadcasts *broadcasts = cluster.nodes[i % 3].broadcasts;
+        assert_int_equal(
+            broadcast_start(broadcasts, members, i + 1, &task, sizeof task, expect_members, &ends[i]), 0);
     }
     finish(&cluster);
     for (int i = 0; i < SERVERS; i++)

@@ -1,5 +1,7 @@
 /* `layout_choose` against the stand-in for liblustreapi, which this program links. */
-#include "flush/lustre.h"
+#include "flush/striping/layout.h"
+#include "flush/striping/lustre.h"
+#include "flush/striping/lustre_detect.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,7 +39,7 @@ static int remove_file(void **state)
 
 static void assert_chosen(uint64_t size, const struct stripe_hints *hints, uint64_t unit, uint32_t osts)
 {
-    struct layout layout = layout_choose(file, size, 2, hints, &settings);
+    struct flush_plan layout = layout_choose(file, size, 2, hints, &settings);
     assert_int_equal(layout.unit, unit);
     assert_int_equal(layout.osts, osts);
 }

@@ -10,7 +10,7 @@ struct client_file;
 struct open_reply;
 
 /* Starts out zeroed. */
-struct view {
+struct extent_cache {
     struct range window;
     struct extent *extents;
     size_t count;
@@ -20,8 +20,8 @@ struct view {
     uint32_t position_count;
     uint64_t fence;
     uint64_t version;
-    uint64_t layout;
-    uint64_t reuses;  /* A chunk freed after this may no longer hold what the view says. */
+    uint64_t invalidations;
+    uint64_t reuses;  /* A chunk freed after this may no longer hold what the cache says. */
     uint64_t lookups; /* Made so far. */
     uint64_t finds;   /* Since the last one. */
     uint32_t limit;   /* Extents to ask for. */
@@ -29,12 +29,13 @@ struct view {
 };
 
 /* Takes over what followed an open's reply: a lookup, or nothing. */
-void view_adopt(struct view *view, const struct open_reply *opened, void *tail, size_t length);
+void extent_cache_adopt(struct extent_cache *cache, const struct open_reply *opened, void *tail,
+                        size_t length);
 
-/* Brings the view up to date with every write that has returned. Begins each read. */
-void view_refresh(struct client_file *file);
+/* Brings the cache up to date with every write that has returned. Begins each read. */
+void extent_cache_refresh(struct client_file *file);
 
 /* The extent, or with stamp 0 the hole, that starts at `range.start`; no longer than `range`. */
-int view_find(struct client_file *file, struct range range, struct extent *found);
+int extent_cache_find(struct client_file *file, struct range range, struct extent *found);
 
-void view_release(struct view *view);
+void extent_cache_release(struct extent_cache *cache);

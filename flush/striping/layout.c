@@ -1,8 +1,9 @@
 /* Carries a stripe plan out: set it, read it back, and deal out what the file really got. */
-#include "flush/layout.h"
+#include "flush/striping/layout.h"
 
 #include "common/log.h"
-#include "flush/lustre.h"
+#include "flush/striping/lustre.h"
+#include "flush/striping/lustre_detect.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -41,11 +42,11 @@ static int set_planned(int fd, struct stripe_request *request, struct stripe_pla
     return error;
 }
 
-struct layout layout_choose(int fd, uint64_t size, uint32_t servers, const struct stripe_hints *hints,
-                            const struct settings *settings)
+struct flush_plan layout_choose(int fd, uint64_t size, uint32_t servers, const struct stripe_hints *hints,
+                                const struct settings *settings)
 {
     if (!layout_is_settable(fd))
-        return layout_make(size, servers, PLAIN_UNIT, 0);
+        return flush_plan_make(size, servers, PLAIN_UNIT, 0);
 
     struct stripe_request request = stripe_request_from(settings, size, servers ? servers : 1, hints);
     struct stripe_plan stripes;
@@ -62,6 +63,6 @@ struct layout layout_choose(int fd, uint64_t size, uint32_t servers, const struc
     } else if (error) {
         warn_once(error);
     }
-    return error ? layout_make(size, servers, PLAIN_UNIT, 0)
-                 : layout_make(size, servers, stripes.size, stripes.count);
+    return error ? flush_plan_make(size, servers, PLAIN_UNIT, 0)
+                 : flush_plan_make(size, servers, stripes.size, stripes.count);
 }

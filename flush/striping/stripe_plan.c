@@ -1,4 +1,4 @@
-#include "flush/stripe_plan.h"
+#include "flush/striping/stripe_plan.h"
 
 #include "common/log.h"
 

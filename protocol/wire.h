@@ -4,7 +4,8 @@
 
 #include "common/file_key.h"
 #include "common/range.h"
-#include "flush/layout.h"
+#include "common/settings.h"
+#include "common/stripe_hints.h"
 #include "workflow/terms.h"
 
 #include <stddef.h>
@@ -50,7 +51,7 @@ struct open_terms {
 
 enum message_type {
 #define MESSAGE(name, rules, ...) MESSAGE_##name,
-#include "common/messages.def"
+#include "protocol/messages.def"
 #undef MESSAGE
     MESSAGE_TYPES
 };
@@ -59,7 +60,7 @@ enum message_type {
     struct __attribute__((aligned(8))) name##_message {                                                      \
         __VA_ARGS__                                                                                          \
     };
-#include "common/messages.def"
+#include "protocol/messages.def"
 #undef MESSAGE
 
 struct hello_reply {
@@ -89,7 +90,7 @@ struct open_reply {
     uint64_t handle;
     uint64_t slot;
     uint64_t version; /* The slot's, from before the lookup that follows. */
-    uint64_t layout;
+    uint64_t invalidations;
 };
 
 struct lookup_reply {

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "flush/stripe_plan.h"
+#include "flush/striping/stripe_plan.h"
 
 /* Counts the OSTs that can take a new object. One RPC for each, so the answer is kept for a minute. */
 int lustre_usable_osts(int fd, uint32_t *count);

@@ -7,9 +7,9 @@
 
 #include <stdatomic.h>
 
-#define SHELF_PLACES 65536
+#define DELEGATION_PLACES 65536
 
-struct shelved_file {
+struct delegated_file {
     uint64_t id;
     struct file_key key;
     uint64_t size; /* These two are the disk's. */
@@ -17,30 +17,30 @@ struct shelved_file {
     uint64_t address;
 };
 
-struct shelf {
-    struct shelf_place {
+struct delegation_table {
+    struct delegation_place {
         _Alignas(64) _Atomic uint64_t version; /* Odd while it has a file. */
-        struct shelved_file file;
-    } places[SHELF_PLACES];
+        struct delegated_file file;
+    } places[DELEGATION_PLACES];
 };
 
 /* What a process found on the shelf. */
-struct shelf_loan {
-    struct shelf_place *place;
+struct delegation {
+    struct delegation_place *place;
     uint64_t version;
-    struct shelved_file file;
+    struct delegated_file file;
 };
 
 /* The id of the file that has the place of this one; 0 if it is free. */
-uint64_t shelf_occupant(struct shelf *shelf, const struct file_key *key);
+uint64_t delegation_occupant(struct delegation_table *table, const struct file_key *key);
 /* Into a free place. */
-void shelf_put(struct shelf *shelf, const struct shelved_file *file);
+void delegation_offer(struct delegation_table *table, const struct delegated_file *file);
 /* Comes before the file changes, and before its bytes are freed. */
-void shelf_remove(struct shelf *shelf, const struct file_key *key);
+void delegation_recall(struct delegation_table *table, const struct file_key *key);
 
 /* False unless the file is there, and the disk is as it was then. */
-bool shelf_find(struct shelf *shelf, const struct file_key *key, const struct disk_state *disk,
-                struct shelf_loan *loan);
+bool delegation_find(struct delegation_table *table, const struct file_key *key,
+                     const struct disk_state *disk, struct delegation *delegation);
 
 /* Whether the file is still there. If so, what was copied from it up to now is right. */
-bool shelf_loan_holds(const struct shelf_loan *loan);
+bool delegation_holds(const struct delegation *delegation);

@@ -1,5 +1,6 @@
-#include "flush/layout.h"
-#include "flush/lustre_abi.h"
+#include "flush/striping/lustre_detect.h"
+
+#include "flush/striping/lustre_abi.h"
 
 #include <sys/vfs.h>
 

@@ -1,8 +1,8 @@
-#include "flush/lustre.h"
+#include "flush/striping/lustre.h"
 
 #include "common/file_key.h"
 #include "common/log.h"
-#include "flush/lustre_abi.h"
+#include "flush/striping/lustre_abi.h"
 
 #include <dlfcn.h>
 #include <errno.h>

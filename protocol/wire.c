@@ -1,4 +1,4 @@
-#include "common/wire.h"
+#include "protocol/wire.h"
 
 #include <errno.h>
 #include <string.h>
@@ -10,7 +10,7 @@ static const struct {
     unsigned rules;
 } messages[] = {
 #define MESSAGE(name, who, ...) {sizeof(struct name##_message), (who)},
-#include "common/messages.def"
+#include "protocol/messages.def"
 #undef MESSAGE
 };
 

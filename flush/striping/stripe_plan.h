@@ -2,7 +2,8 @@
 #pragma once
 
 #include "common/range.h"
-#include "flush/layout.h"
+#include "common/settings.h"
+#include "common/stripe_hints.h"
 
 /* Lustre's limits. */
 #define STRIPE_ALIGNMENT (64 * KIB)
