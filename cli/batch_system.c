@@ -43,13 +43,15 @@ static int write_mpiexec(FILE *out, const char *variable)
     int error = text_file_open(path, GIB, &file);
 
     if (error)
-        return explain(error, "cannot read %s, which %s names: %s.", path, variable, strerror(-error));
+        return explain(error, "cannot read %s, which %s names: %s.", path, variable, explanation(error));
 
     json_t *seen = json_object();
 
     /* Plain `mpiexec` may be another MPI's. */
     fprintf(out, "%s -hosts ", program_exists("mpiexec.hydra") ? "mpiexec.hydra" : "mpiexec");
-    for (char *host; (host = text_file_next(&file));) {
+    for (char *line; (line = text_file_next(&file));) {
+        char *host = text_trim(line);
+
         host[strspn(host, HOST_CHARACTERS)] = '\0';
         if (!*host || json_object_get(seen, host))
             continue;

@@ -3,42 +3,48 @@
 #include "common/log.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-static char *without_empty_cells(char *line)
-{
-    static const char separators[] = ",;\t ";
-    size_t length = strlen(line);
+#define BLANKS " \t"
 
-    while (length > 0 && strchr(separators, line[length - 1]))
-        line[--length] = '\0';
-    return line + strspn(line, separators);
+/* The '#' of a comment has a blank on both sides, so that a missing "run #2" never stands for "run". */
+static char *find_comment(char *text)
+{
+    for (char *hash = strchr(text + 1, '#'); hash; hash = strchr(hash + 1, '#'))
+        if (strchr(BLANKS, hash[-1]) && (!hash[1] || strchr(BLANKS, hash[1])))
+            return hash;
+    return NULL;
 }
 
-int manifest_path(char *line, bool (*exists)(const char *path), char *path)
+int manifest_path(char *line, bool (*exists)(const char *path), const char **path)
 {
-    const char *home = "";
-    const char *name = line;
+    char *text = line + strspn(line, BLANKS);
 
-    if (!exists(line)) {
-        name = without_empty_cells(line);
-        if (!exists(name))
-            name = text_unquote(line + (name - line));
-        if (!name)
-            return explain(-EINVAL,
-                           "a quote is never closed, or something follows it. Give one path on each line.");
-        if (strncmp(name, "~/", 2) == 0 && getenv("HOME")) {
-            home = getenv("HOME");
-            name++;
-        }
+    *path = line;
+    if (*line && exists(line))
+        return 0;
+    if (strchr(line, '\r'))
+        return explain(-EINVAL, "the line has a carriage return in it. End lines with LF or CRLF.");
+    if (!*text || *text == '#') {
+        *path = NULL;
+        return 0;
     }
-    if (snprintf(path, PATH_MAX, "%s%s", home, name) >= PATH_MAX)
-        return explain(-ENAMETOOLONG, "the path is longer than %d bytes.", PATH_MAX - 1);
-    if (!path[0] || exists(path))
+
+    char *comment = find_comment(text);
+
+    if (*text == '"' || *text == '\'') {
+        *path = text_unquote(text);
+    } else if (comment) {
+        *comment = '\0';
+        *path = text_trim(text);
+    }
+    if (!*path)
+        return explain(-EINVAL,
+                       "a quote is never closed, or something follows it. Give one path on each line.");
+    if (exists(*path))
         return 0;
     return explain(-ENOENT, "there is no such file.%s",
-                   strpbrk(path, ",;\t ") ? " Give one path on each line, and no other column." : "");
+                   strpbrk(*path, ",;~" BLANKS)
+                       ? " A line is exactly one path: spaces, commas and '~' are part of the name."
+                       : "");
 }

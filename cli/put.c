@@ -82,29 +82,32 @@ static void let_times_settle(const struct put *put)
         sleep_seconds(fmin(left, 1) + TICK_SECONDS);
 }
 
+/* A name counts even if it cannot be read: the user is to hear why, and not get another file in its place. */
 static bool exists(const char *path)
 {
-    return access(path, F_OK) == 0 || errno == EACCES;
+    struct stat status;
+
+    return lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG);
 }
 
 static int add_manifest(struct put *put, const char *manifest)
 {
     struct text_file file;
-    char path[PATH_MAX];
     int status = EXIT_SUCCESS;
 
-    int error = text_file_open(strcmp(manifest, "-") == 0 ? "/dev/stdin" : manifest, MANIFEST_MAX, &file);
-    if (error == -EILSEQ)
-        explain(error, "a manifest is plain text, with one path on each line.");
+    int error = strcmp(manifest, "-") == 0 ? text_file_read(STDIN_FILENO, MANIFEST_MAX, &file)
+                                           : text_file_open(manifest, MANIFEST_MAX, &file);
     if (error)
         return fail_on("read", manifest, error);
     for (char *line; (line = text_file_next(&file));) {
         char shown[PATH_MAX + 256];
+        const char *path;
+
         snprintf(shown, sizeof shown, "'%.200s' (%s, line %d)", line, manifest, file.line);
-        error = manifest_path(line, exists, path);
+        error = manifest_path(line, exists, &path);
         if (error)
             status = fail_on("stage", shown, error);
-        else if (path[0])
+        else if (path)
             status |= walk_files(path, add_file, put);
     }
     text_file_close(&file);
@@ -254,12 +257,14 @@ const struct command put_command = {
     .usage = "[PATH...]",
     .summary = "Stage files into the cache, so that they are read from memory",
     .details =
-        "All servers read at once, each a share of every large file. The files stay where they are, "
-        "unchanged, and "
-        "their cached copies give way when writers need the room. A folder stands for the files below it. A "
-        "manifest has one path on each line, relative to the current folder; blank lines, comments and "
-        "quotes "
-        "are allowed. A file that has not been flushed yet is left as it is.",
+        "All servers read at once, each a part of every large file. The files stay where they are, "
+        "unchanged, "
+        "and their cached copies give way when writers need the room. A folder stands for the files below "
+        "it. "
+        "A file that has not been flushed yet is left as it is.\n"
+        "A manifest is UTF-8 text with one path on each line, relative to the current folder. A line that "
+        "names a file as it stands is that file. Any other may be blank, a comment, or a path in quotes or "
+        "with ' # comment' after it.",
     .flags = {{"manifest", "FILE", "Stage the paths that this file lists; - is standard input", 'm'},
               {"here", NULL, "Stage everything on this node", 0},
               {"orders", "I/N", "Used by server I of a node's N to stage its share", 0},

@@ -42,7 +42,10 @@ static int expand_variables(const char *text, char *out, size_t room)
 /* -ENOENT for an unknown name. */
 static int apply_line(struct settings *settings, char *line)
 {
-    if (*line == ';' || (*line == '[' && strchr(line, ']')))
+    /* With such line endings, one comment would hide the rest of the file. */
+    if (strchr(line, '\r'))
+        return explain(-EINVAL, "the line has a carriage return in it. End lines with LF or CRLF.");
+    if (!*line || *line == '#' || *line == ';' || (*line == '[' && strchr(line, ']')))
         return 0;
     if (strncasecmp(line, "export ", strlen("export ")) == 0)
         line += strlen("export ");
@@ -76,7 +79,7 @@ static int apply_line(struct settings *settings, char *line)
 int settings_file_apply(struct settings *settings, struct text_file *file, const char *path, bool warn)
 {
     for (char *line; (line = text_file_next(file));) {
-        int error = apply_line(settings, line);
+        int error = apply_line(settings, text_trim(line));
 
         if (error == -ENOENT) {
             const char *why = explanation(error);
@@ -115,8 +118,7 @@ static int load_file(struct settings *settings, const char *path, bool required,
     if (!required && (error == -ENOENT || error == -ENOTDIR || error == -EACCES))
         return 0;
     if (error)
-        return explain(-EINVAL, "cannot read the settings file %s: %s.", path,
-                       error == -EILSEQ ? "it is not text" : strerror(-error));
+        return explain(-EINVAL, "cannot read the settings file %s: %s.", path, explanation(error));
     error = settings_file_apply(settings, &file, path, warn);
     text_file_close(&file);
     return error;

@@ -1,13 +1,15 @@
 #include "common/text_file.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include "common/direct_calls.h"
+#include "common/log.h"
+#include "common/value.h"
+
 #include <stdbool.h>
-#include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#define BYTE_ORDER_MARK "\ufeff"
 
 /* The last three are the no-break space, the zero-width space and the byte-order mark. */
 static const char *const spaces[] = {" ", "\t", "\r", "\n", "\f", "\x1a", "\u00a0", "\u200b", "\ufeff"};
@@ -76,116 +78,90 @@ char *text_unquote(char *text)
     return text_trim(text);
 }
 
-static char *put_utf8(char *out, uint32_t code)
+/* A descriptor that fails once it has given too much. A pipe has no size to ask for, and may never end. */
+struct bounded_input {
+    int fd;
+    size_t left;
+    int error;
+};
+
+static ssize_t read_bounded(void *cookie, char *into, size_t room)
 {
-    static const unsigned char lead[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    struct bounded_input *input = cookie;
+    ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, into, room));
 
-    *out++ = (char)(lead[more] | code >> (6 * more));
-    while (more-- > 0)
-        *out++ = (char)(0x80 | (code >> (6 * more) & 0x3f));
-    return out;
-}
-
-/* Returns the end of the output, which is at most one and a half times as long as the input. */
-static char *from_utf16(char *out, const unsigned char *in, size_t length)
-{
-    size_t high = in[0] == 0xff;
-    uint32_t surrogate = 0;
-
-    for (size_t i = 2; i + 1 < length; i += 2) {
-        uint32_t code = (uint32_t)in[i + high] << 8 | in[i + 1 - high];
-
-        if (code >= 0xd800 && code < 0xdc00) {
-            surrogate = code;
-            continue;
-        }
-        if (surrogate && code >= 0xdc00 && code < 0xe000)
-            code = 0x10000 + ((surrogate - 0xd800) << 10) + (code - 0xdc00);
-        surrogate = 0;
-        out = put_utf8(out, code);
+    if (got < 0 || (size_t)got > input->left) {
+        input->error = got < 0 ? -errno : -EFBIG;
+        return -1;
     }
-    return out;
+    input->left -= (size_t)got;
+    return got;
 }
 
-int text_file_decode(const void *bytes, size_t length, struct text_file *file)
+static int refuse_length(size_t limit)
 {
-    bool wide = length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
-    char *text = malloc(length + (wide ? length / 2 : 0) + 1);
+    return explain(-EFBIG, "it is longer than the limit of %s. Check that it is the right file",
+                   size_text(limit).text);
+}
 
-    if (!text)
+int text_file_read(int fd, size_t limit, struct text_file *file)
+{
+    struct bounded_input input = {.fd = fd, .left = limit};
+    struct stat status = {0};
+    size_t room = 0;
+
+    *file = (struct text_file){0};
+    if (direct_fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (size_t)status.st_size > limit)
+        return refuse_length(limit);
+
+    FILE *stream = fopencookie(&input, "r", (cookie_io_functions_t){.read = read_bounded});
+    if (!stream)
         return -ENOMEM;
+    /* Text has no NUL, so this reads all of a text file, and stops early in any other. */
+    ssize_t length = getdelim(&file->text, &room, '\0', stream);
+    int error = input.error;
 
-    char *end = wide ? from_utf16(text, bytes, length) : mempcpy(text, bytes, length);
-
-    *end = '\0';
-    if (text + strlen(text) != end) {
-        free(text);
-        return -EILSEQ;
-    }
-    *file = (struct text_file){.text = text, .next = text};
-    return 0;
-}
-
-/* A pipe or a file in /proc has no size to ask for. */
-static int read_to_end(int fd, size_t limit, char **bytes, size_t *length)
-{
-    for (size_t room = 0; *length <= limit;) {
-        if (*length == room) {
-            room = room ? 2 * room : 4096;
-
-            char *larger = realloc(*bytes, room);
-
-            if (!larger)
-                return -ENOMEM;
-            *bytes = larger;
-        }
-
-        ssize_t got = read(fd, *bytes + *length, room - *length);
-
-        if (got == 0)
-            return 0;
-        if (got > 0)
-            *length += (size_t)got;
-        else if (errno != EINTR)
-            return -errno;
-    }
-    return -EFBIG;
+    if (error == -EFBIG)
+        error = refuse_length(limit);
+    else if (!error && length > 0 && file->text[length - 1] == '\0')
+        error =
+            explain(-EILSEQ, "it has NUL bytes, so it is UTF-16 or not text. Save it as UTF-8, or convert it "
+                             "with `iconv -f UTF-16 -t UTF-8`");
+    else if (!error && !feof(stream))
+        error = -ENOMEM;
+    fclose(stream);
+    if (error)
+        text_file_close(file);
+    else if (length > 0)
+        file->next = file->text + (starts_with(file->text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    return error;
 }
 
 int text_file_open(const char *path, size_t limit, struct text_file *file)
 {
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    char *bytes = NULL;
-    size_t length = 0;
+    int fd = direct_open(AT_FDCWD, path, O_RDONLY, 0);
 
     *file = (struct text_file){0};
     if (fd < 0)
-        return -errno;
+        return fd;
 
-    int error = read_to_end(fd, limit, &bytes, &length);
+    int error = text_file_read(fd, limit, file);
 
     syscall(SYS_close, fd);
-    if (!error)
-        error = text_file_decode(bytes ? bytes : "", length, file);
-    free(bytes);
     return error;
 }
 
 char *text_file_next(struct text_file *file)
 {
-    while (file->next && *file->next) {
-        char *line = file->next;
-        char *end = line + strcspn(line, "\r\n");
+    if (!file->next || !*file->next)
+        return NULL;
 
-        file->next = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
-        file->line++;
-        *end = '\0';
-        line = text_trim(line);
-        if (*line && *line != '#')
-            return line;
-    }
-    return NULL;
+    char *line = strsep(&file->next, "\n");
+
+    for (size_t length = strlen(line); length > 0 && line[length - 1] == '\r';)
+        line[--length] = '\0';
+    file->line++;
+    return line;
 }
 
 void text_file_close(struct text_file *file)

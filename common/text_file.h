@@ -1,23 +1,25 @@
-/* Text files as people save them: any line ending, a byte-order mark, UTF-16, comments, blank lines, quotes.
- * The settings file and manifests are both read through this. */
+/* Text files, read as lines of UTF-8. The settings file, manifests and host files are all read through this.
+ */
 #pragma once
 
 #include <stddef.h>
 
 struct text_file {
-    char *text; /* UTF-8; owned. */
+    char *text; /* The whole file; owned. */
     char *next;
-    int line; /* Of the last line returned, from 1. */
+    int line; /* The number of the last line returned, from 1. */
 };
 
-/* Reads the whole file, by raw system calls. -EILSEQ if it is not text, -EFBIG if it is longer than `limit`,
- * or the errors of open(2) and read(2). None is explained. */
+/* Reads the whole file, so that a bad one is refused before any of its lines is acted on. It bypasses the
+ * POSIX guard. Returns the errors of open(2) and read(2), or, with an explanation, -EILSEQ for a NUL byte and
+ * -EFBIG for more than `limit` bytes. */
 int text_file_open(const char *path, size_t limit, struct text_file *file);
 
-/* The same from bytes in memory, which it copies. */
-int text_file_decode(const void *bytes, size_t length, struct text_file *file);
+/* The same from a descriptor, which stays open. */
+int text_file_read(int fd, size_t limit, struct text_file *file);
 
-/* The next line that is neither blank nor a comment, trimmed; NULL at the end. The caller may change it. */
+/* The next line, without its LF or CRLF and without the file's byte-order mark; NULL at the end. The caller
+ * may change it. */
 char *text_file_next(struct text_file *file);
 
 void text_file_close(struct text_file *file);

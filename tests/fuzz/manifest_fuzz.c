@@ -1,8 +1,9 @@
+/* Any bytes as a manifest: a line that names a file is that file, and no line gives a path that is missing.
+ */
 #include "cli/manifest.h"
+#include "tests/fuzz/text_input.h"
 
-#include <limits.h>
 #include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
@@ -15,13 +16,20 @@ static bool exists(const char *path)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     struct text_file file;
-    char path[PATH_MAX];
 
-    if (text_file_decode(bytes, length, &file) != 0)
+    if (read_as_text(bytes, length, &file) != 0)
         return 0;
-    for (char *line; (line = text_file_next(&file));)
-        if (manifest_path(line, exists, path) == 0 && path[0] && !exists(path))
+    for (char *line; (line = text_file_next(&file));) {
+        const size_t whole = strlen(line);
+        const bool literal = exists(line);
+        const char *path;
+        int error = manifest_path(line, exists, &path);
+
+        if (literal && (error || path != line || strlen(path) != whole))
             abort();
+        if (!error && path && !exists(path))
+            abort();
+    }
     text_file_close(&file);
     return 0;
 }

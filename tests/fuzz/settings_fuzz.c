@@ -1,6 +1,7 @@
 /* Any bytes as a settings file: no crash, and whatever is accepted reads back from its printed form. */
 #include "common/option_table.h"
 #include "common/settings_file.h"
+#include "tests/fuzz/text_input.h"
 
 #include <assert.h>
 
@@ -11,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct settings settings = {0};
     struct text_file file;
 
-    if (text_file_decode(data, size, &file) != 0)
+    if (read_as_text(data, size, &file) != 0)
         return 0;
     settings_file_apply(&settings, &file, "fuzz.conf", false);
     text_file_close(&file);

@@ -56,21 +56,54 @@ assert_nothing_flushed() {
     job -n 2 fileio open large expect-share 1 0 40M close
 }
 
-@test "manifest_reads_the_same_however_it_was_saved" {
+@test "manifest_may_have_comments_blank_lines_quotes_crlf_and_a_byte_order_mark" {
     local manifest
     for name in a 'b c' 'd #1' 'é,'; do echo text >"$name"; done
     printf '%s\n' a 'b c' 'd #1' 'é,' >plain
-    printf '\xef\xbb\xbf# inputs\r\n\r\n  a  # first\r\n"b c",,\r\n“d #1”\r\n,,\r\n"é,"' >typed
-    iconv -f UTF-8 -t UTF-16 plain >wide
+    printf '\xef\xbb\xbf# inputs\r\n\r\n  a  # first\r\n"b c"\r\n%s #second\r\n"é,"' "'d #1'" >typed
     start_servers
-    for manifest in plain typed wide; do
+    for manifest in plain typed; do
         tool put --manifest $manifest
         assert_equal "$(names ls)" 'a b c d #1 é,'
         tool rm -r --cache-only .
     done
-    run ! tool put -m - <<<$'a\nmissing'
-    assert_contains "$output" "'missing' (-, line 2)"
+    run -1 tool put -m - <<<$'a\nmissing'
+    assert_contains "$output" "'missing' (-, line 2): there is no such file"
     assert_equal "$(names ls)" a
+}
+
+@test "line_of_a_manifest_never_stands_for_another_file" {
+    local name odd=('"a"' ' a' 'a ' 'a # b' '# a' 'a,' $'a\rb')
+    for name in a b "${odd[@]}"; do echo text >"$name"; done
+    start_servers
+    printf '%s\n' "${odd[@]}" | tool put -m -
+    tool ls -0 | LC_ALL=C sort -z | cmp - <(printf '%s\0' "${odd[@]/#/$PWD/}" | LC_ALL=C sort -z)
+    tool rm -r .
+    # shellcheck disable=SC2088 # The tilde is to stay as it is.
+    for name in ' a' 'a ' 'a,' 'a;' 'a #1' 'a b' '~/a' '""'; do
+        HOME=$PWD run -1 tool put -m - <<<"$name"
+        assert_contains "$output" "'$name' (-, line 1): there is no such file"
+    done
+    ln -s nowhere '"a"'
+    run -1 tool put -m - <<<'"a"'
+    assert_contains "$output" 'cannot read "a"'
+    assert_equal "$(names ls)" ""
+}
+
+@test "manifest_that_is_not_lines_of_utf8_or_is_too_long_is_refused" {
+    echo text >a
+    echo a | iconv -f UTF-8 -t UTF-16 >wide
+    truncate -s 2G huge
+    start_servers
+    run -1 tool put -m wide
+    assert_contains "$output" "cannot read wide: it has NUL bytes, so it is UTF-16 or not text. Save it as UTF-8"
+    run -1 tool put -m /dev/zero
+    assert_contains "$output" "NUL bytes"
+    run -1 tool put -m huge
+    assert_contains "$output" "longer than the limit of 1.0 GiB"
+    run -1 tool put -m - <<<$'# inputs\ra\r'
+    assert_contains "$output" "End lines with LF or CRLF"
+    assert_equal "$(names ls)" ""
 }
 
 @test "get_copies_files_and_folders_without_a_flush" {

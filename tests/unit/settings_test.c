@@ -169,6 +169,7 @@ static void bad_value_is_refused_by_name(void **state)
 {
     (void)state;
     assert_refused(load_with_file("\r\nflush = fast\r\n"), "my.conf, line 2: flush cannot be 'fast'");
+    assert_refused(load_with_file("# mine\rflush = manual\r"), "line 1: the line has a carriage return");
     assert_refused(load_with_file("flush manual"), "name = value");
     assert_refused(load_with_file("include = \"*.h5"), "closing quote");
     assert_refused(load_with_file("ssd_dir = $NOWHERE/x"), "$NOWHERE is not set");
@@ -186,7 +187,7 @@ static void file_reads_the_same_however_it_was_saved(void **state)
     (void)state;
     setenv("SITE", "/local", 1);
     EACH (text, "dram_size = 2G\nssd_dir = /local/a b\n", "\ufeffDRAM_SIZE=2g\r\nSSD_Dir=/local/a b/\r\n",
-          "# sizes\r\rdram-size: 2 GiB # half\r\tssd_dir\u00a0= '/local/a b' # fast",
+          "# sizes\n\n  # more\ndram-size: 2 GiB # half\n\tssd_dir\u00a0= '/local/a b' # fast",
           "[univistor]\n; note\nexport UNIVISTOR_DRAM_SIZE=\"2G\"\nssd_dir = \u201c${SITE}/a b\u201d\nlater "
           "= 1") {
         assert_int_equal(load_with_file(*text), 0);
@@ -195,7 +196,7 @@ static void file_reads_the_same_however_it_was_saved(void **state)
     }
 }
 
-static void utf16_file_is_read_and_binary_is_refused(void **state)
+static void utf16_file_is_refused_with_the_remedy(void **state)
 {
     static const char wide[] = "\xff\xfe"
                                "i\0n\0c\0l\0u\0d\0e\0=\0\xe9\0\x3d\xd8\x00\xde\r\0\n\0";
@@ -203,10 +204,46 @@ static void utf16_file_is_read_and_binary_is_refused(void **state)
     (void)state;
     setenv("UNIVISTOR_CONFIG", "my.conf", 1);
     write_bytes("my.conf", wide, sizeof wide - 1);
-    assert_int_equal(settings_load(&settings, false), 0);
-    assert_string_equal(settings.include, "\u00e9\U0001f600");
+    assert_refused(settings_load(&settings, false), "UTF-16 or not text. Save it as UTF-8");
     write_bytes("my.conf", wide + 2, sizeof wide - 3);
-    assert_refused(settings_load(&settings, false), "not text");
+    assert_refused(settings_load(&settings, false), "UTF-16 or not text");
+    write_bytes("my.conf", "flush = off\n", sizeof "flush = off\n");
+    assert_refused(settings_load(&settings, false), "NUL bytes");
+    setenv("UNIVISTOR_CONFIG", "/dev/zero", 1);
+    assert_refused(settings_load(&settings, false), "NUL bytes");
+}
+
+static void text_over_the_limit_is_refused_without_waiting_for_its_end(void **state)
+{
+    struct text_file file;
+    int ends[2];
+
+    (void)state;
+    write_text("five", "1234\n");
+    assert_int_equal(text_file_open("five", 5, &file), 0);
+    text_file_close(&file);
+    assert_int_equal(text_file_open("five", 4, &file), -EFBIG);
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(write(ends[1], "12345", 5), 5);
+    assert_int_equal(text_file_read(ends[0], 4, &file), -EFBIG);
+    assert_non_null(strstr(explanation(-EFBIG), "limit of 4 B"));
+    close(ends[0]);
+    close(ends[1]);
+    assert_int_equal(text_file_open(".", 4, &file), -EISDIR);
+}
+
+static void lines_lose_only_their_endings(void **state)
+{
+    struct text_file file;
+
+    (void)state;
+    write_text("lines", "\ufeff a \r\n\n# b\nc\rd\n\xff");
+    assert_int_equal(text_file_open("lines", KIB, &file), 0);
+    EACH (line, " a ", "", "# b", "c\rd", "\xff")
+        assert_string_equal(text_file_next(&file), *line);
+    assert_null(text_file_next(&file));
+    assert_int_equal(file.line, 5);
+    text_file_close(&file);
 }
 
 static void instance_is_named_after_the_batch_job(void **state)
@@ -257,7 +294,9 @@ int main(void)
         TEST(switches_take_every_spelling),
         TEST(bad_value_is_refused_by_name),
         TEST(file_reads_the_same_however_it_was_saved),
-        TEST(utf16_file_is_read_and_binary_is_refused),
+        TEST(utf16_file_is_refused_with_the_remedy),
+        TEST(text_over_the_limit_is_refused_without_waiting_for_its_end),
+        TEST(lines_lose_only_their_endings),
         TEST(instance_is_named_after_the_batch_job),
         TEST(memory_limit_is_the_least_of_the_enclosing_groups),
         TEST(patterns_match_names_or_whole_paths),
