@@ -102,6 +102,49 @@ socket_path() {
     assert_contains "$output" "ccess denied"
 }
 
+@test "flags_take_every_documented_spelling" {
+    local flags
+    echo 'tier = ssd' >settings
+    for flags in '--dram-size 2M --workflow --no-fallback --config settings' \
+        '--dram-size=2M --workflow=yes --fallback=off --config=settings' \
+        '--dram_size 1G --dram_size 2M --workflow on --fallback off --tier ssd --'; do
+        # shellcheck disable=SC2086 # Split on purpose.
+        UNIVISTOR_FALLBACK=on run -0 univistor config --json $flags
+        assert_equal "$(jq -c '[.dram_size, .workflow, .fallback, .tier]' <<<"$output")" '[2097152,true,false,"ssd"]'
+    done
+    assert_contains "$(POSIXLY_CORRECT=1 univistor help put -h)" "Usage: univistor help"
+    assert_equal "$(univistor run -q --workflow echo -q --help -- x)" "-q --help -- x"
+    assert_equal "$(univistor run --quiet -- echo --tier)" "--tier"
+    echo Text | tee -- -n >a
+    echo a >list
+    start_servers
+    univistor put -mlist -- -n
+    assert_equal "$(univistor grep text a -in)" "1:Text"
+    assert_equal "$(univistor find --size -1K --name -n)" "$PWD/-n"
+}
+
+@test "a_wrong_flag_is_named" {
+    local words message
+    while IFS='|' read -r words message; do
+        # shellcheck disable=SC2086 # Split on purpose.
+        run -2 univistor $words </dev/null
+        assert_contains "$output" "univistor: $message"
+    done <<'END'
+stop --dis|there is no flag --dis.
+stop --d=1|there is no flag --d.
+ls --no-tier|there is no flag --no-tier.
+ls -lx|there is no flag -x.
+ls --json=yes|--json takes no value.
+put -m|-m needs a value.
+put a --manifest|--manifest needs a value.
+start --dram-size|--dram-size needs a value.
+start --config|--config needs a file.
+start --flush off now|unexpected argument 'now'.
+run -q --|an argument is missing.
+--json ls|the command comes first
+END
+}
+
 # bats test_tags=cluster
 @test "config_status_env_and_doctor_describe_the_instance" {
     printf '\xef\xbb\xbf# Mine\r\n\r\nDRAM_SIZE = "16 MiB"\r\n' >settings
