@@ -160,7 +160,7 @@ static void check_dram(struct exam *exam)
              size_text(room).text, settings->run_dir);
 }
 
-/* As the server does. */
+/* Tries to make a huge page in the way that the server does. */
 static int make_huge_page(int fd)
 {
     char *chunk = ftruncate(fd, CHUNK_BYTES) == 0 ? memory_map(fd, CHUNK_BYTES) : NULL;

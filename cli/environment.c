@@ -34,7 +34,7 @@ static bool is_our_library(const char *path)
     return strncmp(basename(path), "libunivistor", strlen("libunivistor")) == 0;
 }
 
-void environment_turn_off(void)
+void environment_disable(void)
 {
     const char *preload = getenv("LD_PRELOAD");
     char *entries = strdup(preload ? preload : "");
@@ -87,7 +87,7 @@ static int preload(char *library)
     return error ? error : put_first("LD_PRELOAD", slash + 1, ':');
 }
 
-int environment_turn_on(const struct settings *settings)
+int environment_enable(const struct settings *settings)
 {
     const char *hints = getenv("PNETCDF_HINTS");
     char library[PATH_MAX];
@@ -98,7 +98,7 @@ int environment_turn_on(const struct settings *settings)
         error = put_first("PNETCDF_HINTS", "nc_driver=mpiio", ';');
     if (error)
         return error;
-    environment_turn_off();
+    environment_disable();
     if (setenv("ROMIO_FSTYPE_FORCE", "univistor", 1) || setenv("UNIVISTOR_INSTANCE", settings->instance, 1))
         return -ENOMEM;
     return preload(library);
@@ -122,7 +122,7 @@ static void print_export(const char *variable)
 static int run_env(struct invocation *invocation)
 {
     const struct settings *settings = &invocation->settings;
-    int error = environment_turn_on(settings);
+    int error = environment_enable(settings);
 
     if (error)
         return fail(error);

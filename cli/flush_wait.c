@@ -24,7 +24,7 @@ static void note(const struct request *request, int error)
         fprintf(request->complaints, "univistor: %s\n", explanation(error));
 }
 
-static void settle_file(const struct request *request, const char *path)
+static void act_on_file(const struct request *request, const char *path)
 {
     if (access(path, F_OK) != 0)
         note(request, explain(-errno, "%s: %s.", path, strerror(errno)));
@@ -32,7 +32,7 @@ static void settle_file(const struct request *request, const char *path)
         note(request, act_on_path(request->client, path, request->action, NULL));
 }
 
-static void settle_folder(const struct request *request, const char *path)
+static void act_on_folder(const struct request *request, const char *path)
 {
     char folder[PATH_MAX];
     struct listing listing = {0};
@@ -44,12 +44,12 @@ static void settle_folder(const struct request *request, const char *path)
     for (size_t i = 0; i < listing.count; i++) {
         const char *name = listing.files[i].path;
         if (path_is_within(name, folder) && access(name, F_OK) == 0)
-            settle_file(request, name);
+            act_on_file(request, name);
     }
     listing_free(&listing);
 }
 
-static int settle(struct invocation *invocation, enum file_action action)
+static int act_and_wait(struct invocation *invocation, enum file_action action)
 {
     struct request request = {.action = action};
     struct flush_meter meter;
@@ -69,9 +69,9 @@ static int settle(struct invocation *invocation, enum file_action action)
         struct stat status;
 
         if (stat(*path, &status) == 0 && S_ISDIR(status.st_mode))
-            settle_folder(&request, *path);
+            act_on_folder(&request, *path);
         else
-            settle_file(&request, *path);
+            act_on_file(&request, *path);
     }
     flush_meter_stop(&meter);
     fclose(request.complaints);
@@ -83,12 +83,12 @@ static int settle(struct invocation *invocation, enum file_action action)
 
 static int run_flush(struct invocation *invocation)
 {
-    return settle(invocation, FILE_FLUSH);
+    return act_and_wait(invocation, FILE_FLUSH);
 }
 
 static int run_wait(struct invocation *invocation)
 {
-    return settle(invocation, FILE_WAIT);
+    return act_and_wait(invocation, FILE_WAIT);
 }
 
 const struct command flush_command = {

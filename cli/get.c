@@ -76,7 +76,7 @@ static int replace(struct client *client, const char *draft, const char *target)
     return error;
 }
 
-/* Under another name until it is synced, so that a copy cut short never passes for whole. */
+/* The copy has another name until it is synced, so that one cut short never passes for whole. */
 static int copy_to_new_file(struct copy *copy, const char *path, mode_t permissions, const char *target)
 {
     const char *slash = strrchr(target, '/');
@@ -131,7 +131,7 @@ static int copy_one(struct copy *copy, const char *path, const struct stat *stat
                                       : -errno;
 }
 
-/* Those that `path` names from its byte `from` on. */
+/* Makes the folders that `path` names from its byte `from` on. */
 static void make_folders(char *path, size_t from)
 {
     for (char *slash = path + from; (slash = strchr(slash, '/')); slash++) {

@@ -29,7 +29,7 @@ struct search {
     bool found;
 };
 
-/* One file's share of a search. */
+/* The state of a search within one file. */
 struct scan {
     struct search *search;
     const char *path;

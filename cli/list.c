@@ -1,4 +1,4 @@
-/* ls, find and du: three views of the listing. */
+/* ls, find and du, which all work from the listing of cached files. */
 #include "cli/output.h"
 #include "cli/selection.h"
 #include "common/value.h"

@@ -53,13 +53,13 @@ static int try_layout(int fd, const char *path, const struct trial *trial, const
     struct stripe_plan plan;
     if ((error = lustre_usable_osts(fd, &request.osts)) || (error = stripe_plan(&request, &plan)))
         return error;
-    struct flush_plan layout = layout_choose(fd, trial->size, trial->servers, &trial->hints, settings);
+    struct flush_plan flush = layout_choose(fd, trial->size, trial->servers, &trial->hints, settings);
     if ((error = write_last_byte(path, trial->size)) || (error = lustre_get_stripes(fd, trial->size, &real)))
         return error;
 
     printf("%s: %" PRIu32 " usable OSTs; planned %" PRIu32 " x %s, got %" PRIu32 " x %s\n", trial->name,
            request.osts, plan.count, size_text(plan.size).text, real.count, size_text(real.size).text);
-    if (real.size != layout.unit || real.count != layout.osts)
+    if (real.size != flush.unit || real.count != flush.osts)
         return explain(-EPROTO, "the layout changed when the file was written");
     if (real.size != plan.size || real.count > plan.count)
         return explain(-EPERM, "the file did not get the planned layout");

@@ -59,14 +59,14 @@ static int read_stripe_request(const struct invocation *invocation, struct strip
 }
 
 /* Numbered as the file has them: Lustre chooses the real ones. */
-static json_t *osts_of(const struct flush_plan *layout, uint32_t server)
+static json_t *osts_of(const struct flush_plan *flush, uint32_t server)
 {
     json_t *osts = json_array();
-    struct range share = flush_plan_share(layout, server);
-    if (flush_plan_share_bytes(layout, server) == 0)
+    struct range share = flush_plan_share(flush, server);
+    if (flush_plan_share_bytes(flush, server) == 0)
         return osts;
-    for (uint64_t ost = 0; ost < layout->osts; ost++)
-        if (share.start + (ost + layout->osts - share.start % layout->osts) % layout->osts < share.end)
+    for (uint64_t ost = 0; ost < flush->osts; ost++)
+        if (share.start + (ost + flush->osts - share.start % flush->osts) % flush->osts < share.end)
             json_array_append_new(osts, json_integer((json_int_t)ost));
     return osts;
 }
@@ -91,23 +91,23 @@ static int show_stripes(const struct invocation *invocation)
     int error = read_stripe_request(invocation, &request);
     if (error || (error = stripe_plan(&request, &plan)))
         return usage_error(invocation, "%s.", explanation(error));
-    struct flush_plan layout = flush_plan_make(request.file_size, request.servers, plan.size, plan.count);
+    struct flush_plan flush = flush_plan_make(request.file_size, request.servers, plan.size, plan.count);
 
     if (flag_given(invocation, "json")) {
         json_t *bytes = json_array();
         json_t *osts = json_array();
-        for (uint32_t server = 0; server < layout.servers; server++) {
-            json_array_append_new(bytes, json_integer((json_int_t)flush_plan_share_bytes(&layout, server)));
-            json_array_append_new(osts, osts_of(&layout, server));
+        for (uint32_t server = 0; server < flush.servers; server++) {
+            json_array_append_new(bytes, json_integer((json_int_t)flush_plan_share_bytes(&flush, server)));
+            json_array_append_new(osts, osts_of(&flush, server));
         }
         return print_json(json_pack("{sI si so so}", "stripe_size", (json_int_t)plan.size, "stripe_count",
                                     (int)plan.count, "server_bytes", bytes, "server_osts", osts));
     }
     printf("stripe size   %s (%" PRIu64 " bytes)\nstripe count  %" PRIu32 "\n\n%6s  %10s  OSTs\n",
            size_text(plan.size).text, plan.size, plan.count, "server", "writes");
-    for (uint32_t server = 0; server < layout.servers; server++) {
-        json_t *osts = osts_of(&layout, server);
-        printf("%6" PRIu32 "  %10s  ", server, size_text(flush_plan_share_bytes(&layout, server)).text);
+    for (uint32_t server = 0; server < flush.servers; server++) {
+        json_t *osts = osts_of(&flush, server);
+        printf("%6" PRIu32 "  %10s  ", server, size_text(flush_plan_share_bytes(&flush, server)).text);
         print_runs(osts);
         putchar('\n');
         json_decref(osts);

@@ -15,7 +15,7 @@
 #include <string.h>
 #include <time.h>
 
-#define LEAST_SHARE (2 * MIB) /* Of a file that is split among servers. */
+#define LEAST_PART (2 * MIB) /* Of a file that is split among servers. */
 #define LARGEST_TASK (64 * MIB)
 #define FILE_WEIGHT (64 * KIB) /* What opening a file costs, in bytes read. */
 
@@ -27,7 +27,7 @@ struct input {
 };
 
 /* One server's part of the work. */
-struct share {
+struct assignment {
     struct put *put;
     int server;
     struct stage_task *tasks;
@@ -42,7 +42,7 @@ struct put {
     struct client *client;
     struct input *inputs;
     size_t count;
-    double unsettled_until; /* On the wall clock. */
+    double readable_from; /* On the wall clock. */
     struct stage_tally tally;
 };
 
@@ -63,8 +63,8 @@ static int add_file(const char *path, const struct stat *status, void *arg)
     if (!input.path)
         return fail_on("stage", path, -errno);
     APPEND(put->inputs, put->count, input);
-    put->unsettled_until =
-        fmax(put->unsettled_until,
+    put->readable_from =
+        fmax(put->readable_from,
              (double)status->st_mtim.tv_sec +
                  (status->st_mtim.tv_nsec ? (double)status->st_mtim.tv_nsec * 1e-9 + TICK_SECONDS : 1));
     return EXIT_SUCCESS;
@@ -72,12 +72,12 @@ static int add_file(const char *path, const struct stat *status, void *arg)
 
 /* The cache sees a change by the file's time. So a file is not read while a change would leave that as it is:
  * for a tick of the kernel's clock, or on Lustre for the rest of the second. */
-static void let_times_settle(const struct put *put)
+static void wait_for_clock_tick(const struct put *put)
 {
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME, &now);
-    double left = put->unsettled_until - (double)now.tv_sec - (double)now.tv_nsec * 1e-9;
+    double left = put->readable_from - (double)now.tv_sec - (double)now.tv_nsec * 1e-9;
     if (left > 0)
         sleep_seconds(fmin(left, 1) + TICK_SECONDS);
 }
@@ -134,67 +134,68 @@ static void drop_repeats(struct put *put)
     put->count = kept;
 }
 
-static void assign(struct share *share, const char *path, struct range range)
+static void assign(struct assignment *assignment, const char *path, struct range range)
 {
     do {
         struct range part = {range.start, min_u64(range.end, range.start + LARGEST_TASK)};
-        APPEND(share->tasks, share->count, (struct stage_task){path, part});
-        share->weight += FILE_WEIGHT + part.end - part.start;
+        APPEND(assignment->tasks, assignment->count, (struct stage_task){path, part});
+        assignment->weight += FILE_WEIGHT + part.end - part.start;
         range.start = part.end;
     } while (!range_is_empty(range));
 }
 
 /* A large file goes to the servers in order, in equal runs, which is how ranks most often read it. Any other
  * goes to those that have least so far. */
-static void divide(const struct input *input, struct share *shares, int servers)
+static void divide(const struct input *input, struct assignment *assignments, int servers)
 {
-    uint64_t run = round_up(input->size / (uint64_t)servers + 1, LEAST_SHARE);
+    uint64_t run = round_up(input->size / (uint64_t)servers + 1, LEAST_PART);
     int first = 0;
 
-    if (input->size < LEAST_SHARE * (uint64_t)servers)
+    if (input->size < LEAST_PART * (uint64_t)servers)
         for (int i = 1; i < servers; i++)
-            if (shares[i].weight < shares[first].weight)
+            if (assignments[i].weight < assignments[first].weight)
                 first = i;
     for (uint64_t i = 0; i == 0 || i * run < input->size; i++)
-        assign(&shares[((uint64_t)first + i) % (uint64_t)servers], input->path,
+        assign(&assignments[((uint64_t)first + i) % (uint64_t)servers], input->path,
                (struct range){i * run, min_u64((i + 1) * run, input->size)});
 }
 
-static void *stage_share(void *arg)
+static void *stage_assignment(void *arg)
 {
-    struct share *share = arg;
-    struct put *put = share->put;
+    struct assignment *assignment = arg;
+    struct put *put = assignment->put;
 
-    if (share->server == client_server(put->client))
-        stage_here(put->client, put->settings, share->tasks, share->count, &put->tally);
+    if (assignment->server == client_server(put->client))
+        stage_here(put->client, put->settings, assignment->tasks, assignment->count, &put->tally);
     else
-        stage_there(put->client, share->server, share->tasks, share->count, &put->tally);
+        stage_there(put->client, assignment->server, assignment->tasks, assignment->count, &put->tally);
     return NULL;
 }
 
 static void stage_all(struct put *put, bool here)
 {
     int servers = here ? 1 : client_server_count(put->client);
-    struct share *shares = must_have(calloc((size_t)servers, sizeof *shares));
+    struct assignment *assignments = must_have(calloc((size_t)servers, sizeof *assignments));
 
     for (size_t i = 0; i < put->count; i++) {
-        divide(&put->inputs[i], shares, servers);
+        divide(&put->inputs[i], assignments, servers);
         put->tally.total += put->inputs[i].size;
     }
     for (int i = 0; i < servers; i++) {
-        struct share *share = &shares[i];
-        share->put = put;
-        share->server = here ? client_server(put->client) : i;
-        share->started = share->count && pthread_create(&share->thread, NULL, stage_share, share) == 0;
+        struct assignment *assignment = &assignments[i];
+        assignment->put = put;
+        assignment->server = here ? client_server(put->client) : i;
+        assignment->started =
+            assignment->count && pthread_create(&assignment->thread, NULL, stage_assignment, assignment) == 0;
     }
     for (int i = 0; i < servers; i++) {
-        if (shares[i].started)
-            pthread_join(shares[i].thread, NULL);
-        else if (shares[i].count)
-            stage_share(&shares[i]);
-        free(shares[i].tasks);
+        if (assignments[i].started)
+            pthread_join(assignments[i].thread, NULL);
+        else if (assignments[i].count)
+            stage_assignment(&assignments[i]);
+        free(assignments[i].tasks);
     }
-    free(shares);
+    free(assignments);
     progress_end(&put->tally.progress);
 }
 
@@ -208,7 +209,7 @@ static int report(const struct put *put, bool json, double seconds)
     return EXIT_SUCCESS;
 }
 
-static int run_orders(const struct invocation *invocation, const char *place)
+static int run_for_server(const struct invocation *invocation, const char *place)
 {
     char *rest;
     unsigned long index = strtoul(place, &rest, 10);
@@ -216,7 +217,7 @@ static int run_orders(const struct invocation *invocation, const char *place)
 
     if (index >= count || count > UINT16_MAX)
         return usage_error(invocation, "--orders takes two numbers, such as 0/1.");
-    return stage_orders(&invocation->settings, (uint32_t)index, (uint32_t)count);
+    return stage_from_input(&invocation->settings, (uint32_t)index, (uint32_t)count);
 }
 
 static int run_put(struct invocation *invocation)
@@ -227,7 +228,7 @@ static int run_put(struct invocation *invocation)
     double start = seconds_now();
 
     if (flag_given(invocation, "orders"))
-        return run_orders(invocation, flag_value(invocation, "orders"));
+        return run_for_server(invocation, flag_value(invocation, "orders"));
     if (!manifest && invocation->count == 0)
         return usage_error(invocation, "name a file, a folder or a manifest to stage.");
     int error = connect_to_instance(put.settings, &put.client);
@@ -238,7 +239,7 @@ static int run_put(struct invocation *invocation)
     for (char **path = invocation->arguments; *path; path++)
         status |= walk_files(*path, add_file, &put);
     drop_repeats(&put);
-    let_times_settle(&put);
+    wait_for_clock_tick(&put);
     stage_all(&put, flag_given(invocation, "here"));
     if (put.tally.failed)
         status = EXIT_FAILURE;
@@ -267,7 +268,7 @@ const struct command put_command = {
         "with ' # comment' after it.",
     .flags = {{"manifest", "FILE", "Stage the paths that this file lists; - is standard input", 'm'},
               {"here", NULL, "Stage everything on this node", 0},
-              {"orders", "I/N", "Used by server I of a node's N to stage its share", 0},
+              {"orders", "I/N", "Used by server I of a node's N to stage its part", 0},
               JSON_FLAG},
     .most_arguments = ANY_NUMBER,
     .run = run_put,

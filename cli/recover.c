@@ -33,7 +33,7 @@ static pid_t launch_step(const struct settings *settings, const char *hosts, uin
     if (pid != 0)
         return pid;
     snprintf(name, sizeof name, "%016" PRIx64, run);
-    environment_turn_off();
+    environment_disable();
     environment_leave_job_step();
     /* An input that never ends: mpirun dies of SIGPIPE if it passes the end on to a step that has exited. */
     if (pipe(input) == 0)

@@ -99,12 +99,12 @@ static int run_program(char **words, const struct servers *servers)
     if (pid < 0)
         return fail(explain(-errno, "cannot run %s: %s.", words[0], strerror(errno)));
     if (servers->started)
-        keeper_serve(&servers->keeper, pid);
+        supervisor_serve(&servers->supervisor, pid);
     while (waitpid(pid, &status, WNOHANG) == 0) {
         siginfo_t received;
         int number = sigwaitinfo(&awaited, &received);
 
-        /* The terminal sends Ctrl-C to the program itself, and mpirun takes a second one as an order to kill.
+        /* The terminal sends Ctrl-C to the program itself, and mpirun kills the job at a second one.
          */
         if (number > 0 && number != SIGCHLD && (received.si_code != SI_KERNEL || number == SIGHUP))
             kill(pid, number);
@@ -133,7 +133,7 @@ static void allow_only_keyboard_interrupt(void)
     sigset_t interrupt;
 
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGINT, SIG_IGN); /* Drops one that was meant for the program. */
+    signal(SIGINT, SIG_IGN); /* This drops a pending SIGINT, which was meant for the program. */
     sigaction(SIGINT, &action, NULL);
     sigemptyset(&interrupt);
     sigaddset(&interrupt, SIGINT);
@@ -170,7 +170,7 @@ static int finish_own_servers(const struct invocation *invocation, struct server
     flush_and_summarize(invocation, servers);
 
     int error = servers_stop(settings, servers->client, false, true);
-    bool ended_well = keeper_finish(&servers->keeper);
+    bool ended_well = supervisor_finish(&servers->supervisor);
 
     /* The job itself may have stopped them, or the batch system's SIGTERM. */
     if (!error || (ended_well && error == -EIO))
@@ -201,7 +201,7 @@ static int run_run(struct invocation *invocation)
         error = join_or_start(settings, &servers);
     if (error)
         return fail(error);
-    error = environment_turn_on(settings);
+    error = environment_enable(settings);
 
     int status = error ? fail(error) : run_program(invocation->arguments, &servers);
 

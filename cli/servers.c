@@ -21,7 +21,8 @@
 #include <unistd.h>
 
 #define POLL_SECONDS 0.005
-#define LOST_PATIENCE_SECONDS 2 /* They may never have heard of the stop. */
+/* Servers whose connection was lost may never have heard of the stop, so they get less time to exit. */
+#define LOST_PATIENCE_SECONDS 2
 #define EXIT_PATIENCE_SECONDS 60
 
 static void log_path(const struct settings *settings, char path[PATH_MAX])
@@ -45,7 +46,7 @@ static int open_log(const char *path)
     return fd;
 }
 
-/* The keeper holds a lock on the log. Some file systems have no locks; the servers' own then decide. */
+/* The supervisor holds a lock on the log. Some file systems have no locks; the servers' own then decide. */
 static bool lock_log(int fd)
 {
     struct stat status;
@@ -74,21 +75,21 @@ static void show_log(int fd)
         dprintf(fd, "%s", shown);
 }
 
-static int await_ready(const struct keeper_orders *orders, struct servers *servers)
+static int await_ready(const struct supervisor_options *options, struct servers *servers)
 {
-    double deadline = seconds_now() + orders->settings->start_timeout;
+    double deadline = seconds_now() + options->settings->start_timeout;
     bool late = false;
     int error;
 
-    while ((error = try_instance(orders->settings, &servers->client)) == -ECONNREFUSED) {
+    while ((error = try_instance(options->settings, &servers->client)) == -ECONNREFUSED) {
         late = seconds_now() > deadline;
-        if (late || !process_lives(servers->keeper.pid))
+        if (late || !process_lives(servers->supervisor.pid))
             break;
         sleep_seconds(POLL_SECONDS);
     }
     if (error)
-        keeper_finish(&servers->keeper);
-    show_log(orders->lock);
+        supervisor_finish(&servers->supervisor);
+    show_log(options->lock);
     if (!error)
         return 0;
     if (late)
@@ -96,11 +97,11 @@ static int await_ready(const struct keeper_orders *orders, struct servers *serve
             -ETIMEDOUT,
             "no server was ready on this node after %s. The launcher was '%s'.\n"
             "           It has to start one here too. If it is only slow, raise UNIVISTOR_START_TIMEOUT.",
-            duration_text(orders->settings->start_timeout).text, orders->launcher);
+            duration_text(options->settings->start_timeout).text, options->launcher);
     if (error != -ECONNREFUSED)
         return error;
     return explain(error, "the servers did not start%s%s. `univistor doctor` may say more.",
-                   *orders->launcher ? " through: " : "", orders->launcher);
+                   *options->launcher ? " through: " : "", options->launcher);
 }
 
 static int launch(const struct settings *settings, const char *log, int lock, bool background,
@@ -117,18 +118,18 @@ static int launch(const struct settings *settings, const char *log, int lock, bo
 
     /* A descriptor of its own, so that nothing that the launcher leaves behind keeps the lock. */
     int output = open(log, O_WRONLY | O_TRUNC | O_APPEND | O_CLOEXEC);
-    const struct keeper_orders orders = {settings, launcher, server, log, background ? output : STDERR_FILENO,
-                                         lock};
+    const struct supervisor_options options = {
+        settings, launcher, server, log, background ? output : STDERR_FILENO, lock};
 
     setenv("UNIVISTOR_INSTANCE", settings->instance, 1);
     if (output < 0) {
         error = explain(-errno, "cannot open %s: %s.", log, strerror(errno));
     } else {
-        error = keeper_start(&orders, &servers->keeper);
+        error = supervisor_start(&options, &servers->supervisor);
         close(output);
     }
     if (!error)
-        error = await_ready(&orders, servers);
+        error = await_ready(&options, servers);
     servers->started = !error;
     free(launcher);
     return error;
@@ -162,7 +163,7 @@ int servers_start(const struct settings *settings, bool background, struct serve
     return error;
 }
 
-/* This process's server, which has no keeper if it was started by hand. */
+/* This process's server, which has no supervisor if it was started by hand. */
 static pid_t server_pid(struct client *client)
 {
     json_t *status;

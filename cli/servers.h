@@ -1,13 +1,13 @@
 /* Starting and stopping an instance's servers, for `start`, `stop` and `run`. */
 #pragma once
 
-#include "cli/keeper.h"
+#include "cli/supervisor.h"
 #include "client/client.h"
 
 struct servers {
     struct client *client;
-    bool started; /* By this call; else they were running already, and there is no keeper. */
-    struct keeper keeper;
+    bool started; /* By this call; else they were running already, and there is no supervisor. */
+    struct supervisor supervisor;
 };
 
 /* Recovers what dead instances left, starts the servers, and returns when they are ready. They print to this

@@ -15,9 +15,9 @@
 
 #define MOST_THREADS 8
 #define BLOCK_BYTES (256 * KIB) /* Stays in the core's cache between the read and the write. */
-#define ORDERS_BYTES GIB /* Staged for each call to another server, and so for each step of progress. */
+#define CALL_BYTES GIB /* Staged for each call to another server, and so for each step of progress. */
 
-struct crew {
+struct workers {
     struct client *client;
     const struct settings *settings;
     const struct stage_task *tasks;
@@ -63,7 +63,7 @@ static int copy_range(int fd, struct range range, struct client_file *file, char
     return 0;
 }
 
-static int stage(const struct crew *crew, const struct stage_task *task, char *block)
+static int stage(const struct workers *workers, const struct stage_task *task, char *block)
 {
     char self[FILE_LINK_PATH_MAX];
     struct client_file *file;
@@ -73,8 +73,8 @@ static int stage(const struct crew *crew, const struct stage_task *task, char *b
         return fd;
     /* By descriptor: the name could lead to another file by now, which would get this one's bytes. */
     file_link_path(fd, self);
-    struct open_request request = {.path = self, .flags = OPEN_STAGE, .settings = crew->settings};
-    int error = client_open(crew->client, &request, &file);
+    struct open_request request = {.path = self, .flags = OPEN_STAGE, .settings = workers->settings};
+    int error = client_open(workers->client, &request, &file);
     if (!error) {
         error = copy_range(fd, task->range, file, block);
         int closing = client_close(file);
@@ -86,13 +86,13 @@ static int stage(const struct crew *crew, const struct stage_task *task, char *b
 
 static void *work(void *arg)
 {
-    struct crew *crew = arg;
+    struct workers *workers = arg;
     char *block = aligned_alloc(4 * KIB, BLOCK_BYTES);
 
-    for (size_t i; (i = atomic_fetch_add(&crew->next, 1)) < crew->count;) {
-        const struct stage_task *task = &crew->tasks[i];
-        int error = block ? stage(crew, task, block) : -ENOMEM;
-        if (!note(crew->tally, task->range.end - task->range.start, task->path, error))
+    for (size_t i; (i = atomic_fetch_add(&workers->next, 1)) < workers->count;) {
+        const struct stage_task *task = &workers->tasks[i];
+        int error = block ? stage(workers, task, block) : -ENOMEM;
+        if (!note(workers->tally, task->range.end - task->range.start, task->path, error))
             break;
     }
     free(block);
@@ -102,7 +102,7 @@ static void *work(void *arg)
 void stage_here(struct client *client, const struct settings *settings, const struct stage_task *tasks,
                 size_t count, struct stage_tally *tally)
 {
-    struct crew crew = {
+    struct workers workers = {
         .client = client, .settings = settings, .tasks = tasks, .count = count, .tally = tally};
     pthread_t helpers[MOST_THREADS];
     size_t started = 0;
@@ -111,9 +111,9 @@ void stage_here(struct client *client, const struct settings *settings, const st
     size_t wanted =
         sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : MOST_THREADS;
     wanted = min_u64(min_u64(max_u64(wanted, 2), MOST_THREADS), count);
-    while (started + 1 < wanted && pthread_create(&helpers[started], NULL, work, &crew) == 0)
+    while (started + 1 < wanted && pthread_create(&helpers[started], NULL, work, &workers) == 0)
         started++;
-    work(&crew);
+    work(&workers);
     while (started > 0)
         pthread_join(helpers[--started], NULL);
 }
@@ -121,28 +121,27 @@ void stage_here(struct client *client, const struct settings *settings, const st
 void stage_there(struct client *client, int server, const struct stage_task *tasks, size_t count,
                  struct stage_tally *tally)
 {
-    const size_t longest_order = PATH_MAX + 64;
-    char *orders = malloc(STAGE_ORDERS_MAX);
+    const size_t longest_task = PATH_MAX + 64;
+    char *list = malloc(STAGE_LIST_MAX);
 
-    for (bool go_on = note(tally, 0, NULL, orders ? 0 : -ENOMEM); orders && go_on && count > 0;) {
+    for (bool go_on = note(tally, 0, NULL, list ? 0 : -ENOMEM); list && go_on && count > 0;) {
         size_t length = 0;
         uint64_t bytes = 0;
-        for (; count > 0 && bytes < ORDERS_BYTES && length + longest_order < STAGE_ORDERS_MAX;
-             tasks++, count--) {
-            length += 1 + (size_t)snprintf(orders + length, longest_order, "%" PRIu64 " %" PRIu64 " %s",
+        for (; count > 0 && bytes < CALL_BYTES && length + longest_task < STAGE_LIST_MAX; tasks++, count--) {
+            length += 1 + (size_t)snprintf(list + length, longest_task, "%" PRIu64 " %" PRIu64 " %s",
                                            tasks->range.start, tasks->range.end, tasks->path);
             bytes += tasks->range.end - tasks->range.start;
         }
-        go_on = note(tally, bytes, NULL, client_stage_on(client, server, orders, length));
+        go_on = note(tally, bytes, NULL, client_stage_on(client, server, list, length));
     }
-    free(orders);
+    free(list);
 }
 
-static size_t parse_orders(char *orders, size_t length, struct stage_task *tasks)
+static size_t parse_tasks(char *list, size_t length, struct stage_task *tasks)
 {
     size_t count = 0;
 
-    for (char *at = orders; at < orders + length; at += strlen(at) + 1) {
+    for (char *at = list; at < list + length; at += strlen(at) + 1) {
         tasks[count].range.start = strtoull(at, &at, 10);
         tasks[count].range.end = strtoull(at, &at, 10);
         tasks[count].path = at + 1;
@@ -151,15 +150,15 @@ static size_t parse_orders(char *orders, size_t length, struct stage_task *tasks
     return count;
 }
 
-int stage_orders(const struct settings *settings, uint32_t index, uint32_t count)
+int stage_from_input(const struct settings *settings, uint32_t index, uint32_t count)
 {
-    static char orders[STAGE_ORDERS_MAX + 1];
-    static struct stage_task tasks[STAGE_ORDERS_MAX / 3 + 1];
+    static char list[STAGE_LIST_MAX + 1];
+    static struct stage_task tasks[STAGE_LIST_MAX / 3 + 1];
     const struct client_identity identity = {.role = ROLE_TOOL, .node_rank = index, .node_size = count};
     struct stage_tally tally = {.lock = PTHREAD_MUTEX_INITIALIZER};
     struct client *client;
 
-    size_t task_count = parse_orders(orders, fread(orders, 1, STAGE_ORDERS_MAX, stdin), tasks);
+    size_t task_count = parse_tasks(list, fread(list, 1, STAGE_LIST_MAX, stdin), tasks);
     int error = client_connect(settings, &identity, 0, &client);
     if (error)
         return fail(error);

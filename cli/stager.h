@@ -27,10 +27,10 @@ struct stage_tally {
 void stage_here(struct client *client, const struct settings *settings, const struct stage_task *tasks,
                 size_t count, struct stage_tally *tally);
 
-/* The same on another server, which gets the tasks as orders: "START END PATH", each ended by a NUL. */
+/* The same on another server, which gets the tasks as a list of "START END PATH", each ended by a NUL. */
 void stage_there(struct client *client, int server, const struct stage_task *tasks, size_t count,
                  struct stage_tally *tally);
 
-/* The other end: carries out the orders on standard input, through the node's server number `index` of
- * `count`. Returns the exit status. */
-int stage_orders(const struct settings *settings, uint32_t index, uint32_t count);
+/* Carries out such a list from standard input, through the node's server number `index` of `count`. Returns
+ * the exit status. */
+int stage_from_input(const struct settings *settings, uint32_t index, uint32_t count);

@@ -12,7 +12,7 @@ static int run_start(struct invocation *invocation)
     if (error)
         return fail(error);
     if (servers.started)
-        keeper_release(&servers.keeper);
+        supervisor_release(&servers.supervisor);
     else
         log_warning("instance '%s' is running already, and keeps its settings.",
                     invocation->settings.instance);

@@ -49,7 +49,8 @@ static int compare_with_cache(const struct verification *verification, const cha
     struct comparison comparison = {.fd = direct_open(AT_FDCWD, path, O_RDONLY, 0)};
     if (comparison.fd < 0)
         return comparison.fd;
-    posix_fadvise(comparison.fd, 0, 0, POSIX_FADV_DONTNEED); /* It is the disk that is in question. */
+    /* The page cache is dropped, so that the bytes really come from the disk. */
+    posix_fadvise(comparison.fd, 0, 0, POSIX_FADV_DONTNEED);
     comparison.block = malloc(READER_BLOCK);
     error = comparison.block ? read_through_cache(verification->client, verification->settings, path,
                                                   compare_block, &comparison)

@@ -37,7 +37,7 @@ static int reach_server(struct client *client, const struct hello_message *hello
             error = link_open(&client->link, folder, hello, &servers);
         if (error == 0)
             adopt_defaults(&client->settings, &servers);
-        /* -EIO: the server was just leaving, and the next may be on its way. */
+        /* -EIO means that a server was just exiting, and its successor may be starting. */
         if (error != -ENOENT && error != -ECONNREFUSED && error != -EIO)
             return error;
         if (seconds_now() >= deadline)

@@ -47,7 +47,8 @@ static bool add_newer(struct extent_cache *cache, const struct record *record)
     return true;
 }
 
-/* Goes back from the head until it meets what the cache has. The writer may be overwriting the oldest. */
+/* Replays a ring from its newest record back to those that the extent cache already has. Returns false if
+ * that is too far, since the writer may be overwriting the oldest records. */
 static bool replay_ring(struct extent_cache *cache, struct ring *ring, uint64_t file, uint64_t *position)
 {
     const uint64_t head = atomic_load(&ring->head);
@@ -92,7 +93,8 @@ void extent_cache_refresh(struct client_file *file)
 {
     struct extent_cache *cache = &file->extent_cache;
 
-    /* In this order: the server counts a chunk as reused only after it has raised one of the other two. */
+    /* `reuses` is read first, because the server counts a chunk as reused only after it has raised the file's
+     * version or its invalidations. */
     cache->reuses = atomic_load(&file->client->control->reuses);
     uint64_t version = atomic_load(&file->slot->version);
     uint64_t invalidations = atomic_load(&file->slot->invalidations);

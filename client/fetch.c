@@ -57,7 +57,8 @@ static int shared_log(struct client *client, int server)
         return fd;
     if (client->shared_logs[place].server >= 0)
         close(client->shared_logs[place].fd);
-    client->direct_reads++; /* The number of the old descriptor may come back. */
+    /* A new descriptor may get the old one's number, so the reader must forget what it has remembered. */
+    client->direct_reads++;
     client->shared_logs[place].server = server;
     client->shared_logs[place].fd = fd;
     return fd;
@@ -86,8 +87,8 @@ static int fill_gap(struct fetch *fetch, int server, const struct fetch_gap *gap
     return 0;
 }
 
-/* Takes the bytes between the gaps from the tray, or without one from the socket, and the gaps from where
- * they are. */
+/* Receives a reply's bytes from its tray in the inbox, or else from the socket. The gaps that the server left
+ * out are read directly from the logs that hold them. */
 static int receive_bytes(struct fetch *fetch, const struct group *group, const struct fetch_gap *gaps,
                          const struct fetch_reply *reply, char *into)
 {
@@ -143,7 +144,7 @@ static int receive_group(struct fetch *fetch, const struct group *group)
     return error;
 }
 
-/* Without one, bytes come through the socket. */
+/* Without an inbox, bytes come through the socket. */
 static bool has_inbox(struct client *client)
 {
     int fds[MAX_DESCRIPTORS] = {-1, -1};
@@ -227,7 +228,7 @@ static int fetch_all(struct client_file *file, struct fetch_list *list)
 {
     struct link *link = &file->client->link;
     struct fetch fetch = {.file = file, .ranges = malloc(list->count * sizeof *fetch.ranges)};
-    int error = fetch.ranges ? link_borrow(link, &fetch.channel) : -ENOMEM;
+    int error = fetch.ranges ? link_acquire(link, &fetch.channel) : -ENOMEM;
 
     if (error == 0) {
         qsort(list->items, list->count, sizeof *list->items, by_server);
@@ -241,7 +242,7 @@ static int fetch_all(struct client_file *file, struct fetch_list *list)
             munmap((void *)file->client->inbox, INBOX_BYTES);
             file->client->inbox = NULL;
         }
-        link_return(link, fetch.channel);
+        link_release(link, fetch.channel);
     }
     free(fetch.ranges);
     free(fetch.buffer);

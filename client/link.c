@@ -194,7 +194,7 @@ void link_close(struct link *link)
     link->folder = NULL;
 }
 
-int link_borrow(struct link *link, struct channel **channel)
+int link_acquire(struct link *link, struct channel **channel)
 {
     pthread_mutex_lock(&link->lock);
     *channel = link->idle;
@@ -209,7 +209,7 @@ int link_borrow(struct link *link, struct channel **channel)
     return error == -ENOENT || error == -ECONNREFUSED ? link_lost() : error;
 }
 
-void link_return(struct link *link, struct channel *channel)
+void link_release(struct link *link, struct channel *channel)
 {
     if (channel->broken) {
         channel_close(channel);
@@ -224,23 +224,23 @@ void link_return(struct link *link, struct channel *channel)
 int link_call(struct link *link, struct call call, struct answer *answer)
 {
     struct channel *channel;
-    int error = link_borrow(link, &channel);
+    int error = link_acquire(link, &channel);
 
     if (error)
         return error;
     error = channel_call(channel, call, answer ? answer : &(struct answer){0});
-    link_return(link, channel);
+    link_release(link, channel);
     return error;
 }
 
 int link_post(struct link *link, struct call call)
 {
     struct channel *channel;
-    int error = link_borrow(link, &channel);
+    int error = link_acquire(link, &channel);
 
     if (error)
         return error;
     error = channel_send(channel, call, 0);
-    link_return(link, channel);
+    link_release(link, channel);
     return error;
 }

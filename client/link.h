@@ -59,8 +59,8 @@ int link_call(struct link *link, struct call call, struct answer *answer);
 int link_post(struct link *link, struct call call);
 
 /* For several requests in flight at once. A channel on which a reply is left unread must be marked broken. */
-int link_borrow(struct link *link, struct channel **channel);
-void link_return(struct link *link, struct channel *channel);
+int link_acquire(struct link *link, struct channel **channel);
+void link_release(struct link *link, struct channel *channel);
 int channel_send(struct channel *channel, struct call call, uint64_t tag);
 /* Reads a reply's header. If its status is an error, also reads the explanation, and returns the error. */
 int channel_await(struct channel *channel, struct wire_header *header, int *fds);

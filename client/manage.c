@@ -63,11 +63,11 @@ int client_status(struct client *client, bool files, char **json)
     return error;
 }
 
-int client_stage_on(struct client *client, int server, const char *orders, size_t length)
+int client_stage_on(struct client *client, int server, const char *list, size_t length)
 {
     struct call call = CALL(stage, (uint32_t)server);
 
-    call.tail = orders;
+    call.tail = list;
     call.tail_length = length;
     return link_call(&client->link, call, NULL);
 }

@@ -52,7 +52,8 @@ bool client_copy_out(struct client *client, char *into, const char *from, uint64
     return client->swept >= STREAM_FROM;
 }
 
-/* Whether it got the bytes. If not, the server has to: they have moved, or are damaged. */
+/* Returns whether the bytes could be read from this node's log. If they have moved or are damaged, the caller
+ * asks the server. */
 static bool read_local(struct read *read, const struct extent *extent, char *into)
 {
     struct client *client = read->client;
@@ -81,7 +82,7 @@ static bool is_foreign(const struct read *read, const struct extent *extent)
     return extent->stamp != 0 && stamp_server(extent->stamp) != client_server(read->client);
 }
 
-/* Fetches the other servers' bytes from `start` on, as far as the cache's window goes. */
+/* Fetches the other servers' bytes from `start` on, as far as the extent cache's window goes. */
 static int fill_ahead(struct read *read, uint64_t start)
 {
     struct client_file *file = read->file;
@@ -130,7 +131,7 @@ static int read_remote(struct read *read, const struct extent *extent, char *int
         bool goes_on =
             ahead->next != 0 && range.start >= ahead->next && range.start - ahead->next <= SMALL_READ;
         ahead->next = range.end;
-        /* Damage further on is not this read's concern. */
+        /* If reading ahead fails, only this read's own bytes are fetched: the damage may lie beyond them. */
         if (is_ahead(file, range) || (goes_on && fill_ahead(read, range.start) == 0)) {
             memcpy(into, ahead->bytes + (range.start - ahead->range.start), extent->length);
             return 0;

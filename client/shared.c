@@ -1,4 +1,5 @@
-/* What all who have a file open share: its size, its sync points, the shared pointer and the lock. */
+/* The state that all ranks of an open have in common: the size, the sync points, the shared pointer and the
+ * lock. */
 #include "client/state.h"
 
 #include "common/direct_calls.h"
@@ -6,12 +7,12 @@
 
 #include <string.h>
 
-/* The call is made up only once the file has its id. */
+/* A file opened under a delegation gets its id from `client_announce`, so the call is built after that. */
 #define CALL_HOME(file, answer, name, ...)                                                                   \
     (client_announce(file)                                                                                   \
          ?: link_call(&(file)->client->link, CALL(name, (file)->ticket->home.file, __VA_ARGS__), answer))
 
-/* Without what the disk has. */
+/* The size that the cache knows of. The file on disk may be longer. */
 static int cached_size(struct client_file *file, uint64_t *size)
 {
     *size = 0;

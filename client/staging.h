@@ -3,9 +3,9 @@
 
 #include "client/client.h"
 
-/* Room for the orders of one call. */
-#define STAGE_ORDERS_MAX ((size_t)512 << 10)
+/* The most bytes in the list of tasks of one call. */
+#define STAGE_LIST_MAX ((size_t)512 << 10)
 
-/* The server runs `univistor put --orders`, with `orders` as its input; see cli/stager.h. Returns when that
+/* The server runs `univistor put --orders`, with `list` as its input; see cli/stager.h. Returns when that
  * has ended. The explanation of a failure is what it printed. */
-int client_stage_on(struct client *client, int server, const char *orders, size_t length);
+int client_stage_on(struct client *client, int server, const char *list, size_t length);

@@ -1,4 +1,4 @@
-/* What the files of client/ share. */
+/* The state of a client and of its open files. Private to client/. */
 #pragma once
 
 #include "client/client.h"
@@ -21,7 +21,7 @@ struct client {
     uint32_t ring_number;
     char *memory;
     _Atomic int logs[TIER_COUNT]; /* Fetched when first needed. */
-    char *last_folder;            /* That a file was opened in; under `attach_lock`. */
+    char *last_folder;            /* The folder of the last open. `attach_lock` covers it. */
     bool last_folder_is_lustre;
 
     pthread_mutex_t write_lock;
@@ -29,20 +29,20 @@ struct client {
     uint64_t poked_at;                     /* The ring's head when the server was last asked to drain it. */
     _Atomic uint8_t *populated;            /* For each DRAM chunk: whether its pages are mapped here. */
 
-    pthread_mutex_t read_lock; /* Also covers each file's cache. */
+    pthread_mutex_t read_lock; /* Also covers each file's extent cache. */
     struct log_reader reader;
     uint64_t direct_reads;
     const char *inbox; /* NULL until the first large remote read, and if it cannot be used. */
     bool asked_for_inbox;
-    const char *sweep_end; /* Of the memory that the last reads filled nearly back to back, */
-    uint64_t swept;        /* and its length. */
+    const char *sweep_end; /* The end of the memory that recent reads filled nearly back to back. */
+    uint64_t swept;        /* The length of that memory. */
     struct {
         int server;
         int fd;
     } shared_logs[SHARED_LOGS]; /* Other servers' logs in the burst buffer; a server of -1 is none. */
 };
 
-/* What a leader passes to the ranks that join it. */
+/* What the leader, rank 0 of an open, passes to the ranks that join it. */
 struct ticket {
     struct home_open_reply home;
     uint32_t flags;
@@ -53,7 +53,8 @@ struct ticket {
     char head[]; /* The file's first bytes, right for as long as its slot has `home.epoch`. */
 };
 
-/* Other servers' bytes that were fetched before they were asked for. Lasts as long as the cache's lookup. */
+/* Other servers' bytes that were fetched before they were asked for. They are valid until the extent cache
+ * makes its next lookup. */
 struct read_ahead {
     struct range range;
     uint64_t lookup;
@@ -73,7 +74,7 @@ struct client_file {
     struct file_slot *slot;
     _Atomic bool unpublished;      /* Written since the last commit. */
     _Atomic uint64_t known_to_fit; /* The file system takes a file of this size. */
-    _Atomic bool delegated;        /* Until this is cleared, it has no handle, no slot and no cache. */
+    _Atomic bool delegated;        /* While set, the file has no handle, no slot and no extent cache. */
     struct delegation delegation;
 
     struct extent_cache extent_cache;
@@ -96,10 +97,10 @@ static inline char *client_chunk_memory(struct client *client, uint64_t address)
     return client->memory + address;
 }
 
-/* Tells the server of a file that was opened from the shelf. Takes the read lock. */
+/* If the file was opened under a delegation, opens it at the server too. Takes the read lock. */
 int client_announce(struct client_file *file);
 
-/* Both return false if the shelf cannot serve. The second needs the read lock. */
+/* The first two return false if no delegation covers the file. `delegated_read` needs the read lock. */
 bool delegated_open(struct client_file *file);
 bool delegated_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done);
 void delegated_return(struct client_file *file);

@@ -81,7 +81,7 @@ static bool is_named(const struct settings *settings, const char *path)
 }
 
 static struct claim_terms terms_for(const struct client *client, const struct settings *settings,
-                                    const char *path, struct turn_terms terms)
+                                    const char *path, struct claim_request terms)
 {
     bool named = is_named(settings, path);
 
@@ -119,17 +119,17 @@ static int claim(struct client *client, const char *key, const char *path, struc
     return error ? error : (int)reply.verdict;
 }
 
-void client_end_turn(struct client *client, struct file_turn *turn, enum outcome outcome)
+void client_release_claims(struct client *client, struct file_claims *claims, enum outcome outcome)
 {
     for (int i = 1; i >= 0; i--) {
-        if (turn->claims[i])
-            link_post(&client->link, CALL(claim_release, turn->claims[i], outcome));
-        turn->claims[i] = 0;
+        if (claims->ids[i])
+            link_post(&client->link, CALL(claim_release, claims->ids[i], outcome));
+        claims->ids[i] = 0;
     }
 }
 
 static int claim_inode(struct client_file *file, const char *path, struct claim_terms terms,
-                       struct file_turn *turn)
+                       struct file_claims *claims)
 {
     struct file_key key;
     char name[64];
@@ -141,12 +141,12 @@ static int claim_inode(struct client_file *file, const char *path, struct claim_
              key.birth);
     terms.readers = 0;
     terms.exists = true;
-    int verdict = claim(file->client, name, path, terms, &turn->claims[1]);
+    int verdict = claim(file->client, name, path, terms, &claims->ids[1]);
     return verdict < 0 ? verdict : 0;
 }
 
-int client_open_in_turn(struct client *client, const struct open_request *request, struct turn_terms wanted,
-                        struct client_file **file, struct file_turn *turn)
+int client_claim_and_open(struct client *client, const struct open_request *request,
+                          struct claim_request wanted, struct client_file **file, struct file_claims *claims)
 {
     struct open_request coupled = *request;
     struct claim_terms terms;
@@ -161,49 +161,51 @@ int client_open_in_turn(struct client *client, const struct open_request *reques
     for (int tries = 0, verdict = VERDICT_GRANTED; verdict == VERDICT_GRANTED && tries < MOST_VANISHINGS;
          tries++) {
         terms = terms_for(client, request->settings, path, wanted);
-        verdict = claim(client, path, path, terms, &turn->claims[0]);
+        verdict = claim(client, path, path, terms, &claims->ids[0]);
         if (verdict < 0)
             return verdict;
-        turn->existed = exists(path);
+        claims->existed = exists(path);
         error = client_open(client, &coupled, file);
         if (error)
-            client_end_turn(client, turn, OUTCOME_NOTHING);
+            client_release_claims(client, claims, OUTCOME_NOTHING);
         if (error != -ENOENT || !terms.awaits)
             break;
     }
-    if (error || (error = claim_inode(*file, path, terms, turn)) == 0)
+    if (error || (error = claim_inode(*file, path, terms, claims)) == 0)
         return error;
     error_hold(&held, error);
     client_close(*file);
-    client_end_turn(client, turn, OUTCOME_NOTHING);
+    client_release_claims(client, claims, OUTCOME_NOTHING);
     return error_restore(&held);
 }
 
 int client_before_change(struct client *client, const struct settings *settings, const char *path,
-                         enum outcome change, struct file_turn *turn)
+                         enum outcome change, struct file_claims *claims)
 {
     char whole[PATH_MAX];
 
     if (!settings->workflow || (change == OUTCOME_EMPTIED ? resolve : resolve_folder)(path, whole) != 0)
         return 0;
-    struct claim_terms terms = terms_for(client, settings, whole, (struct turn_terms){.mode = CLAIM_WRITE});
-    /* Those who have the file open keep it, so only lockstep is a reason to wait; and not for a user's `rm`.
-     */
+    struct claim_terms terms =
+        terms_for(client, settings, whole, (struct claim_request){.mode = CLAIM_WRITE});
+    /* Programs that have the file open are not hurt by a rename or an unlink, so those wait only in lockstep.
+     * A user's `rm`, which is part of no job, never waits. */
     if (change != OUTCOME_EMPTIED &&
         (terms.readers == 0 || (change == OUTCOME_REMOVED && !client->link.server.job)))
         return 0;
-    int verdict = claim(client, whole, whole, terms, &turn->claims[0]);
+    int verdict = claim(client, whole, whole, terms, &claims->ids[0]);
     return verdict < 0 ? verdict : 0;
 }
 
-void client_after_change(struct client *client, const char *path, enum outcome change, struct file_turn *turn)
+void client_after_change(struct client *client, const char *path, enum outcome change,
+                         struct file_claims *claims)
 {
     struct call call = CALL(name_changed, this_program(client, false), change == OUTCOME_REMOVED);
     char whole[PATH_MAX];
 
     call.tail = whole;
-    if (turn->claims[0]) {
-        client_end_turn(client, turn, change);
+    if (claims->ids[0]) {
+        client_release_claims(client, claims, change);
     } else if (change != OUTCOME_NOTHING && resolve_folder(path, whole) == 0) {
         call.tail_length = strlen(whole);
         link_post(&client->link, call);

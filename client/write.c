@@ -19,7 +19,7 @@ struct write {
     enum tier failed_tier;
 };
 
-/* Better an error now than a flush that can never end. */
+/* A write past the file system's largest size is refused at once, since its flush could never succeed. */
 static bool fits_file_system(struct client_file *file, uint64_t end)
 {
     if (end <= atomic_load_explicit(&file->known_to_fit, memory_order_relaxed))
@@ -167,7 +167,8 @@ static int publish_batch(struct write *write)
         atomic_fetch_add(&slot->version, 1);
         atomic_raise(&slot->size, end);
 
-        /* The server revokes, fences and then drains, so it either sees the batch or is seen here. */
+        /* The server revokes a lease, raises the fence and then drains the rings. So either it finds this
+         * batch in the ring, or the checks below find the revocation. */
         bool leased = batch_is_leased(write);
         bool passed_over = tick <= atomic_load(&control->fence);
         if (!control_is_live(control))
@@ -252,7 +253,8 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
 
     if (error == 0 && !(file->ticket->flags & (OPEN_WRITE | OPEN_STAGE)))
         error = explain(-EACCES, "cannot write to %s: it is not open for writing", file->path);
-    /* Or recovery would find a write that has failed. */
+    /* Nothing is logged once the server is gone, or recovery would apply a write that was reported as
+     * failed. */
     if (error == 0 && !control_is_live(file->client->control))
         error = link_lost();
     if (error == 0)

@@ -210,7 +210,8 @@ static int replace(struct extent_map *map, struct leaf *leaf, size_t first, size
     return 0;
 }
 
-/* Passes over an extent that stays. The new bytes there have lost, unless they are the very same. */
+/* Skips an extent that the edit leaves in place. The new bytes there are released, unless they are that very
+ * extent. */
 static void pass_over(struct extent_map *map, const struct extent *stays, struct edit *edit)
 {
     struct range part = {edit->left.start, min_u64(extent_end(stays), edit->left.end)};

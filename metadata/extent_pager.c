@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 /* Once memory is short, only this fraction of it is for leaves that are not packed. */
-#define PLAIN_SHARE 8
+#define PLAIN_DIVISOR 8
 
 /* After the store has refused a page, memory may grow by this much before it is asked again. */
 #define RETRY_BYTES MIB
@@ -154,7 +154,7 @@ static void trim(struct extent_pager *pager)
     while (!error && extent_pager_used(pager) > pager->budget) {
         struct leaf *plain = oldest_idle(pager->plain);
         struct leaf *packed = oldest_idle(pager->packed);
-        if (plain && (!packed || pager->plain_bytes > pager->budget / PLAIN_SHARE))
+        if (plain && (!packed || pager->plain_bytes > pager->budget / PLAIN_DIVISOR))
             error = pack(pager, plain);
         else if (packed)
             error = page_out(pager, packed);

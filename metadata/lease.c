@@ -157,7 +157,8 @@ static void publish(struct metadata_file *file, struct lease *lease, bool yield)
     if (header->count || error || yield)
         send_part(&publication);
 
-    /* Another server may now overwrite these bytes, and a merge would lift them over that write. */
+    /* Another server may now overwrite these bytes. Merging them with a later write of ours would give them
+     * its stamp, and so hide that server's write. */
     metadata_stop_merging(file, file->newest);
 }
 
@@ -226,7 +227,7 @@ int lease_on_published(struct metadata_file *file, const struct metadata_header 
         file->batch_status = header->status;
         mark_unpublished(file, lease, lease_range(lease->index), 0);
     } else if (header->flags & FLAG_LEASED) {
-        /* The fence sends back every writer whose stamp may be below one that the shard has. */
+        /* The drain makes every writer take a new stamp if its own may be below one that the shard has. */
         host->drain(host->arg, file->owner);
         set_held(file, lease, true, header->flags & FLAG_SOLE);
     }

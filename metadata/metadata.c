@@ -130,7 +130,7 @@ int metadata_end_solo(struct metadata_file *file)
     }
     file->solo = false;
     metadata_stop_merging(file, file->newest);
-    /* No shard knows what was looked up so far. */
+    /* Lookups were answered locally while the file was solo, so no shard would invalidate them. */
     lookups_invalidate(file);
     return 0;
 }
@@ -198,7 +198,8 @@ int metadata_truncate(struct metadata_file *file, uint64_t size, uint64_t throug
 {
     struct range cut = {size, OFFSET_LIMIT};
     metadata_stop_merging(file, through);
-    /* A write that is cut before it is published may have come after one that is not cut. */
+    /* A write that the truncation cuts before it is published may in truth have followed one that survives,
+     * so its writer has to repeat it. */
     file->conflict = max_u64(file->conflict, through);
     int error = remember_truncation(file, (struct truncation){size, through});
     if (!error)

@@ -53,16 +53,16 @@ uint64_t metadata_extent_count(const struct metadata *metadata);
 struct metadata_file *metadata_file_open(struct metadata *metadata, uint64_t id, const uint16_t *shards,
                                          size_t count, bool solo, void *owner);
 
-/* Ends a solo file's being so, before any other server opens it. The caller has stopped its writers from
- * relying on it, and has drained. */
+/* Makes a solo file an ordinary one, before any other server opens it. The caller has stopped its writers
+ * from assuming that they hold every lease, and has drained. */
 int metadata_end_solo(struct metadata_file *file);
 
 /* Forgets the file and releases its extents. Every server that opened it does so, with no call pending.
  * A shard that never opens the file keeps its part until `metadata_destroy`. */
 void metadata_file_drop(struct metadata_file *file);
 
-/* A write of this node. They come in stamp order; one write may have many extents under one stamp.
- * Sends nothing. After an error it can be repeated. */
+/* Adds an extent that this node wrote. Extents are added in stamp order; one write may have many under one
+ * stamp. Sends nothing. After an error it can be repeated. */
 int metadata_add(struct metadata_file *file, const struct extent *extent);
 
 /* Nothing added from now on is merged with what has a stamp of at most `stamp`. */

@@ -37,7 +37,7 @@ struct metadata_header {
     uint64_t file;
     uint64_t index;               /* Of the lease range. */
     uint64_t conflict;            /* PUBLISHED. */
-    struct truncation truncation; /* FOUND: the last that the shard has carried out. */
+    struct truncation truncation; /* FOUND: the last truncation that the shard has carried out. */
     uint64_t ticket;              /* LOOKUP and FOUND, as are the next three. */
     uint32_t start;               /* Within the range. */
     uint32_t end;
@@ -51,7 +51,7 @@ struct wire_extent {
     uint64_t stamp;
 };
 
-/* One being built, with room for as many extents as a message takes. */
+/* A message that is being built, with room for the most extents that one can carry. */
 struct metadata_message {
     struct metadata_header header;
     struct wire_extent extents[MESSAGE_EXTENTS_MAX];

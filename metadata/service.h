@@ -1,7 +1,7 @@
-/* What the parts of the metadata service share. Private to it.
+/* The state of the metadata service. Private to it.
  *
  * metadata.c keeps the files and routes messages; lease.c is a writer's side of the protocol, lookup.c a
- * reader's, and shard.c the side of the server that orders a range. */
+ * reader's, and shard.c the side of the server that serialises the requests for a range. */
 #pragma once
 
 #include "metadata/extent_pager.h"
@@ -45,18 +45,18 @@ struct metadata_file {
     struct lease *leases;
     struct lease *recent_lease;
     struct lease *due;     /* Those that the next commit publishes. */
-    size_t unacknowledged; /* Publications. */
+    size_t unacknowledged; /* Publications that the shards have not answered yet. */
     uint64_t conflict;
     int batch_status;
     struct committer *batch;
     struct committer *next_batch;
 
     struct lookup *lookups;
-    bool answered; /* A lookup was, since the host was last told to invalidate. */
+    bool answered; /* A lookup was answered since the host was last told to invalidate. */
 };
 
-/* Each lap starts one shard later. Ranges that two servers share come at regular steps, often a power of two,
- * and would otherwise all fall to a few shards. */
+/* Ranges go round robin to the shards, and each cycle starts one shard later. Ranges that two servers both
+ * write come at regular steps, often a power of two, and would otherwise all fall to a few shards. */
 static inline int shard_of(const struct metadata_file *file, uint64_t index)
 {
     return file->shards[(index + index / file->shard_count) % file->shard_count];

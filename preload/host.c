@@ -115,7 +115,8 @@ static void *refuse(const char *version, const char *why)
              version);
     if (driver_is_forced()) {
         host_warn(what, why);
-        /* Its own ROMIO would fail every open for a driver that it does not have. */
+        /* The MPI library's own ROMIO would fail every open if it were told to use a driver that it does not
+         * have. */
         unsetenv("ROMIO_FSTYPE_FORCE");
     }
     return NULL;

@@ -8,7 +8,7 @@ static int run(ADIO_File fd, const struct access *access, uint64_t *done)
     struct open_file *file = file_of(fd);
 
     *done = 0;
-    file->took_turn = false;
+    file->read_pointer = false;
     return file->failure ? 0 : transfer(fd, access, done);
 }
 
@@ -35,14 +35,14 @@ static int independent(ADIO_File fd, const struct access *access, MPI_Status *st
 /* In stock ROMIO no rank starts a collective call before all have come to it, and none leaves an interleaved
  * write before all of it is written. Programs rely on both, whatever the standard says: they overwrite or
  * read back one collective write with the next call. So the ranks meet here too, unless nothing can change
- * or a hint has turned ROMIO's own meeting off. The ordered calls need it for their turns. */
+ * or a hint has turned ROMIO's own meeting off. The ordered calls need it to go in rank order. */
 static bool ranks_meet(ADIO_File fd, bool writing)
 {
     int hint = writing ? fd->hints->cb_write : fd->hints->cb_read;
 
     if (file_of(fd)->ranks == 1)
         return false;
-    return file_of(fd)->took_turn || (!(fd->access_mode & ADIO_RDONLY) && hint != ADIOI_HINT_DISABLE);
+    return file_of(fd)->read_pointer || (!(fd->access_mode & ADIO_RDONLY) && hint != ADIOI_HINT_DISABLE);
 }
 
 static int collective(ADIO_File fd, const struct access *access, MPI_Status *status)

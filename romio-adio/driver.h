@@ -1,5 +1,5 @@
-/* What the parts of the ADIO driver share. ROMIO holds its lock when it calls any of them.
- * An `error` is 0 or an explained -errno; an `error_code` is MPI's. */
+/* The state and the internal calls of the ADIO driver. ROMIO holds its lock when it calls any of them. An
+ * `error` is 0 or an explained -errno; an `error_code` is MPI's. */
 #pragma once
 
 #include "client/workflow.h"
@@ -29,12 +29,12 @@ struct open_file {
     uint64_t position;          /* The individual pointer, in bytes of the view. */
 
     bool pointer_moved; /* This rank may have left the shared pointer off 0. */
-    bool took_turn;     /* It has read the shared pointer for the transfer that comes next. */
+    bool read_pointer;  /* It has read the shared pointer for the transfer that comes next. */
     int failure;        /* The error code of a call that could not return it. */
     bool warned;
 
-    bool coupled;          /* Rank 0 has workflow locks. */
-    struct file_turn turn; /* At rank 0. */
+    bool coupled;              /* Rank 0 has workflow locks. */
+    struct file_claims claims; /* At rank 0. */
     bool wrote;
     uint64_t bytes_read;
 };

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* ROMIO's entry points carry no context, so this is the process's. */
+/* ROMIO's entry points carry no context, so this state is global. */
 static struct {
     bool loaded;
     struct settings settings;

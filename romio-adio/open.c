@@ -63,11 +63,11 @@ static int list_servers(ADIO_File fd, uint16_t **servers, size_t *count)
     return 0;
 }
 
-/* Collective. Rank 0 waits for its turn and opens the file, while the other ranks sleep. */
-static int open_in_turn(ADIO_File fd, const struct open_request *request, int error)
+/* Collective. Rank 0 waits for its claims and opens the file, while the other ranks sleep. */
+static int claim_and_open(ADIO_File fd, const struct open_request *request, int error)
 {
     struct open_file *file = file_of(fd);
-    struct turn_terms terms = {.mode = request->flags & OPEN_WRITE ? CLAIM_WRITE : CLAIM_READ};
+    struct claim_request terms = {.mode = request->flags & OPEN_WRITE ? CLAIM_WRITE : CLAIM_READ};
     uint64_t gate = 0;
     int world = 0;
 
@@ -80,7 +80,7 @@ static int open_in_turn(ADIO_File fd, const struct open_request *request, int er
         return error;
     MPIR_Ext_cs_exit();
     if (file->rank == 0)
-        error = client_open_in_turn(link_client(), request, terms, &file->cached, &file->turn);
+        error = client_claim_and_open(link_client(), request, terms, &file->cached, &file->claims);
     else if (gate)
         error = client_gate_wait(link_client(), gate);
     if (file->rank == 0 && gate)
@@ -89,7 +89,7 @@ static int open_in_turn(ADIO_File fd, const struct open_request *request, int er
     return error;
 }
 
-static int lead(ADIO_File fd, int access_mode, const struct open_plan *plan, struct opened *opened)
+static int open_as_leader(ADIO_File fd, int access_mode, const struct open_plan *plan, struct opened *opened)
 {
     struct open_file *file = file_of(fd);
     const struct settings *settings = &plan->settings;
@@ -100,7 +100,7 @@ static int lead(ADIO_File fd, int access_mode, const struct open_plan *plan, str
     request.servers = servers;
     request.alone = file->ranks == 1;
     if (file->coupled)
-        error = open_in_turn(fd, &request, error);
+        error = claim_and_open(fd, &request, error);
     else if (!error && file->rank == 0)
         error = open_unlocked(&request, &file->cached);
     free(servers);
@@ -114,7 +114,7 @@ static int lead(ADIO_File fd, int access_mode, const struct open_plan *plan, str
     return access_mode & ADIO_APPEND ? client_size(file->cached, &opened->size) : 0;
 }
 
-/* Collective. Passes rank 0's ticket round, and has the other ranks join with it. */
+/* Collective. Broadcasts rank 0's ticket, and has the other ranks join with it. */
 static int follow(ADIO_File fd, size_t length)
 {
     struct open_file *file = file_of(fd);
@@ -133,8 +133,9 @@ static int follow(ADIO_File fd, size_t length)
     return error;
 }
 
-/* The load on the home server that collective open saves. The ranks join rank 0's open all the same,
- * since that holds their shared pointer and their lock. */
+/* With collective_open=off each rank also opens the file itself, to show the load on the home server that
+ * collective open saves. The ranks still join rank 0's open, since that holds their shared pointer and their
+ * lock. */
 static int open_alone(ADIO_File fd, int access_mode, struct open_plan *plan)
 {
     struct open_file *file = file_of(fd);
@@ -166,7 +167,7 @@ static enum outcome find_outcome(ADIO_File fd)
     PMPI_Allreduce(mine, most, 2, MPI_UINT64_T, MPI_MAX, fd->comm);
     if (fd->access_mode & ADIO_RDONLY)
         return most[1] > 0 && most[1] <= SIGNATURE_BYTES ? OUTCOME_NOTHING : OUTCOME_READ;
-    return most[0] || !file->turn.existed ? OUTCOME_WROTE : OUTCOME_NOTHING;
+    return most[0] || !file->claims.existed ? OUTCOME_WROTE : OUTCOME_NOTHING;
 }
 
 /* Collective. Closes what this rank has open, rank 0 last. */
@@ -186,7 +187,7 @@ static int close_all(ADIO_File fd, enum outcome outcome)
     /* With flush=sync this lasts as long as the flush. */
     MPIR_Ext_cs_exit();
     int last_error = close_handle(&file->cached);
-    client_end_turn(link_client(), &file->turn, outcome);
+    client_release_claims(link_client(), &file->claims, outcome);
     MPIR_Ext_cs_enter();
     return agree(fd->comm, last_error ? last_error : error);
 }
@@ -205,7 +206,7 @@ static int open_all(ADIO_File fd, int access_mode, struct open_plan *plan)
 {
     struct open_file *file = file_of(fd);
     struct opened opened = {0};
-    int error = agree(fd->comm, lead(fd, access_mode, plan, &opened));
+    int error = agree(fd->comm, open_as_leader(fd, access_mode, plan, &opened));
 
     if (error)
         return abandon(fd, error);
@@ -285,18 +286,18 @@ void driver_close(ADIO_File fd, int *error_code)
     blocked_end(start, 1);
 }
 
-static int delete_in_turn(const char *path)
+static int claim_and_delete(const char *path)
 {
-    struct file_turn turn = {0};
+    struct file_claims claims = {0};
     int error = 0;
     const struct settings *settings = link_settings(&error);
 
     MPIR_Ext_cs_exit();
-    error = client_before_change(link_client(), settings, path, OUTCOME_REMOVED, &turn);
+    error = client_before_change(link_client(), settings, path, OUTCOME_REMOVED, &claims);
     if (!error)
         error = client_delete(link_client(), path);
     if (settings->workflow)
-        client_after_change(link_client(), path, error ? OUTCOME_NOTHING : OUTCOME_REMOVED, &turn);
+        client_after_change(link_client(), path, error ? OUTCOME_NOTHING : OUTCOME_REMOVED, &claims);
     MPIR_Ext_cs_enter();
     return error;
 }
@@ -306,7 +307,7 @@ void driver_delete(const char *path, int *error_code)
     int error = 0;
 
     if (link_client())
-        error = delete_in_turn(path);
+        error = claim_and_delete(path);
     else if (unlink(path) != 0)
         error = explain(-errno, "cannot delete %s: %s.", path, strerror(errno));
     *error_code = error_code_of(error, !is_everyday(error));

@@ -44,7 +44,7 @@ static inline bool pattern_is_dense(const struct pattern *pattern)
 
 enum pattern_order { ORDER_ASCENDING, ORDER_OVERLAPPING, ORDER_DESCENDING, ORDER_NEGATIVE };
 
-/* The worst that one item's blocks do. */
+/* The worst way in which the blocks of one item fail to ascend. */
 enum pattern_order pattern_order(const struct pattern *pattern);
 
 /* A position counts the data bytes of item after item. These need a pattern that is not empty. */

@@ -4,7 +4,7 @@
 #include "common/mark.h"
 #include "romio-adio/driver.h"
 
-static int settle_with_cache(const char *path, int fd, bool writing)
+static int bring_disk_up_to_date(const char *path, int fd, bool writing)
 {
     struct client *client = link_client();
 
@@ -23,7 +23,7 @@ static int make_disk_current(const char *path, bool writing)
     if (fd < 0)
         return 0;
     if (direct_fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
-        error = settle_with_cache(path, fd, writing);
+        error = bring_disk_up_to_date(path, fd, writing);
     close(fd);
     return error;
 }

@@ -47,7 +47,7 @@ void ADIOI_UNIVISTOR_Set_view(ADIO_File fd, ADIO_Offset disp, MPI_Datatype etype
     /* MPI_File_set_view has all ranks meet before this and after it. */
     if (file->pointer_moved)
         ADIOI_UNIVISTOR_Set_shared_fp(fd, 0, &ignored);
-    file->took_turn = false;
+    file->read_pointer = false;
 
     *error_code = adopt_type(fd, etype, "etype", &new_etype);
     if (*error_code == MPI_SUCCESS)
@@ -60,7 +60,7 @@ void ADIOI_UNIVISTOR_Set_view(ADIO_File fd, ADIO_Offset disp, MPI_Datatype etype
         file->view = datatype_pattern(fd->filetype);
         file->position = 0;
     } else {
-        /* On an error it leaves out the second meeting, at which other ranks may wait. */
+        /* After an error MPI_File_set_view skips its second barrier, at which other ranks may be waiting. */
         PMPI_Barrier(fd->comm);
     }
     datatype_release(&new_etype);
@@ -125,7 +125,7 @@ void ADIOI_UNIVISTOR_Get_shared_fp(ADIO_File fd, ADIO_Offset increment, ADIO_Off
 
     defer(fd, client_pointer_add(file->cached, increment, &value));
     file->pointer_moved |= increment != 0;
-    file->took_turn = true;
+    file->read_pointer = true;
     *before = value;
     *error_code = MPI_SUCCESS;
     blocked_end(start, 1);
@@ -137,12 +137,12 @@ void ADIOI_UNIVISTOR_Set_shared_fp(ADIO_File fd, ADIO_Offset offset, int *error_
 
     defer(fd, client_pointer_set(file->cached, offset));
     file->pointer_moved = offset != 0;
-    file->took_turn = false;
+    file->read_pointer = false;
     *error_code = MPI_SUCCESS;
 }
 
 int ADIOI_UNIVISTOR_Failure(ADIO_File fd)
 {
-    file_of(fd)->took_turn = false;
+    file_of(fd)->read_pointer = false;
     return file_of(fd)->failure;
 }

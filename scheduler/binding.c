@@ -1,13 +1,13 @@
 #include "scheduler/binding.h"
 
-struct share {
+struct portion {
     struct cpus cpus;
     size_t cores;
 };
 
 /* A process's NUMA node, with or without the servers' cores. */
 struct neighbourhood {
-    const struct seating *seating;
+    const struct placement *placement;
     uint32_t numa;
     bool without_servers;
     size_t cores;
@@ -17,27 +17,27 @@ struct neighbourhood {
 
 static bool contains(const struct neighbourhood *around, size_t core)
 {
-    const struct seating *seating = around->seating;
-    if (seating->topology->core_numa[core] != around->numa)
+    const struct placement *placement = around->placement;
+    if (placement->topology->core_numa[core] != around->numa)
         return false;
-    for (size_t server = 0; around->without_servers && server < seating->servers; server++)
-        if (seating->cores[server] == core)
+    for (size_t server = 0; around->without_servers && server < placement->servers; server++)
+        if (placement->cores[server] == core)
             return false;
     return true;
 }
 
-static struct neighbourhood survey(const struct seating *seating, size_t process, bool without_servers)
+static struct neighbourhood survey(const struct placement *placement, size_t process, bool without_servers)
 {
-    const uint32_t *core_numa = seating->topology->core_numa;
+    const uint32_t *core_numa = placement->topology->core_numa;
     struct neighbourhood around = {
-        .seating = seating,
-        .numa = core_numa[seating->cores[process]],
+        .placement = placement,
+        .numa = core_numa[placement->cores[process]],
         .without_servers = without_servers,
     };
-    for (size_t core = 0; core < seating->topology->core_count; core++)
+    for (size_t core = 0; core < placement->topology->core_count; core++)
         around.cores += contains(&around, core);
-    for (size_t other = seating->servers; other < seating->processes; other++) {
-        if (core_numa[seating->cores[other]] == around.numa) {
+    for (size_t other = placement->servers; other < placement->processes; other++) {
+        if (core_numa[placement->cores[other]] == around.numa) {
             around.ranks++;
             around.place += other < process;
         }
@@ -46,58 +46,58 @@ static struct neighbourhood survey(const struct seating *seating, size_t process
 }
 
 /* Its cores from the `first` up to, and without, the `end`th. */
-static struct share slice(const struct neighbourhood *around, size_t first, size_t end)
+static struct portion slice(const struct neighbourhood *around, size_t first, size_t end)
 {
-    const struct topology *topology = around->seating->topology;
-    struct share share = {.cores = end - first};
+    const struct topology *topology = around->placement->topology;
+    struct portion portion = {.cores = end - first};
     for (size_t core = 0, seen = 0; core < topology->core_count && seen < end; core++)
         if (contains(around, core) && seen++ >= first)
-            cpus_add(&share.cpus, &topology->core_cpus[core]);
-    return share;
+            cpus_add(&portion.cpus, &topology->core_cpus[core]);
+    return portion;
 }
 
-static struct share own_share(const struct neighbourhood *around)
+static struct portion own_portion(const struct neighbourhood *around)
 {
     if (around->ranks == 0)
-        return (struct share){0};
+        return (struct portion){0};
     return slice(around, around->place * around->cores / around->ranks,
                  (around->place + 1) * around->cores / around->ranks);
 }
 
-struct cpus binding_strict(const struct seating *seating, size_t process, size_t threads)
+struct cpus binding_strict(const struct placement *placement, size_t process, size_t threads)
 {
-    if (process >= seating->servers && threads > 1) {
-        struct neighbourhood around = survey(seating, process, seating->flushing);
+    if (process >= placement->servers && threads > 1) {
+        struct neighbourhood around = survey(placement, process, placement->flushing);
         if (around.cores >= around.ranks)
-            return own_share(&around).cpus;
+            return own_portion(&around).cpus;
     }
-    return seating->topology->core_cpus[seating->cores[process]];
+    return placement->topology->core_cpus[placement->cores[process]];
 }
 
 /* Empty if nothing in `around` will do. */
-static struct share gentle_share(const struct neighbourhood *around, size_t threads)
+static struct portion gentle_portion(const struct neighbourhood *around, size_t threads)
 {
-    /* Either all ranks of a NUMA node get shares of it, or they roam it together. */
-    struct share share = {0};
+    /* Either each rank of a NUMA node gets a portion of its cores, or all of them may run on any. */
+    struct portion portion = {0};
     if (around->cores >= 2 * around->ranks)
-        share = own_share(around);
+        portion = own_portion(around);
     else if (threads == 1 && (around->cores >= around->ranks || !around->without_servers))
-        share = slice(around, 0, around->cores);
-    return share.cores >= 2 && cpus_count(&share.cpus) >= threads ? share : (struct share){0};
+        portion = slice(around, 0, around->cores);
+    return portion.cores >= 2 && cpus_count(&portion.cpus) >= threads ? portion : (struct portion){0};
 }
 
-struct cpus binding_gentle(const struct seating *seating, size_t process, size_t threads)
+struct cpus binding_gentle(const struct placement *placement, size_t process, size_t threads)
 {
-    struct neighbourhood whole = survey(seating, process, false);
-    if (process < seating->servers)
+    struct neighbourhood whole = survey(placement, process, false);
+    if (process < placement->servers)
         return slice(&whole, 0, whole.cores).cpus;
 
     /* A threaded rank keeps the same cores through a flush: its threads are sized to them. */
-    if (seating->flushing && threads == 1) {
-        struct neighbourhood spare = survey(seating, process, true);
-        struct share share = gentle_share(&spare, threads);
-        if (share.cores > 0)
-            return share.cpus;
+    if (placement->flushing && threads == 1) {
+        struct neighbourhood spare = survey(placement, process, true);
+        struct portion portion = gentle_portion(&spare, threads);
+        if (portion.cores > 0)
+            return portion.cpus;
     }
-    return gentle_share(&whole, threads).cpus;
+    return gentle_portion(&whole, threads).cpus;
 }

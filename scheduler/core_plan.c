@@ -17,12 +17,12 @@ struct core_load {
     uint32_t program; /* Of its first rank. */
 };
 
-/* A process on its way to a core. */
+/* A process that has a NUMA node, and has yet to get a core. */
 struct seat {
     uint32_t process;
     uint32_t program;
     uint32_t numa;
-    uint32_t turn; /* How many of its program came to this NUMA node before it. */
+    uint32_t arrival; /* How many of its program came to this NUMA node before it. */
 };
 
 struct planner {
@@ -93,12 +93,13 @@ static bool core_is_better(const struct core_load *a, const struct core_load *b,
 }
 
 /* The best core in `numa`, or anywhere if that is NONE. NONE if there is no such core. */
-static uint32_t find_core(const struct planner *planner, uint32_t program, uint32_t numa, bool borrow)
+static uint32_t find_core(const struct planner *planner, uint32_t program, uint32_t numa, bool with_servers)
 {
     uint32_t best = NONE;
     for (uint32_t core = 0; core < planner->request->core_count; core++) {
         const struct core_load *load = &planner->load[core];
-        if ((numa != NONE && planner->request->core_numa[core] != numa) || (load->servers > 0 && !borrow))
+        if ((numa != NONE && planner->request->core_numa[core] != numa) ||
+            (load->servers > 0 && !with_servers))
             continue;
         if (best == NONE || core_is_better(load, &planner->load[best], program))
             best = core;
@@ -113,12 +114,12 @@ static uint32_t take_core(struct planner *planner, uint32_t core, uint32_t progr
     return core;
 }
 
-static int by_turn(const void *left, const void *right)
+static int by_arrival(const void *left, const void *right)
 {
     const struct seat *a = left;
     const struct seat *b = right;
-    if (a->turn != b->turn)
-        return a->turn < b->turn ? -1 : 1;
+    if (a->arrival != b->arrival)
+        return a->arrival < b->arrival ? -1 : 1;
     return a->process < b->process ? -1 : a->process > b->process;
 }
 
@@ -132,10 +133,11 @@ static void seat_all(struct planner *planner, uint32_t *cores)
     for (uint32_t server = 0; server < request->servers; server++)
         cores[server] = seat_server(planner, &planner->seats[server]);
 
-    /* Programs take turns, so that a large one does not use up the cores before a small one has any. */
+    /* The programs' ranks are interleaved, so that a large program does not use up the cores before a small
+     * one has any. */
     struct seat *ranks = planner->seats + request->servers;
     struct seat *end = planner->seats + planner->seat_count;
-    qsort(ranks, (size_t)(end - ranks), sizeof *ranks, by_turn);
+    qsort(ranks, (size_t)(end - ranks), sizeof *ranks, by_arrival);
     for (const struct seat *seat = ranks; seat < end; seat++)
         cores[seat->process] =
             take_core(planner, find_core(planner, seat->program, seat->numa, true), seat->program);

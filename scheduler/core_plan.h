@@ -22,7 +22,7 @@ size_t core_request_processes(const struct core_request *request);
  * - The servers, and each program, are spread over the NUMA nodes in proportion to their cores, with
  *   remainders on the less loaded.
  * - No two processes share a core while another core is free.
- * - Ranks that find no free core borrow the servers' before they share with each other. During a flush they
+ * - Ranks that find no free core use the servers' before they share with each other. During a flush they
  *   give those back, unless there are no others, and no other process moves.
  * - A rank that must share prefers a core of its own program.
  * - The servers' cores do not depend on the programs.

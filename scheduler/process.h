@@ -20,5 +20,5 @@ struct process_control {
 extern const struct process_control linux_processes;
 
 /* From Linux 6.12 on, a thread with short time slices takes the core at once when it wakes, also from a rank
- * that polls. Its share of the core stays the same. Earlier kernels ignore this. */
+ * that polls. Its total time on the core stays the same. Earlier kernels ignore this. */
 void ask_for_short_slices(void);

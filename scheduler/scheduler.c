@@ -15,7 +15,7 @@ struct member {
     int pid;
     uint32_t node_rank;
     struct cpus original;
-    struct cpus current; /* As we left it. */
+    struct cpus current; /* The affinity that the scheduler last set. */
     size_t openmp_threads;
     size_t threads_at_arrival; /* The main one, and MPI's own. */
     struct member *next;
@@ -100,7 +100,7 @@ static size_t threads_of(const struct scheduler *scheduler, const struct member 
     return seen > member->openmp_threads ? seen : member->openmp_threads;
 }
 
-static void bind_all(const struct scheduler *scheduler, const struct seating *seating,
+static void bind_all(const struct scheduler *scheduler, const struct placement *placement,
                      const struct member *only)
 {
     size_t first = 0;
@@ -112,8 +112,8 @@ static void bind_all(const struct scheduler *scheduler, const struct seating *se
                 continue;
             size_t process = first + member->node_rank;
             size_t threads = threads_of(scheduler, member);
-            struct cpus cpus = scheduler->mode == SCHEDULER_ON ? binding_strict(seating, process, threads)
-                                                               : binding_gentle(seating, process, threads);
+            struct cpus cpus = scheduler->mode == SCHEDULER_ON ? binding_strict(placement, process, threads)
+                                                               : binding_gentle(placement, process, threads);
             move(scheduler, member, cpus_count(&cpus) > 0 ? &cpus : &member->original);
         }
         first += group->size;
@@ -147,7 +147,8 @@ static void replan(const struct scheduler *scheduler, const struct member *only)
     uint32_t *cores = calloc(processes + 1, sizeof *cores);
     if (programs && cores && core_plan(&request, cores) == 0)
         bind_all(scheduler,
-                 &(struct seating){&topology, cores, request.servers, processes, scheduler->flushing}, only);
+                 &(struct placement){&topology, cores, request.servers, processes, scheduler->flushing},
+                 only);
     free(cores);
     free(programs);
     topology_free(&topology);

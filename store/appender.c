@@ -24,7 +24,8 @@ void appender_open(struct appender *appender, uint64_t address, uint32_t generat
     appender->stored = appender->batched = 0;
 }
 
-/* For the data of one more record. A gap of one record stays, so that data never passes for a record. */
+/* The room for the data of one more record. A gap of one record stays, so that data never passes for a
+ * record. */
 static uint64_t room(const struct appender *appender)
 {
     uint64_t limit = record_position(appender->stored + appender->batched + 1);
@@ -66,7 +67,8 @@ static void copy_to_dram(char *to, const struct piece *part)
         stream_copy(to + i * part->length, part->memory + (int64_t)i * part->memory_stride, part->length);
 }
 
-/* Makes the part's bytes the next pending ones, and points to them; to NULL if the batch must go first. */
+/* Adds the part's bytes to the data that waits to be written, and points to them; to NULL if the batch must
+ * be stored first. */
 static int make_pending(struct appender *appender, const struct piece *part, const char **bytes)
 {
     uint64_t length = part->length * part->count;

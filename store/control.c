@@ -91,7 +91,8 @@ bool control_take_chunk(struct control *control, uint32_t lane, uint32_t owner, 
             uint64_t entry = atomic_load(lane_entry(control, number, head));
             *chunk = (uint32_t)entry;
             *generation = (uint32_t)(entry >> 32);
-            /* The claim comes first, so that the server finds the chunk if its taker dies here. */
+            /* The chunk gets its owner before it leaves the lane, so that the server finds it if this process
+             * dies in between. */
             uint64_t unowned = claim_make(*generation, OWNER_NOBODY);
             bool won = atomic_compare_exchange_strong(&control->chunks[*chunk].claim, &unowned,
                                                       claim_make(*generation, owner));

@@ -35,7 +35,7 @@ struct ring {
     OWN_LINE _Atomic uint64_t tail; /* Written by the server. */
     _Atomic int64_t held;           /* DRAM chunks that the process took and that are not free yet. */
     OWN_LINE struct counters counters;
-    _Atomic uint64_t delegated; /* The id of the one file that the process has open from the shelf, or 0. */
+    _Atomic uint64_t delegated; /* The id of the one file that the process holds a delegation of, or 0. */
     OWN_LINE struct record records[RING_RECORDS];
 };
 
@@ -57,7 +57,8 @@ struct file_slot {
 #define OWNER_NOBODY UINT32_MAX
 
 struct chunk_state {
-    _Atomic uint64_t claim;    /* The generation, above the owner: a ring's number plus 1, or OWNER_*. */
+    /* The high half is the generation, and the low half the owner: a ring's number plus 1, or OWNER_*. */
+    _Atomic uint64_t claim;
     _Atomic uint64_t freed_at; /* The value of `reuses` when it was last freed. */
 };
 
@@ -69,7 +70,7 @@ struct lane {
 
 struct control {
     uint64_t bytes;
-    uint64_t first_chunk[TIER_COUNT + 1]; /* Of each tier, and the end of the last. */
+    uint64_t first_chunk[TIER_COUNT + 1]; /* The first chunk of each tier, and the end of the last tier. */
     uint32_t lane_count;
     pthread_mutex_t life; /* Robust, and held by the server: the kernel marks it when the server dies. */
     _Atomic bool closed;  /* The server takes no more writes. */
@@ -78,7 +79,9 @@ struct control {
     _Atomic int64_t chunk_quota; /* A process that holds this many DRAM chunks must ask for more. */
 
     OWN_LINE _Atomic uint64_t clock;
-    _Atomic uint64_t fence; /* The server has passed over all ticks up to this one. */
+    /* The server has drained the rings up to this tick. A writer whose tick is not above it takes a new
+     * one. */
+    _Atomic uint64_t fence;
     OWN_LINE _Atomic uint64_t reuses;
 
     struct lane lanes[MAX_LANES];
@@ -136,7 +139,7 @@ static inline uint64_t claim_make(uint32_t generation, uint32_t owner)
     return (uint64_t)generation << 32 | owner;
 }
 
-/* Only the server offers. */
+/* Adds a free chunk to a lane. Only the server calls this. */
 void control_offer_chunk(struct control *control, uint32_t lane, uint64_t chunk, uint32_t generation);
 
 /* Takes a free DRAM chunk, from `lane` if it has one. */
@@ -145,6 +148,6 @@ bool control_take_chunk(struct control *control, uint32_t lane, uint32_t owner, 
 
 uint64_t control_free_chunks(struct control *control);
 
-/* The table of write leases may forget one, which costs its writers a commit. Only the server sets. */
+/* The table of write leases may forget one, which costs its writers a commit. Only the server changes it. */
 void control_set_lease(struct control *control, uint32_t slot, uint64_t range_index, bool held);
 bool control_has_lease(struct control *control, uint32_t slot, uint64_t range_index);

@@ -1,6 +1,7 @@
-/* The shelf, in the control segment, lists small files that nobody is changing and that lie in one piece in
- * DRAM. A process reads those without telling the server, since a round trip would cost it more than all the
- * rest. A file may lose its place to another at any time. Only the server puts and removes. */
+/* A delegation lets a process read a file without telling the server, since a round trip would cost more than
+ * the read. The server offers delegations in a table in the control segment, for small files that nobody is
+ * changing and that lie in one piece in DRAM. It may recall one at any time, also to give its place to
+ * another file. Only the server offers and recalls. */
 #pragma once
 
 #include "common/file_key.h"
@@ -12,7 +13,7 @@
 struct delegated_file {
     uint64_t id;
     struct file_key key;
-    uint64_t size; /* These two are the disk's. */
+    uint64_t size; /* The size and the time are those of the file on disk. */
     int64_t mtime_ns;
     uint64_t address;
 };
@@ -24,23 +25,23 @@ struct delegation_table {
     } places[DELEGATION_PLACES];
 };
 
-/* What a process found on the shelf. */
+/* A process's copy of an offer. */
 struct delegation {
     struct delegation_place *place;
     uint64_t version;
     struct delegated_file file;
 };
 
-/* The id of the file that has the place of this one; 0 if it is free. */
+/* The id of the file that occupies the place that `key` hashes to; 0 if that is free. */
 uint64_t delegation_occupant(struct delegation_table *table, const struct file_key *key);
-/* Into a free place. */
+/* The file's place must be free. */
 void delegation_offer(struct delegation_table *table, const struct delegated_file *file);
-/* Comes before the file changes, and before its bytes are freed. */
+/* Must be called before the file changes, and before its bytes are freed. */
 void delegation_recall(struct delegation_table *table, const struct file_key *key);
 
-/* False unless the file is there, and the disk is as it was then. */
+/* Returns false unless the file is on offer, and unchanged on disk since the offer. */
 bool delegation_find(struct delegation_table *table, const struct file_key *key,
                      const struct disk_state *disk, struct delegation *delegation);
 
-/* Whether the file is still there. If so, what was copied from it up to now is right. */
+/* Whether the delegation has not been recalled. If so, all that was copied under it up to now is right. */
 bool delegation_holds(const struct delegation *delegation);

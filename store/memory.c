@@ -70,7 +70,7 @@ int memory_prepare(int fd, char *mapping, uint64_t chunk, int node, bool *huge)
     if (fallocate(fd, 0, (off_t)position, CHUNK_BYTES) != 0)
         return -errno;
     for (uint64_t at = 0; at < CHUNK_BYTES; at += SMALL_PAGE)
-        start[at] = 0; /* Or the first writer would pay for clearing the page. */
+        start[at] = 0; /* Touching each page now spares the first writer the cost of clearing it. */
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /* The stored form of a log. Every tier's log is a file of chunks. A chunk's data grows up from its first
- * byte; its last 64 bytes are its header, and its records grow down from there. The records of all chunks
- * are the journal: the truth from which every index derives. See docs/formats.md. */
+ * byte; its last 64 bytes are its header, and its records grow down from there. Every index can be rebuilt
+ * from the records of all chunks. See docs/formats.md. */
 #pragma once
 
 #include "common/range.h"
@@ -59,7 +59,8 @@ static inline uint64_t record_end(const struct record *record)
 }
 
 uint64_t checksum(const void *bytes, size_t length);
-uint64_t checksum_avx2(const void *bytes, size_t length); /* For `checksum` to choose. */
+/* `checksum` calls this where the processor has AVX2. */
+uint64_t checksum_avx2(const void *bytes, size_t length);
 
 void record_sign(struct record *record);
 

@@ -63,14 +63,14 @@ has_lines() {
     (($(wc -l <"$1") == $2))
 }
 
-# kill_round SEED: kills some rank of a producer or a consumer that take turns on f, at some moment.
+# kill_round SEED: kills some rank of a producer or a consumer that both use f, at some moment.
 kill_round() {
     local roles=(write read) victim pids
     RANDOM=$1
     rm -f f.{write,read,stop}
-    launch write -n 2 turns write f $(($1 * 100000))
+    launch write -n 2 versions write f $(($1 * 100000))
     eventually has_lines f.write 2
-    launch read -n 2 turns read f
+    launch read -n 2 versions read f
     eventually has_lines f.read 2
     sleep "0.0$((RANDOM % 10))$((RANDOM % 10))"
     victim=$((RANDOM % 2))

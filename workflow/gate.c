@@ -118,7 +118,7 @@ void workflow_gate_open(struct workflow *workflow, void *owner, uint64_t gate)
 int gate_on_wait(struct workflow *workflow, int from, const struct note *note)
 {
     struct gate *gate = find_gate(workflow, note->head.id);
-    /* Waking too early costs only processor time. */
+    /* If the sleeper cannot be recorded it is woken at once, which costs only processor time. */
     if (!gate || add_sleeper(gate, (struct sleeper){.server = from}) < 0)
         send_gate_note(workflow, from, NOTE_GATE_OPEN, note->head.id);
     return 0;

@@ -95,7 +95,7 @@ static void tell_origin(struct workflow *workflow, const struct lock *lock, cons
     send_verdict(workflow, claim->id, abandoned ? -EIO : VERDICT_WAIT, lock->facts.version, text);
 }
 
-/* Returns whether there was any. */
+/* Tells each origin whose claim has news. Returns whether any had. */
 static bool tell_news(struct workflow *workflow, struct lock *lock)
 {
     bool any = false;
@@ -105,7 +105,8 @@ static bool tell_news(struct workflow *workflow, struct lock *lock)
             tell_origin(workflow, lock, claim);
         any |= claim->news;
         claim->news = false;
-        /* Such a claim holds nobody up, so its going makes no news for those before it. */
+        /* A claim on an abandoned file holds nobody up, so releasing it changes nothing for the claims
+         * already visited. */
         if (claim->obstacle == OBSTACLE_ABANDONED)
             lock_release(lock, claim->id, OUTCOME_NOTHING);
         else
@@ -121,7 +122,7 @@ static bool is_worth_keeping(const struct lock *lock)
     return lock->key[0] != INODE_KEY_MARK && lock->facts.content != CONTENT_UNKNOWN;
 }
 
-/* Follows every change to a lock. May free `entry`. */
+/* Must be called after every change to a lock. May free `entry`. */
 static void announce(struct workflow *workflow, struct home_entry *entry)
 {
     struct home *home = &workflow->home;

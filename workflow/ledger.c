@@ -11,8 +11,8 @@
 
 #define JUDGE_INTERVAL 0.25
 
-/* The copies are of slightly different ages, and together may show a circle that never was. One whose waits
- * are all this old is real. */
+/* The copies of the locks are of slightly different ages, and together may show a circle that never existed.
+ * A circle is real if all its waits have lasted this many seconds. */
 #define DEADLOCK_AGE 1.0
 
 /* The state file is rewritten whole, so less often as it grows. */
@@ -212,7 +212,8 @@ static void refuse_program(struct workflow *workflow, const struct waiter *waite
 
 static void break_circle(struct workflow *workflow, const struct waiter *circle, size_t count)
 {
-    /* Fairness is not worth a deadlock. */
+    /* If a waiter in the circle is held up only by the queue, letting it pass ends the deadlock without an
+     * error. */
     for (size_t i = 0; i < count; i++) {
         if (circle[i].claim->obstacle == OBSTACLE_QUEUE) {
             tell_home(workflow, &circle[i], NOTE_PASS, 0, NULL);
@@ -235,7 +236,7 @@ static void break_circle(struct workflow *workflow, const struct waiter *circle,
         refuse_program(workflow, &circle[i], text);
 }
 
-/* Spoils `waiters`. */
+/* Overwrites `waiters`. */
 static void end_deadlock(struct workflow *workflow, struct waiters *waiters, double now)
 {
     size_t count = 0;

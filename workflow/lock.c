@@ -96,7 +96,7 @@ static enum obstacle writer_content_obstacle(const struct lock *lock, const stru
 {
     if (!in_lockstep(lock) || holders->own_writer)
         return OBSTACLE_NONE;
-    /* A look from before this version was written says nothing of it. */
+    /* That the file was missing counts only if the program looked after this version was written. */
     if (!claim->terms.exists && claim->version == lock->facts.version)
         return OBSTACLE_NONE;
     bool reading = holders->own_reader && !is_author(lock, holders->job) && !has_read(lock, holders->job);
@@ -119,7 +119,8 @@ static enum obstacle reader_content_obstacle(const struct lock *lock, const stru
     return OBSTACLE_NONE;
 }
 
-/* `queued` says that an earlier waiter lacks nothing but its turn. This sets it if `claim` is one such. */
+/* `queued` says that an earlier waiter waits only for other claims, not for content. It is set here if
+ * `claim` is such a waiter. */
 static enum obstacle find_obstacle(const struct lock *lock, const struct claim *claim,
                                    const struct holders *holders, bool *queued)
 {
@@ -149,7 +150,7 @@ static void follow_holders(struct lock *lock)
     bool writer = holders.own_writer || holders.other_writer;
     bool reader = !writer && (holders.own_reader || holders.other_reader);
 
-    /* What the flush did while the file was open shows now. */
+    /* A flush event that came while the file was open is applied at the last close. */
     if (facts->state == STATE_WRITING && !writer) {
         step(lock, LAST_WRITER_CLOSES);
         step(lock, facts->flush);
@@ -266,7 +267,7 @@ static void end_write(struct lock *lock, const struct claim *claim, enum outcome
         [OUTCOME_DIED] = CONTENT_ABANDONED,
     };
     struct lock_facts *facts = &lock->facts;
-    /* One rank's close does not make up for another's death. */
+    /* A file stays abandoned if one of its writing ranks died, even if another closes it properly. */
     if (contents[outcome] != CONTENT_UNKNOWN && facts->coming != CONTENT_ABANDONED)
         facts->coming = contents[outcome];
     if (facts->coming == CONTENT_UNKNOWN || find_holders(lock, claim->terms.program.job).own_writer)

@@ -27,7 +27,8 @@ struct claim {
     uint64_t id;
     struct claim_terms terms;
     double since;
-    uint64_t version; /* The lock's when the claim was granted; before that, when `exists` was true. */
+    /* The lock's version when the claim was granted; before that, when `terms.exists` was last reported. */
+    uint64_t version;
     enum obstacle obstacle;
     uint8_t passes; /* It need not keep to the queue. */
     uint8_t news;   /* Its obstacle or the version changed. For the lock's owner to clear. */
@@ -45,13 +46,13 @@ enum content {
 /* The part of a lock that has no pointers. */
 struct lock_facts {
     enum workflow_state state;
-    enum workflow_event flush; /* The last that the cache reported. */
+    enum workflow_event flush; /* The last flush event that the cache reported. */
     enum content content;
     enum content coming; /* What the writer's last close will make of `content`. */
     uint64_t version;
     uint32_t readers;      /* As in `struct claim_terms`. */
     uint32_t read_count;   /* Programs that have read this version, its author apart. */
-    struct program author; /* Of `content`. */
+    struct program author; /* The program that produced `content`. */
 };
 
 struct lock {

@@ -21,7 +21,7 @@ struct ticket {
     int32_t verdict; /* The home's latest, or -errno. */
     uint64_t version;
     char *text;
-    bool news; /* The program has not heard them. */
+    bool news; /* The program has not heard the latest verdict. */
     uint64_t heard_version;
 
     struct ticket *prev, *next; /* In `polling`. */

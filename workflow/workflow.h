@@ -1,9 +1,10 @@
-/* One server's part of the workflow service, which makes programs that share a file take turns. It knows
- * nothing of sockets or MPI. One thread owns it. See docs/workflow.md.
+/* One server's part of the workflow service, whose locks make programs that use one file wait for each other.
+ * It knows nothing of sockets or MPI. One thread owns it. See docs/workflow.md.
  *
- * A server has up to three parts in a claim. The program's own server, the origin, answers the program and
- * notices its death. The server that the key hashes to, the home, has the lock and decides. Server 0 keeps
- * the ledger: a copy of all locks, a moment old, from which come timeouts, deadlocks and the state file.
+ * A claim is a program's request for a lock, and then its hold on it. Up to three servers take part in one.
+ * The program's own server, the origin, answers the program and notices its death. The server that the key
+ * hashes to, the home, has the lock and decides. Server 0 keeps the ledger: a copy of all locks, a moment
+ * old, from which come timeouts, deadlocks and the state file.
  *
  * An `owner` stands for a client, and a `request` for one of its calls that wants an answer. */
 #pragma once

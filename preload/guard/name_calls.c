@@ -23,7 +23,7 @@ struct change {
     bool guarded;
     bool exchange;
     struct visit visit;
-    struct file_turn turn;
+    struct file_claims claims;
     struct name moved;
     struct name replaced; /* What loses its name, or in an exchange gets the other. */
 };
@@ -124,14 +124,15 @@ static bool is_of_a_file(const struct change *change)
     return (change->moved.place.path ? &change->moved : &change->replaced)->subject.fd >= 0;
 }
 
-static int await_turn(struct change *change)
+static int await_claim(struct change *change)
 {
     char room[PATH_MAX];
     const char *path =
         is_of_a_file(change) ? coupled_path(&change->visit, change->replaced.place, room) : NULL;
     enum outcome outcome = change->moved.place.path ? OUTCOME_WROTE : OUTCOME_REMOVED;
     int error =
-        path ? client_before_change(change->visit.client, guard_settings(), path, outcome, &change->turn) : 0;
+        path ? client_before_change(change->visit.client, guard_settings(), path, outcome, &change->claims)
+             : 0;
 
     if (error)
         log_warning("%s", explanation(error));
@@ -147,10 +148,10 @@ static void tell_workflow(struct change *change, bool happened)
 
     if (!path)
         return;
-    client_after_change(change->visit.client, path, happened ? outcome : OUTCOME_NOTHING, &change->turn);
+    client_after_change(change->visit.client, path, happened ? outcome : OUTCOME_NOTHING, &change->claims);
     if (happened && change->moved.place.path)
         client_after_change(change->visit.client, coupled_path(&change->visit, change->moved.place, room),
-                            change->exchange ? OUTCOME_WROTE : OUTCOME_REMOVED, &change->turn);
+                            change->exchange ? OUTCOME_WROTE : OUTCOME_REMOVED, &change->claims);
 }
 
 /* For a removal, `from` has no path. */
@@ -170,10 +171,10 @@ static int begin(struct change *change, struct place from, struct place to, unsi
     if (is_one_file(change))
         return 0;
 
-    int error = await_turn(change);
+    int error = await_claim(change);
     if (error)
         return error;
-    if (change->turn.claims[0] && !(flags & RENAME_NOREPLACE)) { /* The wait may have been long. */
+    if (change->claims.ids[0] && !(flags & RENAME_NOREPLACE)) { /* The wait may have been long. */
         subject_close(&change->replaced.subject);
         subject_find(visit, to, &change->replaced.subject);
     }

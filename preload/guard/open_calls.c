@@ -1,4 +1,4 @@
-/* Opening a file that is behind waits until the disk has caught up. */
+/* Opening a file that has unflushed bytes waits until they are on disk. */
 #include "preload/guard/interpose.h"
 
 #include "preload/guard/sniff.h"
@@ -119,7 +119,8 @@ static bool prepare_stream(const char *path, const char *mode)
     return prepare(AT_FDCWD, path, flags, 0, false) == PROCEED;
 }
 
-/* Read whether or not the flags call for it: it is in a register, and the kernel ignores a needless one. */
+/* The permissions are read whether or not the flags call for them: they are in a register, and the kernel
+ * ignores them if it needs none. */
 #define PERMISSIONS_AFTER(last)                                                                              \
     ({                                                                                                       \
         va_list rest;                                                                                        \

@@ -12,7 +12,7 @@ struct place {
 };
 
 enum finding {
-    FOUND_PLAIN, /* Or out of reach: the call itself will say so. */
+    FOUND_PLAIN, /* It has no mark, or cannot be reached, which the real call will report. */
     FOUND_NOTHING,
     FOUND_SUSPECT, /* It may have a mark. */
 };

@@ -22,8 +22,8 @@ struct true_size {
     uint64_t bytes;
 };
 
-/* Comes before the real call. The other way round, a flush that ended between the two would leave the
- * program with a short size and no mark to show for it. */
+/* Must come before the real call. Otherwise a flush that ended between the two would leave the program with a
+ * short size, and no mark to show that it is short. */
 static int ask_size(int folder, const char *path, int flags, struct true_size *size)
 {
     struct place place = {folder, path, !(flags & AT_SYMLINK_NOFOLLOW)};
@@ -36,7 +36,8 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     if (probe(place) != FOUND_SUSPECT || !visit_begin(&visit))
         return 0;
     subject_find(&visit, place, &subject);
-    /* What others hold keeps the disk's size: if stat failed, nobody could list or delete it. */
+    /* A file that another instance holds keeps its size on disk: if stat failed, nobody could list or delete
+     * it. */
     if (subject.holder == HELD_BY_US)
         error = subject_act(&visit, &subject, path, FILE_QUERY, 0, &state);
     *size = (struct true_size){state.known && state.marked, subject.status.st_ino, state.size};
@@ -134,9 +135,9 @@ static int resize_path(const char *path, off64_t length)
 
 /* PnetCDF 1.12 empties a file before it opens it. In a workflow that must wait for the file's readers, and
  * the next ones for its new content. Returns as `resize_in_cache` does. */
-static int clobber_in_turn(const char *path)
+static int claim_and_clobber(const char *path)
 {
-    struct file_turn turn = {0};
+    struct file_claims claims = {0};
     struct visit visit;
     struct subject subject;
     struct cached_file state = {0};
@@ -148,7 +149,7 @@ static int clobber_in_turn(const char *path)
         visit_end(&visit);
         return 0;
     }
-    int error = client_before_change(visit.client, settings, path, OUTCOME_EMPTIED, &turn);
+    int error = client_before_change(visit.client, settings, path, OUTCOME_EMPTIED, &claims);
     if (error)
         log_warning("%s", explanation(error));
     subject_find(&visit, (struct place){AT_FDCWD, path, true}, &subject);
@@ -156,7 +157,7 @@ static int clobber_in_turn(const char *path)
         error = subject_act(&visit, &subject, path, FILE_TRUNCATE, 0, &state);
     if (!error && !state.known && NEXT(truncate)(path, 0) != 0)
         error = -errno;
-    client_end_turn(visit.client, &turn, error ? OUTCOME_NOTHING : OUTCOME_EMPTIED);
+    client_release_claims(visit.client, &claims, error ? OUTCOME_NOTHING : OUTCOME_EMPTIED);
     subject_close(&subject);
     visit_end(&visit);
     return error ? error : 1;
@@ -180,7 +181,7 @@ static int resize_result(int done)
 #define DEFINE_TRUNCATE_CALLS(bits)                                                                          \
     EXPORTED int truncate##bits(const char *path, off##bits##_t length)                                      \
     {                                                                                                        \
-        int done = length == 0 ? clobber_in_turn(path) : 0;                                                  \
+        int done = length == 0 ? claim_and_clobber(path) : 0;                                                \
         done = done ? done : resize_path(path, length);                                                      \
         return done ? resize_result(done) : NEXT(truncate##bits)(path, length);                              \
     }                                                                                                        \

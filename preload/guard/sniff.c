@@ -48,18 +48,18 @@ static int read_start(struct client *client, const char *path, bool awaits, cons
 {
     struct open_request request = {.path = path, .flags = OPEN_READ, .settings = guard_settings()};
     struct client_file *file;
-    struct file_turn turn = {0};
+    struct file_claims claims = {0};
 
-    int error =
-        request.settings->workflow
-            ? client_open_in_turn(client, &request,
-                                  (struct turn_terms){.mode = CLAIM_PEEK, .as_it_is = !awaits}, &file, &turn)
-            : client_open(client, &request, &file);
+    int error = request.settings->workflow
+                    ? client_claim_and_open(client, &request,
+                                            (struct claim_request){.mode = CLAIM_PEEK, .as_it_is = !awaits},
+                                            &file, &claims)
+                    : client_open(client, &request, &file);
     if (error)
         return error;
     error = client_read(file, piece, 1, done);
     int closing = client_close(file);
-    client_end_turn(client, &turn, OUTCOME_NOTHING);
+    client_release_claims(client, &claims, OUTCOME_NOTHING);
     return error ? error : closing;
 }
 

@@ -4,9 +4,8 @@
 
 #include "preload/guard/visit.h"
 
-/* The needless third argument of PnetCDF's open. It spares other opens of unmarked files the search for a
- * caller.
- */
+/* PnetCDF passes these permissions to an open that needs none. Only opens that pass them pay for a search of
+ * the call stack when the file has no mark. */
 #define SNIFF_PERMISSIONS 0400
 
 #define CLOBBERER "ncmpi_create"

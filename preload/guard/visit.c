@@ -83,7 +83,7 @@ static enum holder find_holder(struct visit *visit, struct subject *subject)
     return subject->error == -ENODATA ? HELD_BY_NOBODY : HELD_UNKNOWN;
 }
 
-/* As against a fault of the path, which the call itself will meet and report. */
+/* Whether the error is a lack of resources. A bad path is not: the real call will meet that and report it. */
 static bool is_shortage(int error)
 {
     return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EIO || error == -EINTR;

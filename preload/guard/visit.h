@@ -12,7 +12,7 @@
 
 struct visit {
     struct client *client;
-    bool tried; /* To connect. */
+    bool tried; /* A connection has been tried. */
     int saved_errno;
     int cancel_state;
 };

@@ -189,7 +189,7 @@ static void dispatch(MPI_File *file, int *error_code, ...)
 int MPIR_File_call_cxx_errhandler(MPI_File *file, int *error_code, MPI_File_errhandler_function *function)
 {
     find(*handler_slot(*file))->proxy(CXX_FILE_KIND, file, error_code, function);
-    /* Or the bindings would throw as well. */
+    /* The error is cleared, or the C++ bindings would also throw an exception for it. */
     *error_code = MPI_SUCCESS;
     return MPI_SUCCESS;
 }

@@ -13,5 +13,5 @@ void *glue_original(const char *name);
 /* The front library calls this once, before anything else, with the handle of the MPI library. */
 EXPORTED void univistor_romio_load(void *mpi_library);
 
-/* And this at the end of MPI_Init. */
+/* The front library calls this at the end of MPI_Init. */
 EXPORTED void univistor_romio_init(void);

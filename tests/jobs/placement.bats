@@ -106,7 +106,7 @@ on_two_cores() {
     (($(fincore --bytes --noheadings --output RES f) < 2 ** 20))
 }
 
-@test "ranks_lend_the_servers_core_and_give_it_back_for_a_flush" {
+@test "ranks_use_the_servers_core_and_give_it_back_for_a_flush" {
     on_two_cores
     export UNIVISTOR_SCHEDULER=on UNIVISTOR_FLUSH=manual UNIVISTOR_FLUSH_RATE=8M
     start_servers

@@ -73,7 +73,7 @@ flip_byte() {
 @test "a_flushed_and_evicted_write_is_not_undone_by_an_older_one" {
     export UNIVISTOR_DRAM_SIZE=8M
     start_servers
-    job -n 2 fileio create keeper by 0 write 9 0 1K close create f by 0 write 1 0 4K by 1 write 2 0 1M \
+    job -n 2 fileio create pinned by 0 write 9 0 1K close create f by 0 write 1 0 4K by 1 write 2 0 1M \
         by 0 shell 'univistor flush f' shell 'cat f >/dev/null; : >>f' by 1 write 3 1M 20M exit 0 || true
     kill_server
     univistor recover

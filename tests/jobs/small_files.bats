@@ -1,16 +1,16 @@
-# Small files that one rank reads from the shelf, without its server.
+# Small files that one rank reads under a delegation, without its server.
 
 load ../fixture
 
-# Leaves f flushed, and on the first node's shelf.
-shelve() {
+# Leaves f flushed, and on offer at the first node.
+offer() {
     start_servers
     job -n 1 fileio create f write 1 0 4K close
     flush_files
 }
 
-# borrow STEP...: a reader that has opened f, and takes the steps once "resume" is called.
-borrow() {
+# hold STEP...: a reader that has opened f, and takes the steps once "resume" is called.
+hold() {
     job -n 1 fileio open f expect 1 0 4K pause holding "$@" close 3>&- &
     reader=$!
     eventually test -e holding
@@ -22,40 +22,40 @@ resume() {
 }
 
 @test "a_flushed_small_file_is_read_while_the_server_stands_still" {
-    shelve
+    offer
     server=$(server_pids)
     job -n 1 fileio shell "kill -STOP $server" open f size 4K expect 1 0 4K close shell "kill -CONT $server"
     assert_status '.read_bytes.local == 4096 and .totals.opens == 2'
 }
 
 # bats test_tags=cluster
-@test "a_borrower_sees_a_later_write_from_any_node" {
-    shelve
-    borrow size 5K expect 2 0 5K
+@test "a_delegations_holder_sees_a_later_write_from_any_node" {
+    offer
+    hold size 5K expect 2 0 5K
     job -n 2 fileio update f by 1 write 2 0 5K close
     resume
 }
 
 # bats test_tags=cluster
-@test "a_borrower_keeps_a_file_that_is_written_and_deleted_and_then_lets_it_go" {
-    UNIVISTOR_FLUSH=manual shelve
-    borrow expect 2 0 4K
+@test "a_delegations_holder_keeps_a_file_that_is_written_and_deleted_and_then_lets_it_go" {
+    UNIVISTOR_FLUSH=manual offer
+    hold expect 2 0 4K
     job -n 2 fileio update f by 1 write 2 0 4K close by 0 unlink f
     resume
     eventually assert_status '[.servers[].extents] | add == 0'
 }
 
-@test "a_borrower_outlasts_eviction_and_posix_changes" {
+@test "a_delegations_holder_outlasts_eviction_and_posix_changes" {
     export UNIVISTOR_DRAM_SIZE=4M
-    shelve
-    borrow expect 1 0 4K shell 'printf X 1<>f' matches f truncate f 1K size 1K
+    offer
+    hold expect 1 0 4K shell 'printf X 1<>f' matches f truncate f 1K size 1K
     job -n 1 fileio create large write 2 0 12M close
     assert_equal "$(file_status f .bytes.dram)" 0
     resume
 }
 
-@test "the_shelf_serves_no_file_that_was_changed_or_that_another_instance_holds" {
-    shelve
+@test "no_delegation_serves_a_file_that_was_changed_or_that_another_instance_holds" {
+    offer
     job -n 1 fileio create g write 1 0 4K close
     flush_files
     pattern 2 0 4K 1<>f
@@ -74,8 +74,8 @@ resume() {
     finish
 }
 
-@test "a_killed_borrower_holds_nothing_back" {
-    shelve
+@test "a_killed_holder_of_a_delegation_keeps_nothing_cached" {
+    offer
     # shellcheck disable=SC2016 # For the inner shell.
     job -n 1 fileio open f expect 1 0 4K shell 'echo $PPID >pid' pause holding >/dev/null 2>&1 3>&- &
     eventually test -e holding

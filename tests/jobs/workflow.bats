@@ -1,4 +1,4 @@
-# Programs that take turns on a file: starting orders, lockstep, and what goes wrong.
+# Programs that claim one file: which starts first, lockstep, and what goes wrong.
 
 load ../workflow
 

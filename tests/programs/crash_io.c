@@ -1,4 +1,4 @@
-/* crash_io write PATH SEED: ranks take turns to write, resize and reopen one file until they are killed, and
+/* crash_io write PATH SEED: ranks alternate to write, resize and reopen one file until they are killed, and
  * note each step that has returned in PATH.progress. crash_io check PATH SEED: without MPI, holds the file
  * against those steps. The next one may show in part. */
 #include "tests/programs/check.h"

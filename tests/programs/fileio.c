@@ -94,7 +94,7 @@ static void step_calls(char **words)
     call_size = parse_bytes(words[0]);
 }
 
-enum division { WHOLE, SHARES, TURNS };
+enum division { WHOLE, SHARES, ALTERNATING };
 
 static void transfer(char **words, enum division division, void (*call)(MPI_File, uint64_t, MPI_Offset, int))
 {
@@ -104,7 +104,7 @@ static void transfer(char **words, enum division division, void (*call)(MPI_File
     if (actor == ALL && division == SHARES) {
         end = start + length * (rank + 1) / ranks;
         start += length * rank / ranks;
-    } else if (actor == ALL && division == TURNS) {
+    } else if (actor == ALL && division == ALTERNATING) {
         start += rank * call_size;
         stride *= ranks;
     }
@@ -119,7 +119,7 @@ static void step_write(char **words)
 
 static void step_interleave(char **words)
 {
-    transfer(words, TURNS, write_pattern);
+    transfer(words, ALTERNATING, write_pattern);
 }
 
 static void step_expect(char **words)

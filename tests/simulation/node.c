@@ -14,10 +14,10 @@ void requirement_failed(const char *condition, const char *file, int line)
     abort();
 }
 
-struct letter {
+struct message {
     struct node *to;
     int from;
-    bool round;
+    bool is_broadcast;
     uint64_t clock;
     size_t length;
     char bytes[];
@@ -25,22 +25,22 @@ struct letter {
 
 static void deliver(void *arg)
 {
-    struct letter *letter = arg;
-    struct node *node = letter->to;
-    node->clock = max_u64(node->clock, letter->clock);
-    if (letter->round)
-        REQUIRE(broadcasts_receive(node->broadcasts, letter->from, letter->bytes, letter->length) == 0);
+    struct message *message = arg;
+    struct node *node = message->to;
+    node->clock = max_u64(node->clock, message->clock);
+    if (message->is_broadcast)
+        REQUIRE(broadcasts_receive(node->broadcasts, message->from, message->bytes, message->length) == 0);
     else
-        REQUIRE(metadata_receive(node->metadata, letter->from, letter->bytes, letter->length) == 0);
-    free(letter);
+        REQUIRE(metadata_receive(node->metadata, message->from, message->bytes, message->length) == 0);
+    free(message);
 }
 
-static void post(struct node *node, int to, bool round, const void *bytes, size_t length)
+static void post(struct node *node, int to, bool is_broadcast, const void *bytes, size_t length)
 {
-    struct letter *letter = malloc(sizeof *letter + length);
-    *letter = (struct letter){&node->cluster->nodes[to], node->rank, round, node->clock, length};
-    memcpy(letter->bytes, bytes, length);
-    network_send(&node->cluster->network, node->rank, to, deliver, letter);
+    struct message *message = malloc(sizeof *message + length);
+    *message = (struct message){&node->cluster->nodes[to], node->rank, is_broadcast, node->clock, length};
+    memcpy(message->bytes, bytes, length);
+    network_send(&node->cluster->network, node->rank, to, deliver, message);
 }
 
 static void send_metadata(void *arg, int to, const void *bytes, size_t length)
@@ -48,7 +48,7 @@ static void send_metadata(void *arg, int to, const void *bytes, size_t length)
     post(arg, to, false, bytes, length);
 }
 
-static void send_round(void *arg, int to, const void *bytes, size_t length)
+static void send_broadcast(void *arg, int to, const void *bytes, size_t length)
 {
     post(arg, to, true, bytes, length);
 }
@@ -127,7 +127,7 @@ void cluster_init(struct cluster *cluster, int size, uint64_t seed, bool solo)
         *node = (struct node){.cluster = cluster, .rank = rank, .solo = solo && rank == 0};
         node->metadata = metadata_create(&host, NULL, 0);
         node->broadcasts =
-            broadcasts_create(&(struct broadcast_host){rank, sizeof node->clock, node, send_round, ask});
+            broadcasts_create(&(struct broadcast_host){rank, sizeof node->clock, node, send_broadcast, ask});
         if (!solo || rank == 0)
             open_file(node, solo ? 1 : size);
     }
@@ -160,7 +160,7 @@ void cluster_free(struct cluster *cluster)
     network_free(&cluster->network);
 }
 
-static void round_ended(void *arg, int status, const void *reports, size_t count)
+static void broadcast_ended(void *arg, int status, const void *reports, size_t count)
 {
     struct cluster *cluster = arg;
     REQUIRE(status == 0 && count == (size_t)cluster->size);
@@ -175,7 +175,7 @@ void cluster_broadcast(struct cluster *cluster, node_task task, network_action d
 {
     cluster->after_broadcast = done;
     REQUIRE(broadcast_start(cluster->nodes->broadcasts, cluster->members, cluster->size, &task, sizeof task,
-                            round_ended, cluster) == 0);
+                            broadcast_ended, cluster) == 0);
 }
 
 void node_answer(struct node *node, struct broadcast_hop *hop)

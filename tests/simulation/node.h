@@ -31,7 +31,7 @@ struct node {
     uint64_t released;
 };
 
-/* What a round has each member do. It ends with `node_answer`. */
+/* What a broadcast has each member do. It ends with `node_answer`. */
 typedef void (*node_task)(struct node *node, struct broadcast_hop *hop);
 
 struct cluster {
@@ -41,7 +41,7 @@ struct cluster {
     int size;
     void *arg;
 
-    uint64_t highest_clock; /* Among the answers of the last round. */
+    uint64_t highest_clock; /* Among the answers of the last broadcast. */
     network_action after_broadcast;
 };
 
@@ -52,7 +52,7 @@ void cluster_end_solo(struct cluster *cluster);
 /* Drops the file, and requires that every byte of every log was released. */
 void cluster_free(struct cluster *cluster);
 
-/* Runs a round from node 0, then calls `done` with the cluster's `arg`. One at a time. */
+/* Runs a broadcast from node 0, then calls `done` with the cluster's `arg`. One at a time. */
 void cluster_broadcast(struct cluster *cluster, node_task task, network_action done);
 void node_answer(struct node *node, struct broadcast_hop *hop);
 

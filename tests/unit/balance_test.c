@@ -106,7 +106,7 @@ static void flush_share(struct node *node, struct broadcast_hop *hop)
     metadata_lookup(node->file, flusher->left, LOOKUP_LIMIT, found, flusher);
 }
 
-static void run_round(struct checkpoint *checkpoint, node_task task)
+static void run_broadcast(struct checkpoint *checkpoint, node_task task)
 {
     cluster_broadcast(&checkpoint->cluster, task, NULL);
     network_run(&checkpoint->cluster.network);
@@ -122,7 +122,7 @@ static void expect_balance(uint64_t datasets, uint64_t block, bool cyclic)
     checkpoint->block = block;
     checkpoint->cyclic = cyclic;
 
-    run_round(checkpoint, node_answer); /* Open. */
+    run_broadcast(checkpoint, node_answer); /* Open. */
     for (uint64_t rank = 0; rank < RANKS; rank++) {
         struct writer *writer = &checkpoint->writers[rank];
         struct node *node = &cluster->nodes[server_of(checkpoint, rank)];
@@ -130,10 +130,10 @@ static void expect_balance(uint64_t datasets, uint64_t block, bool cyclic)
         write_on(writer);
     }
     network_run(&cluster->network);
-    run_round(checkpoint, node_answer); /* Close: the size, and a stamp to flush through. */
-    run_round(checkpoint, commit);
-    run_round(checkpoint, flush_share);
-    run_round(checkpoint, node_answer); /* The file is clean. */
+    run_broadcast(checkpoint, node_answer); /* Close: the size, and a stamp to flush through. */
+    run_broadcast(checkpoint, commit);
+    run_broadcast(checkpoint, flush_share);
+    run_broadcast(checkpoint, node_answer); /* The file is clean. */
     assert_int_equal(checkpoint->flushed, file_size(checkpoint) - HEADER_BYTES);
 
     uint64_t most = 0;

@@ -62,7 +62,7 @@ struct world {
     struct hop {
         struct node *node;
         struct broadcast_hop *hop;
-    } turns[NODES_MAX];
+    } hops[NODES_MAX];
 
     /* The model. */
     value writes;
@@ -244,18 +244,18 @@ static void next_operation(void *arg)
         start_read(rank, draw(world, 4) ? range : (struct range){0, BYTES}, rest);
 }
 
-/* Flushes and truncations take turns, as a file's home server makes them. */
+/* Flushes and truncations run one at a time, as they do at a file's home server. */
 
-static void next_round(void *arg);
+static void next_broadcast(void *arg);
 
-static void pause_rounds(void *arg)
+static void pause_broadcasts(void *arg)
 {
     struct world *world = arg;
     if (world->busy_ranks)
-        network_later(&world->cluster.network, 3000 << world->seed % 6, next_round, world);
+        network_later(&world->cluster.network, 3000 << world->seed % 6, next_broadcast, world);
 }
 
-static void seal(struct node *node, struct broadcast_hop *hop)
+static void stop_merging(struct node *node, struct broadcast_hop *hop)
 {
     node_drain(node);
     metadata_stop_merging(node->file, stamp_through(node->clock));
@@ -273,10 +273,10 @@ static void answer_after_commit(void *arg, int status, uint64_t conflict)
 static void commit(struct node *node, struct broadcast_hop *hop)
 {
     struct world *world = node->cluster->arg;
-    world->turns[node->rank] = (struct hop){node, hop};
+    world->hops[node->rank] = (struct hop){node, hop};
     node_drain(node);
     metadata_stop_merging(node->file, world->through);
-    metadata_commit(node->file, answer_after_commit, &world->turns[node->rank]);
+    metadata_commit(node->file, answer_after_commit, &world->hops[node->rank]);
 }
 
 static void evict(struct node *node, struct broadcast_hop *hop)
@@ -293,7 +293,7 @@ static void flush_write(void *arg)
 {
     struct world *world = ((struct rank *)arg)->world;
     memcpy(world->disk, world->flusher.result, sizeof world->disk);
-    cluster_broadcast(&world->cluster, evict, pause_rounds);
+    cluster_broadcast(&world->cluster, evict, pause_broadcasts);
 }
 
 static void flush_read(void *arg)
@@ -325,7 +325,7 @@ static void truncated(void *arg)
     for (uint64_t byte = world->truncated_to; byte < BYTES; byte++)
         world->hole_ends[byte] = world->moment;
     raise_floors(world, (struct range){world->truncated_to, BYTES}, world->truncation_started);
-    pause_rounds(world);
+    pause_broadcasts(world);
 }
 
 static void truncate_all(void *arg)
@@ -340,11 +340,11 @@ static void truncate_all(void *arg)
     cluster_broadcast(&world->cluster, truncate_node, truncated);
 }
 
-static void next_round(void *arg)
+static void next_broadcast(void *arg)
 {
     struct world *world = arg;
     world->truncation_started = ++world->moment;
-    cluster_broadcast(&world->cluster, seal, draw(world, 3) ? flush_commit : truncate_all);
+    cluster_broadcast(&world->cluster, stop_merging, draw(world, 3) ? flush_commit : truncate_all);
 }
 
 static void start_ranks(struct world *world, int node)
@@ -363,7 +363,7 @@ static void start_other_nodes(void *arg)
         cluster_end_solo(&world->cluster);
     for (int node = 1; node < world->cluster.size; node++)
         start_ranks(world, node);
-    pause_rounds(world);
+    pause_broadcasts(world);
 }
 
 static void do_nothing(void *arg)

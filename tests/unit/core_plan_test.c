@@ -40,7 +40,7 @@ static void figure_4c_during_a_flush_extra_ranks_share_their_own_programs_cores(
     assert_figure(LIST(2, 4), true, LIST(C3, C6, C1, C4, C2, C5, C2, C5));
 }
 
-static void figure_4d_extra_ranks_borrow_idle_server_cores(void **state)
+static void figure_4d_extra_ranks_use_idle_server_cores(void **state)
 {
     (void)state;
     assert_figure(LIST(4, 2), false, LIST(C3, C6, C1, C4, C3, C6, C2, C5));
@@ -120,8 +120,8 @@ static void assert_no_needless_sharing(const struct core_request *request, const
             assert_true(request->core_numa[a] != request->core_numa[b] || ranks[a] <= ranks[b] + 1);
 }
 
-static void assert_only_borrowers_move(const struct core_request *request, const uint32_t *idle,
-                                       const uint32_t *busy)
+static void assert_only_ranks_on_server_cores_move(const struct core_request *request, const uint32_t *idle,
+                                                   const uint32_t *busy)
 {
     bool is_servers[CORES_MOST] = {0};
     size_t others = request->core_count;
@@ -137,14 +137,14 @@ static void assert_only_borrowers_move(const struct core_request *request, const
     }
 }
 
-static void assert_bindings_fit(const struct seating *seating, const struct cpus *cpuset, size_t threads)
+static void assert_bindings_fit(const struct placement *placement, const struct cpus *cpuset, size_t threads)
 {
-    for (size_t process = 0; process < seating->processes; process += 1 + seating->processes / 16) {
-        struct cpus strict = binding_strict(seating, process, threads);
-        struct cpus gentle = binding_gentle(seating, process, threads);
+    for (size_t process = 0; process < placement->processes; process += 1 + placement->processes / 16) {
+        struct cpus strict = binding_strict(placement, process, threads);
+        struct cpus gentle = binding_gentle(placement, process, threads);
         assert_true(cpus_count(&strict) > 0 && cpus_include(cpuset, &strict) &&
                     cpus_include(cpuset, &gentle));
-        if (process >= seating->servers && cpus_count(&gentle) > 0)
+        if (process >= placement->servers && cpus_count(&gentle) > 0)
             assert_true(cpus_count(&gentle) >= 2 && cpus_count(&gentle) >= threads);
     }
 }
@@ -158,17 +158,17 @@ static void every_plan_is_balanced_and_inside_the_cpuset(void **state)
 {
     (void)state;
     srandom(3);
-    for (int round = 0; round < 600; round++) {
+    for (int trial = 0; trial < 600; trial++) {
         char description[64];
-        uint32_t numa = round < 2 ? 8 : up_to(8);
-        uint32_t width = round < 2 ? 32 : up_to(32);
-        snprintf(description, sizeof description, "numa:%u core:%u pu:%u", numa, width, 1 + round % 2);
+        uint32_t numa = trial < 2 ? 8 : up_to(8);
+        uint32_t width = trial < 2 ? 32 : up_to(32);
+        snprintf(description, sizeof description, "numa:%u core:%u pu:%u", numa, width, 1 + trial % 2);
         struct topology whole;
         struct topology topology;
         assert_int_equal(topology_load(description, &whole), 0);
         assert_int_equal(whole.core_count, numa * width);
 
-        bool restricted = round % 3 == 2;
+        bool restricted = trial % 3 == 2;
         struct cpus cpuset = {0};
         cpus_put(&cpuset, 0);
         for (size_t cpu = 0; cpu < 2 * CORES_MOST; cpu++)
@@ -190,11 +190,11 @@ static void every_plan_is_balanced_and_inside_the_cpuset(void **state)
         if (!restricted)
             assert_balanced(&request, idle);
         assert_no_needless_sharing(&request, idle);
-        assert_only_borrowers_move(&request, idle, busy);
+        assert_only_ranks_on_server_cores_move(&request, idle, busy);
         size_t processes = core_request_processes(&request);
-        assert_bindings_fit(&(struct seating){&topology, idle, request.servers, processes, false}, &cpuset,
+        assert_bindings_fit(&(struct placement){&topology, idle, request.servers, processes, false}, &cpuset,
                             up_to(4));
-        assert_bindings_fit(&(struct seating){&topology, busy, request.servers, processes, true}, &cpuset,
+        assert_bindings_fit(&(struct placement){&topology, busy, request.servers, processes, true}, &cpuset,
                             up_to(4));
         topology_free(&whole);
         topology_free(&topology);
@@ -206,7 +206,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(figure_4b_has_none_of_the_stacking_or_crowding_of_4a),
         cmocka_unit_test(figure_4c_during_a_flush_extra_ranks_share_their_own_programs_cores),
-        cmocka_unit_test(figure_4d_extra_ranks_borrow_idle_server_cores),
+        cmocka_unit_test(figure_4d_extra_ranks_use_idle_server_cores),
         cmocka_unit_test(the_cores_of_a_program_that_left_are_used_again),
         cmocka_unit_test(a_remainder_goes_to_the_less_loaded_numa_node),
         cmocka_unit_test(a_bad_topology_is_refused),

@@ -231,7 +231,7 @@ static size_t count_after(struct extent first, struct extent second, uint64_t me
     return count;
 }
 
-static void only_a_continuation_above_the_seal_merges(void **state)
+static void only_a_continuation_above_the_merge_stamp_merges(void **state)
 {
     (void)state;
     uint64_t older = stamp_make(5, 1);
@@ -365,7 +365,7 @@ int main(void)
         cmocka_unit_test(random_changes_match_a_byte_array),
         cmocka_unit_test(paging_changes_nothing),
         cmocka_unit_test(a_failed_change_can_be_repeated_and_releases_nothing_twice),
-        cmocka_unit_test(only_a_continuation_above_the_seal_merges),
+        cmocka_unit_test(only_a_continuation_above_the_merge_stamp_merges),
         cmocka_unit_test(one_large_write_leaves_one_extent),
         cmocka_unit_test(packing_keeps_fields_of_any_width),
         cmocka_unit_test(packing_fits_twice_the_budget_without_the_store),

@@ -206,7 +206,7 @@ static void answer_with_rank(struct node *node, struct broadcast_hop *hop)
     broadcast_answer(hop, &(uint64_t){node->rank});
 }
 
-static void rounds_report_in_the_order_of_their_lists(void **state)
+static void broadcasts_report_in_the_order_of_their_lists(void **state)
 {
     (void)state;
     enum { SERVERS = 41 };
@@ -242,7 +242,7 @@ int main(void)
         ON_THREE_NODES(an_append_does_not_lift_synced_bytes_over_a_later_write),
         ON_THREE_NODES(the_last_bytes_of_the_largest_file_can_be_written),
         ON_THREE_NODES(malformed_messages_are_refused),
-        cmocka_unit_test(rounds_report_in_the_order_of_their_lists),
+        cmocka_unit_test(broadcasts_report_in_the_order_of_their_lists),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

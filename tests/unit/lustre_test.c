@@ -39,9 +39,9 @@ static int remove_file(void **state)
 
 static void assert_chosen(uint64_t size, const struct stripe_hints *hints, uint64_t unit, uint32_t osts)
 {
-    struct flush_plan layout = layout_choose(file, size, 2, hints, &settings);
-    assert_int_equal(layout.unit, unit);
-    assert_int_equal(layout.osts, osts);
+    struct flush_plan plan = layout_choose(file, size, 2, hints, &settings);
+    assert_int_equal(plan.unit, unit);
+    assert_int_equal(plan.osts, osts);
 }
 
 static void only_usable_osts_are_planned_for(void **state)

@@ -24,29 +24,29 @@ static struct flush_plan planned(struct stripe_request request)
     return flush_plan_make(request.file_size, request.servers, plan.size, plan.count);
 }
 
-static void assert_stripes(struct flush_plan layout, uint64_t size, uint32_t count)
+static void assert_stripes(struct flush_plan plan, uint64_t size, uint32_t count)
 {
-    assert_int_equal(layout.unit, size);
-    assert_int_equal(layout.osts, count);
+    assert_int_equal(plan.unit, size);
+    assert_int_equal(plan.osts, count);
 }
 
 static void few_servers_get_alpha_osts_each(void **state)
 {
     (void)state;
-    struct flush_plan layout = planned(request_for(32 * GIB, 4, 248));
-    assert_stripes(layout, GIB, 32);
+    struct flush_plan plan = planned(request_for(32 * GIB, 4, 248));
+    assert_stripes(plan, GIB, 32);
     for (uint64_t stripe = 0; stripe < 32; stripe++)
-        assert_int_equal(flush_plan_writer(&layout, stripe * GIB), stripe / 8);
+        assert_int_equal(flush_plan_writer(&plan, stripe * GIB), stripe / 8);
     assert_stripes(planned(request_for(192 * GIB, 64, 248)), GIB, 192);
 }
 
 static void servers_512_on_248_osts_write_744_stripes_and_load_all_osts_alike(void **state)
 {
     (void)state;
-    struct flush_plan layout = planned(request_for(744 * (256 * MIB), 512, 248));
-    assert_stripes(layout, 256 * MIB, 248);
+    struct flush_plan plan = planned(request_for(744 * (256 * MIB), 512, 248));
+    assert_stripes(plan, 256 * MIB, 248);
     for (uint32_t server = 0; server < 512; server++)
-        assert_in_range(flush_plan_share_bytes(&layout, server), 256 * MIB, 512 * MIB);
+        assert_in_range(flush_plan_share_bytes(&plan, server), 256 * MIB, 512 * MIB);
     /* Stripes of the largest size would come to four and a half rounds. */
     assert_stripes(planned(request_for(1240 * (900 * MIB), 512, 248)), 900 * MIB, 248);
 }
@@ -54,10 +54,10 @@ static void servers_512_on_248_osts_write_744_stripes_and_load_all_osts_alike(vo
 static void a_capped_stripe_still_gives_each_ost_one_writer(void **state)
 {
     (void)state;
-    struct flush_plan layout = planned(request_for(4096 * GIB, 4, 248));
-    assert_stripes(layout, GIB, 248);
+    struct flush_plan plan = planned(request_for(4096 * GIB, 4, 248));
+    assert_stripes(plan, GIB, 248);
     for (uint64_t stripe = 0; stripe < 4096; stripe++)
-        assert_int_equal(flush_plan_writer(&layout, stripe * GIB), stripe % 248 / 62);
+        assert_int_equal(flush_plan_writer(&plan, stripe * GIB), stripe % 248 / 62);
 }
 
 static void a_small_file_gets_one_stripe(void **state)
@@ -102,9 +102,9 @@ static void servers_that_hold_contiguous_shares_write_what_they_hold(void **stat
     (void)state;
     struct flush_holder holders[] = {{7 * GIB, 0}, {GIB, 1}, {5 * GIB, 2}, {3 * GIB, 3}};
     flush_plan_sort(holders, 4);
-    struct flush_plan layout = planned(request_for(8 * GIB, 4, 248));
-    for (uint64_t offset = 0; offset < 8 * GIB; offset += layout.unit)
-        assert_int_equal(holders[flush_plan_writer(&layout, offset)].centre / (2 * GIB), offset / (2 * GIB));
+    struct flush_plan plan = planned(request_for(8 * GIB, 4, 248));
+    for (uint64_t offset = 0; offset < 8 * GIB; offset += plan.unit)
+        assert_int_equal(holders[flush_plan_writer(&plan, offset)].centre / (2 * GIB), offset / (2 * GIB));
 }
 
 /* As likely to be small as large. */
@@ -128,15 +128,15 @@ static void every_plan_is_legal_and_its_shares_add_up(void **state)
 {
     (void)state;
     srandom(1);
-    for (int round = 0; round < 20000; round++) {
+    for (int trial = 0; trial < 20000; trial++) {
         struct stripe_request request = random_request(63);
-        struct flush_plan layout = planned(request);
-        assert_int_equal(layout.unit % STRIPE_ALIGNMENT, 0);
-        assert_in_range(layout.unit, STRIPE_ALIGNMENT, min_u64(request.max_size, 4 * GIB - 1));
-        assert_in_range(layout.osts, 1, min_u64(min_u64(request.osts, request.max_count), 2000));
+        struct flush_plan plan = planned(request);
+        assert_int_equal(plan.unit % STRIPE_ALIGNMENT, 0);
+        assert_in_range(plan.unit, STRIPE_ALIGNMENT, min_u64(request.max_size, 4 * GIB - 1));
+        assert_in_range(plan.osts, 1, min_u64(min_u64(request.osts, request.max_count), 2000));
         uint64_t sum = 0;
         for (uint32_t server = 0; server < request.servers; server++)
-            sum += flush_plan_share_bytes(&layout, server);
+            sum += flush_plan_share_bytes(&plan, server);
         assert_int_equal(sum, request.file_size);
     }
 }
@@ -145,36 +145,35 @@ static void walking_every_share_covers_each_byte_once(void **state)
 {
     (void)state;
     srandom(2);
-    for (int round = 0; round < 5000; round++) {
+    for (int trial = 0; trial < 5000; trial++) {
         struct stripe_request request = random_request(40);
-        struct flush_plan layout = planned(request);
+        struct flush_plan plan = planned(request);
         /* Lustre may grant any count, and other file systems have none. */
-        if (round % 2)
-            layout = flush_plan_make(layout.size, layout.servers, layout.unit,
-                                     (uint32_t)random() % (layout.osts + 1));
-        if (layout.size / layout.unit > 10000)
+        if (trial % 2)
+            plan = flush_plan_make(plan.size, plan.servers, plan.unit, (uint32_t)random() % (plan.osts + 1));
+        if (plan.size / plan.unit > 10000)
             continue;
 
         uint32_t owner[STRIPE_COUNT_LIMIT] = {0};
         uint64_t total = 0;
-        for (uint32_t server = 0; server < layout.servers; server++) {
+        for (uint32_t server = 0; server < plan.servers; server++) {
             uint64_t bytes = 0;
-            for (uint64_t at = flush_plan_next(&layout, server, 0); at < layout.size;
-                 at = flush_plan_next(&layout, server, at + layout.unit)) {
-                assert_int_equal(at % layout.unit, 0);
-                assert_int_equal(flush_plan_writer(&layout, at), server);
-                assert_int_equal(flush_plan_next(&layout, server, at + 1), at + 1);
-                bytes += min_u64(layout.unit, layout.size - at);
-                if (layout.osts >= layout.servers) {
-                    uint32_t *ost = &owner[at / layout.unit % layout.osts];
+            for (uint64_t at = flush_plan_next(&plan, server, 0); at < plan.size;
+                 at = flush_plan_next(&plan, server, at + plan.unit)) {
+                assert_int_equal(at % plan.unit, 0);
+                assert_int_equal(flush_plan_writer(&plan, at), server);
+                assert_int_equal(flush_plan_next(&plan, server, at + 1), at + 1);
+                bytes += min_u64(plan.unit, plan.size - at);
+                if (plan.osts >= plan.servers) {
+                    uint32_t *ost = &owner[at / plan.unit % plan.osts];
                     assert_true(*ost == 0 || *ost == server + 1);
                     *ost = server + 1;
                 }
             }
-            assert_int_equal(bytes, flush_plan_share_bytes(&layout, server));
+            assert_int_equal(bytes, flush_plan_share_bytes(&plan, server));
             total += bytes;
         }
-        assert_int_equal(total, layout.size);
+        assert_int_equal(total, plan.size);
     }
 }
 

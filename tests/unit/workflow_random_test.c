@@ -115,7 +115,7 @@ static void no_reader_ever_gets_half_a_file(void **state)
 }
 
 /* Program 0 writes; the others read. Returns whether the program has steps left. */
-static bool take_lockstep_turn(struct world *world, unsigned program, struct open **open, int *done,
+static bool take_lockstep_step(struct world *world, unsigned program, struct open **open, int *done,
                                int steps)
 {
     if (!*open && done[program] < steps) {
@@ -145,7 +145,7 @@ static void in_lockstep_every_reader_gets_every_version_once(void **state)
         for (int i = 0; running; i++) {
             assert_true(i < 100000);
             unsigned program = world_random(world, world->readers + 1);
-            if (!take_lockstep_turn(world, program, &opens[program], done, 20))
+            if (!take_lockstep_step(world, program, &opens[program], done, 20))
                 running &= ~(1U << program);
             world_step(world);
             assert_exclusion(world);

@@ -127,7 +127,7 @@ bool world_step(struct world *world)
 }
 
 /* Returns when the next tick is due. */
-static double settle(struct world *world)
+static double drain(struct world *world)
 {
     double next;
     bool busy;
@@ -147,7 +147,7 @@ static double settle(struct world *world)
 void world_run(struct world *world, double seconds)
 {
     double end = world->now + seconds;
-    for (double next; (next = settle(world) + 1e-6) <= end;)
+    for (double next; (next = drain(world) + 1e-6) <= end;)
         world->now = next;
     world->now = end;
 }

@@ -1,6 +1,6 @@
-/* turns write|read PATH [VERSION]: writes one version of a file after another, or reads whichever there is,
- * until PATH.stop exists. A reader takes the error of an abandoned file, and never a mix of versions. Each
- * rank adds its process id to PATH.write or PATH.read after its first turn. */
+/* versions write|read PATH [VERSION]: writes one version of a file after another, or reads whichever there
+ * is, until PATH.stop exists. A reader takes the error of an abandoned file, and never a mix of versions.
+ * Each rank adds its process id to PATH.write or PATH.read after its first version. */
 #include "tests/programs/check.h"
 
 #include <limits.h>
@@ -60,12 +60,12 @@ int main(int argc, char **argv)
     start_mpi(MPI_THREAD_SINGLE);
     REQUIRE(argc == 3 || argc == 4);
     snprintf(stop_path, sizeof stop_path, "%s.stop", argv[2]);
-    for (int turn = 0, stops = 0; !stops; turn++) {
+    for (int done = 0, stops = 0; !stops; done++) {
         if (strcmp(argv[1], "write") == 0)
-            write_version(argv[2], (uint64_t)parse_bytes(argc == 4 ? argv[3] : "1") + (uint64_t)turn);
+            write_version(argv[2], (uint64_t)parse_bytes(argc == 4 ? argv[3] : "1") + (uint64_t)done);
         else
             read_version(argv[2]);
-        if (turn == 0)
+        if (done == 0)
             note_pid(argv[2], argv[1]);
         stops = access(stop_path, F_OK) == 0;
         MPI_Bcast(&stops, 1, MPI_INT, 0, MPI_COMM_WORLD);

@@ -1,4 +1,4 @@
-#include "cli/keeper.h"
+#include "cli/supervisor.h"
 
 #include "cli/batch_system.h"
 #include "cli/connection.h"
@@ -53,7 +53,8 @@ bool process_lives(pid_t pid)
     return name_end && name_end[1] && name_end[2] != 'Z';
 }
 
-/* At the limit Slurm kills the launcher, and with it the servers, so that is too late to begin. */
+/* Flushes ahead of the job's time limit. At the limit itself Slurm kills the launcher, and the servers with
+ * it. */
 static void *drain_before_time_limit(void *argument)
 {
     const struct settings *settings = argument;
@@ -79,7 +80,7 @@ static void *drain_before_time_limit(void *argument)
     }
 }
 
-static pid_t launch(const struct keeper_orders *orders)
+static pid_t launch(const struct supervisor_options *options)
 {
     pid_t pid = fork();
     sigset_t none;
@@ -90,11 +91,11 @@ static pid_t launch(const struct keeper_orders *orders)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     environment_leave_job_step();
-    if (!*orders->launcher)
-        execl(orders->server, orders->server, "--stay", NULL);
-    else if (asprintf(&script, "exec env %s \"$@\"", orders->launcher) >= 0)
-        execl("/bin/sh", "sh", "-c", script, "launcher", orders->server, "--stay", NULL);
-    log_warning("cannot start %s: %s.", orders->server, strerror(errno));
+    if (!*options->launcher)
+        execl(options->server, options->server, "--stay", NULL);
+    else if (asprintf(&script, "exec env %s \"$@\"", options->launcher) >= 0)
+        execl("/bin/sh", "sh", "-c", script, "launcher", options->server, "--stay", NULL);
+    log_warning("cannot start %s: %s.", options->server, strerror(errno));
     _exit(127);
 }
 
@@ -110,7 +111,7 @@ static void stop_servers(struct watch *watch)
             log_warning("%s", explanation(error));
         client_disconnect(client);
     } else if (watch->program == 0) {
-        /* They never became ready, so they hold nothing. */
+        /* Servers that never became ready hold no data, so they can simply be ended. */
         kill(watch->launcher, SIGTERM);
         watch->kill_time = seconds_now() + LAUNCHER_GRACE_SECONDS;
     }
@@ -125,7 +126,7 @@ static void hear_owner(struct watch *watch)
 }
 
 /* Returns the launcher's status. */
-static int keep(struct watch *watch, int signals)
+static int supervise(struct watch *watch, int signals)
 {
     int status = 0;
 
@@ -165,19 +166,19 @@ static void close_all_but(int first, int second)
     closedir(open_files);
 }
 
-static int become_keeper(const struct keeper_orders *orders, int line)
+static int become_supervisor(const struct supervisor_options *options, int line)
 {
-    struct watch watch = {.settings = orders->settings, .line = line};
+    struct watch watch = {.settings = options->settings, .line = line};
     struct stat log;
     pthread_t drainer;
     sigset_t awaited;
 
     setsid();
-    dup2(orders->output, STDOUT_FILENO);
-    dup2(orders->output, STDERR_FILENO);
+    dup2(options->output, STDOUT_FILENO);
+    dup2(options->output, STDERR_FILENO);
     dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
-    close_all_but(line, orders->lock);
-    environment_turn_off();
+    close_all_but(line, options->lock);
+    environment_disable();
     signal(SIGPIPE, SIG_IGN);
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCHLD);
@@ -191,33 +192,33 @@ static int become_keeper(const struct keeper_orders *orders, int line)
 
     int signals = signalfd(-1, &awaited, SFD_CLOEXEC);
 
-    watch.launcher = signals < 0 ? -1 : launch(orders);
+    watch.launcher = signals < 0 ? -1 : launch(options);
     if (watch.launcher < 0) {
         log_warning("cannot start the servers: %s.", strerror(errno));
         return EXIT_FAILURE;
     }
-    if (pthread_create(&drainer, NULL, drain_before_time_limit, (void *)orders->settings) != 0)
+    if (pthread_create(&drainer, NULL, drain_before_time_limit, (void *)options->settings) != 0)
         log_warning("cannot watch the job's time limit: no more threads.");
 
-    int status = keep(&watch, signals);
+    int status = supervise(&watch, signals);
 
-    if (stat(orders->log, &log) == 0 && log.st_size == 0)
-        unlink(orders->log);
+    if (stat(options->log, &log) == 0 && log.st_size == 0)
+        unlink(options->log);
     return status == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-int keeper_start(const struct keeper_orders *orders, struct keeper *keeper)
+int supervisor_start(const struct supervisor_options *options, struct supervisor *supervisor)
 {
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return explain(-errno, "cannot start the servers: %s.", strerror(errno));
     signal(SIGCHLD, SIG_DFL);
-    *keeper = (struct keeper){.pid = fork(), .line = ends[0]};
-    if (keeper->pid == 0)
-        _exit(become_keeper(orders, ends[1]));
+    *supervisor = (struct supervisor){.pid = fork(), .line = ends[0]};
+    if (supervisor->pid == 0)
+        _exit(become_supervisor(options, ends[1]));
 
-    int error = keeper->pid < 0 ? explain(-errno, "cannot start the servers: %s.", strerror(errno)) : 0;
+    int error = supervisor->pid < 0 ? explain(-errno, "cannot start the servers: %s.", strerror(errno)) : 0;
 
     close(ends[1]);
     if (error)
@@ -225,23 +226,23 @@ int keeper_start(const struct keeper_orders *orders, struct keeper *keeper)
     return error;
 }
 
-void keeper_serve(const struct keeper *keeper, pid_t program)
+void supervisor_serve(const struct supervisor *supervisor, pid_t program)
 {
-    send(keeper->line, &program, sizeof program, MSG_NOSIGNAL);
+    send(supervisor->line, &program, sizeof program, MSG_NOSIGNAL);
 }
 
-void keeper_release(struct keeper *keeper)
+void supervisor_release(struct supervisor *supervisor)
 {
-    keeper_serve(keeper, RELEASED);
-    close(keeper->line);
+    supervisor_serve(supervisor, RELEASED);
+    close(supervisor->line);
 }
 
-bool keeper_finish(struct keeper *keeper)
+bool supervisor_finish(struct supervisor *supervisor)
 {
     int status = -1;
 
-    close(keeper->line);
-    while (waitpid(keeper->pid, &status, 0) < 0 && errno == EINTR)
+    close(supervisor->line);
+    while (waitpid(supervisor->pid, &status, 0) < 0 && errno == EINTR)
         continue;
     return status == 0;
 }
