@@ -5,18 +5,24 @@ load ../fixture
 suite=$TEST_BUILD/mpich-suite
 mpich=$(sed -n 's/^MPICH_SOURCE = //p' "$TEST_BUILD/Makefile")
 
-# Each of these moves gigabytes. tests/long runs them.
+# These move gigabytes or, in the case of the last, make tens of thousands of calls. tests/long runs them.
 # shellcheck disable=SC2034 # For the tests.
-huge='bigtype|i_bigtype|big_extents|large_array|large_file|coll_perf'
+huge='bigtype|i_bigtype|big_extents|large_array|large_file|coll_perf|i?write[a-z]*f90'
 
 # Prints "NAME RANKS ARGUMENT..." for each test, and its source to descriptor 5.
 list_tests() {
     local folder name ranks source
     for folder in io f90/io f08/io; do
         while read -r name ranks _; do
-            for source in "$mpich/test/mpi/$folder/$name".{c,f90}; do
-                [[ -e $source ]] && echo "${folder%/*}-$name $source" >&5 && echo "${folder%/*}-$name $ranks testfile"
+            for source in "$mpich/test/mpi/$folder/$name".{c,f90} "generated/$folder/$name.f90"; do
+                [[ ! -e $source ]] || break
             done
+            # MPICH's release lacks the template that these are generated from. Their twins in f08/io do run.
+            [[ ! -e $source && $folder/$name =~ ^f90/io/i?write ]] && continue
+            # They pass a token between the ranks for each call, which takes minutes with more ranks than cores.
+            [[ $source != generated/* ]] || ranks=2
+            echo "${folder%/*}-$name $source" >&5
+            echo "${folder%/*}-$name $ranks testfile"
         done < <(grep -h '^[a-z]' "$mpich/test/mpi/$folder"/testlist*)
     done
     for source in "$mpich"/src/mpi/romio/test/*.{c,c.in,f.in}; do
@@ -35,7 +41,7 @@ list_tests() {
     done
 }
 
-# compile NAME SOURCE: a test that does not build here is left out.
+# compile NAME SOURCE MPICH: the compiler's messages go to NAME.log.
 compile() {
     local plain helpers
     plain=$1.$(basename "${2%.in}" | cut -d. -f2)
@@ -47,30 +53,42 @@ compile() {
     f90-* | f08-*) helpers=("mtest_${1%%-*}.o") ;;
     esac
     [[ $1 != *c2f2cio* ]] || {
-        sed 's|../../include/||' "$(dirname "$2")/c2f902cio.c" >"$1.part.c"
+        # The copy for mpi_f08 returns a variable that it never declares.
+        sed 's|../../include/||; s/MTestReturnValue(errs)/0/' "$(dirname "$2")/c2f902cio.c" >"$1.part.c"
         helpers+=("$1.part.c")
     }
     if [[ $plain == *.c ]]; then
         mpicc.mpich -w -I. -I"$3/test/mpi/include" -o "$1" "$plain" "${helpers[@]}" -lm
     else
         mpifort.mpich -w -fallow-argument-mismatch -I. -I"$3/test/mpi/include" -o "$1" "$plain" "${helpers[@]}"
-    fi >"$1.log" 2>&1 || true
+    fi >"$1.log" 2>&1 || {
+        echo "$1 does not compile: $(head -n 8 "$1.log")" >&2
+        return 1
+    }
+}
+
+# MPICH makes most of its Fortran write tests from a template.
+generate_sources() {
+    mkdir -p generated/f08/io
+    env -C generated/f08/io perl <(sed 1d "$mpich/test/mpi/maint/testmerge.in") -defn="$mpich/test/mpi/maint/common.defn" \
+        "$mpich"/test/mpi/f08/io/ioharness.{defn,tlt}
 }
 
 build_suite() (
     mkdir -p "$suite"
     cd "$suite" || exit
     exec 6>lock && flock 6
-    [[ ! -e tests ]] || exit 0
+    [[ ! tests -nt $TEST_SOURCE/tests/mpich_suite.bash ]] || exit 0
     printf '#define %s 1\n' HAVE_{STDIO,STDLIB,STRING,STDARG,UNISTD,STDINT}_H HAVE_MPI_{IO,WIN_CREATE} STDC_HEADERS >mpitestconf.h
     printf '#define %s\n' 'THREAD_PACKAGE_NAME THREAD_PACKAGE_NONE' 'F77_NAME_LOWER_USCORE' >>mpitestconf.h
     mpicc.mpich -w -c -I. -I"$mpich/test/mpi/include" "$mpich"/test/mpi/util/mtest{,_single,_common}.c
     mpifort.mpich -w -c "$mpich"/test/mpi/util/mtest_f{90,08}.f90
+    generate_sources
     list_tests >list 5>sources
     export -f compile
     # shellcheck disable=SC2016 # For the inner shell.
-    xargs -P "$(nproc)" -L 1 bash -c 'compile "$1" "$2" "$0"' "$mpich" <sources
-    while read -r name rest; do [[ ! -x $name ]] || echo "$name $rest"; done <list >tests
+    xargs -P "$(nproc)" -L 1 bash -c 'compile "$1" "$2" "$0"' "$mpich" <sources || exit
+    mv list tests
 )
 
 # passes LAUNCHER NAME RANKS ARGUMENT...
@@ -80,9 +98,9 @@ passes() {
     grep -qi 'no errors' output || ! grep -qi 'error\|fail' output
 }
 
-# run_suite GREP_ARGUMENT...: each chosen test that passes on stock ROMIO must pass through the cache.
+# run_suite GREP_ARGUMENT...: each chosen test must pass through the cache, unless it fails on stock ROMIO too.
 run_suite() {
-    local words failures=() ran=0 cached=0 opens=0 before
+    local words failures=() ran=0 excused=0 cached=0 opens=0 before
     build_suite
     start_servers
     while read -ra words; do
@@ -97,11 +115,13 @@ run_suite() {
                 failures+=("${words[0]}: $(head -n 8 "$TEST_ROOT/cached.out")")
             else
                 echo "# ${words[0]} fails on stock ROMIO too" >&3
+                ((++excused))
             fi
         fi
     done < <(grep -E "$@" "$suite/tests")
     echo "# $ran passed, of which $cached opened a cached file" >&3
     ((${#failures[@]} == 0)) || fail "$(printf '%s\n' "${failures[@]}")"
+    ((excused <= 3)) || fail "$excused tests fail on stock ROMIO too, so they prove nothing"
     ((cached > 0 && ran - cached <= 3))
     stop_servers
 }

@@ -1,4 +1,4 @@
-# Those of MPICH's I/O tests that need up to 18 GiB of memory and 30 GiB of disk:
+# Those of MPICH's I/O tests that need up to 18 GiB of memory and 30 GiB of disk, or many minutes:
 # TEST_SHAPE=cluster bats tests/long/mpich_suite.bats
 
 load ../mpich_suite
