@@ -1,6 +1,7 @@
 # What the tests of failures share.
 
 load ../fixture
+load ../job_status
 
 none_lives() {
     local pid
@@ -17,22 +18,16 @@ kill_server() {
     eventually none_lives "${pids[@]}"
 }
 
-assert_job_fails() {
-    local status=0
-    wait "$1" || status=$?
-    ((status != 0 && status != 124)) || fail "the job ended with $status"
-}
-
 is_marked() {
     getfattr -n user.univistor "$1" >/dev/null 2>&1
 }
 
 assert_nothing_left() {
-    local n
+    local n left
     for n in $(seq "$TEST_NODES"); do
-        assert_equal "$(on_node "$n" find "$TEST_SHM" "$TEST_ROOT"/{ssd,bb,pfs} -mindepth 1)" "" || return
+        left=$(on_node "$n" find "$TEST_SHM" "$TEST_ROOT"/{ssd,bb,pfs} -mindepth 1) && assert_equal "$left" "" || return
     done
-    assert_equal "$(find "$TEST_ROOT/state" -path '*/runs/*')" ""
+    left=$(find "$TEST_ROOT/state" -path '*/runs/*') && assert_equal "$left" ""
 }
 
 # with_faults COMMAND...: see tests/support/faults.c.
@@ -40,39 +35,62 @@ with_faults() {
     LD_PRELOAD=$TEST_BUILD/tests/support/.libs/faults.so:$LD_PRELOAD TEST_FAULT_LOG=$TEST_ROOT/faults "$@"
 }
 
-# crash_round SEED: kills the writer, or a server and then some recoveries. Adds to $kills.
+# Kills one recovery after another, each a little later, until one ends by itself. A kill counts only if that
+# recovery had begun to change f, and had not finished it.
+kill_recoveries() {
+    local before status microseconds=$((2000 + RANDOM % 2000))
+    while :; do
+        before=$(stat -c '%s %z' f) status=0
+        on_node 1 timeout -s KILL "${microseconds}e-6" univistor recover >"$TEST_ROOT/state/recover.log" 2>&1 || status=$?
+        ((status == 137)) || break
+        if is_marked f && [[ $(stat -c '%s %z' f) != "$before" ]]; then ((++recovery_kills)); fi
+        ((microseconds += microseconds / 4))
+    done
+    ((status == 0)) || fail "the recovery ended with $status"
+}
+
+# crash_round SEED: kills the writer, or a server and then some recoveries. Adds the kills that interrupted work
+# to $writer_kills, $server_kills and $recovery_kills.
 crash_round() {
-    local pids writer status i
+    local pids writer
     RANDOM=$1
     echo "$1" >"$TEST_ROOT/state/seed.log"
     rm -f f f.progress
     start_servers
     mapfile -t pids < <(server_pids)
-    job -n $((TEST_NODES > 1 ? 3 : 2)) crash_io write f "$1" >"$TEST_ROOT/job.log" 2>&1 3>&- &
+    job -n $((TEST_NODES > 1 ? 3 : 2)) crash_io write f "$1" >"$TEST_ROOT/state/job.log" 2>&1 3>&- &
     writer=$!
     eventually test -s f.progress
     sleep "0.$(printf %03d $((RANDOM % 250)))"
-    kills=$((kills + 1))
+    # The writer never ends by itself, and prints nothing unless it fails.
+    [[ ! -s $TEST_ROOT/state/job.log ]] || fail "the writer failed before the kill" || return
     if ((RANDOM % 4 == 0)); then
         kill -KILL "$(od -An -tu8 -j8 -N8 f.progress | tr -d ' ')"
-        assert_job_fails $writer
+        assert_job_was_killed $writer "$TEST_ROOT/state/job.log"
+        ((++writer_kills))
         stop_servers 2>/dev/null
     else
         kill -KILL "${pids[RANDOM % ${#pids[@]}]}"
         assert_job_fails $writer
         eventually none_lives "${pids[@]}"
-        for ((i = RANDOM % 4; i > 0; i--)); do
-            status=0
-            on_node 1 timeout -s KILL "0.$(printf %03d $((2 + RANDOM % (TEST_NODES > 1 ? 200 : 25))))" \
-                univistor recover >/dev/null 2>&1 || status=$?
-            ((status != 137)) || kills=$((kills + 1))
-        done
+        if is_marked f; then ((++server_kills)); fi
+        ((RANDOM % 4 == 0)) || kill_recoveries
         univistor recover >/dev/null
     fi
     crash_io check f "$1"
     ! is_marked f || fail "still marked"
     assert_equal "$(ls -A)" $'f\nf.progress'
     assert_nothing_left
+}
+
+kills_of_each_kind() {
+    ((writer_kills > 0 && server_kills > 0 && recovery_kills > 0))
+}
+
+assert_kills_of_each_kind() {
+    echo "# kills in the middle of work: $writer_kills of a writer, $server_kills of a server," \
+        "$recovery_kills of a recovery" >&3
+    kills_of_each_kind
 }
 
 # fault_round PROGRAM N: a small job in which the Nth call of that program fails. Sets $injected.

@@ -1,6 +1,7 @@
 # What the workflow tests share. With manual flushing, a consumer that waited for a flush would show.
 
 load ../fixture
+load ../job_status
 
 setup() {
     fixture_setup
@@ -23,11 +24,16 @@ succeeds() {
     done
 }
 
-# fails NAME TEXT...
+# fails NAME TEXT...: the job got an error, and said each TEXT.
 fails() {
     local text
-    ! wait "${launched[$1]}" || fail "$1 succeeded" || return
+    assert_job_fails "${launched[$1]}" || fail "$1 said: $(cat "$TEST_ROOT/$1.log")" || return
     for text in "${@:2}"; do said "$1" "$text" || return; done
+}
+
+# was_killed NAME
+was_killed() {
+    assert_job_was_killed "${launched[$1]}" "$TEST_ROOT/$1.log"
 }
 
 said() {
@@ -76,7 +82,7 @@ kill_round() {
     victim=$((RANDOM % 2))
     mapfile -t pids <"f.${roles[victim]}"
     kill -KILL "${pids[RANDOM % 2]}"
-    fails "${roles[victim]}"
+    was_killed "${roles[victim]}"
     sleep 0.05 # For the reader to meet what the writer left.
     touch f.stop
     succeeds "${roles[1 - victim]}"

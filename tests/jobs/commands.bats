@@ -35,9 +35,9 @@ socket_path() {
 }
 
 @test "server_inside_the_applications_own_world_refuses" {
-    run ! job -n 1 fileio create f close : -n 1 univistor-server
+    run -1 job -n 1 fileio create f close : -n 1 univistor-server
     assert_contains "$output" "cannot share an mpirun"
-    run ! job -n 1 univistor-server : -n 1 fileio create f close
+    run -1 job -n 1 univistor-server : -n 1 fileio create f close
     assert_contains "$output" "mpirun -ppn 1 univistor-server"
 }
 
@@ -57,7 +57,7 @@ socket_path() {
 
 @test "without_a_server_a_job_falls_back_with_one_warning_or_fails_clearly" {
     export UNIVISTOR_CONNECT_TIMEOUT=0.05
-    run ! job -n 2 fileio create f close
+    run -1 job -n 2 fileio create f close
     assert_contains "$output" "univistor start"
     UNIVISTOR_FALLBACK=on run -0 job -n 3 fileio create f write 1 0 1M close create g close
     assert_equal "$(grep -c 'plain I/O' <<<"$output")" 1
@@ -69,36 +69,36 @@ socket_path() {
     export UNIVISTOR_FLUSH=manual UNIVISTOR_CONNECT_TIMEOUT=0
     start_servers
     job -n 1 fileio create f write 1 0 1M close
-    UNIVISTOR_INSTANCE=other UNIVISTOR_FALLBACK=on run ! job -n 2 fileio open f
+    UNIVISTOR_INSTANCE=other UNIVISTOR_FALLBACK=on run -1 job -n 2 fileio open f
     assert_contains "$output" "instance '$UNIVISTOR_INSTANCE' has the rest"
-    UNIVISTOR_INSTANCE=other run ! univistor run -- mpirun -n 2 fileio update f </dev/null
+    UNIVISTOR_INSTANCE=other run -1 univistor run -- mpirun -n 2 fileio update f </dev/null
     assert_contains "$output" "instance '$UNIVISTOR_INSTANCE' has the rest"
     finish
     assert_on_disk f 1 0 1M
 }
 
 @test "bad_settings_commands_and_folders_are_named" {
-    UNIVISTOR_DRAM_SIZE=lots run ! univistor start
+    UNIVISTOR_DRAM_SIZE=lots run -1 univistor start
     assert_contains "$output" UNIVISTOR_DRAM_SIZE
-    UNIVISTOR_RUN_DIR=$PWD/missing run ! univistor start
+    UNIVISTOR_RUN_DIR=$PWD/missing run -1 univistor start
     assert_contains "$output" "$PWD/missing"
     UNIVISTOR_FLUSHH=off run -0 univistor config
     assert_contains "$output" UNIVISTOR_FLUSHH
     run -2 univistor stauts
     assert_contains "$output" "status"
     for command in stop flush wait status; do
-        run ! univistor $command
+        run -1 univistor $command
         assert_contains "$output" "not running"
     done
     start_servers
-    run ! univistor flush missing
+    run -1 univistor flush missing
     assert_contains "$output" "missing: No such file"
-    run ! job -n 2 fileio create no/such/f
+    run -1 job -n 2 fileio create no/such/f
     assert_contains "$output" "does not exist"
-    run ! guarded env UNIVISTOR_TIER=tape fileio create f
+    run -1 guarded env UNIVISTOR_TIER=tape fileio create f
     assert_contains "$output" UNIVISTOR_TIER
     mkdir -m 500 shut
-    run ! guarded unprivileged fileio create shut/f
+    run -1 guarded unprivileged fileio create shut/f
     assert_contains "$output" "ccess denied"
 }
 
@@ -188,7 +188,7 @@ END
     mkdir -m 700 "$(dirname "$(socket_path)")"
     babble "$(socket_path)" listen 3>&- &
     eventually test -S "$(socket_path)"
-    run ! job -n 1 fileio create f
+    run -1 job -n 1 fileio create f
     assert_contains "$output" "protocol version"
 }
 
@@ -230,7 +230,7 @@ END
     (ulimit -n 256 && start_servers)
     mkdir f g
     COUNT=600 job -n 1 cases many-small f
-    COUNT=600 run ! job -n 1 cases many-open g
+    COUNT=600 run -1 job -n 1 cases many-open g
     assert_contains "$output" "ulimit -n"
     finish
 }
@@ -258,7 +258,7 @@ END
         run -1 univistor $command later
         assert_contains "$output" "a later release"
     done
-    UNIVISTOR_EXCLUDE=later run ! job -n 1 fileio open later
+    UNIVISTOR_EXCLUDE=later run -1 job -n 1 fileio open later
     assert_contains "$output" "a later release"
     finish
 }

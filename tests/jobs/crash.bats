@@ -4,10 +4,15 @@ load ../crash
 
 # bats test_tags=cluster,tiers,twin
 @test "random_kills_lose_no_returned_write_and_bring_back_no_old_byte" {
-    local kills=0 seed
+    # shellcheck disable=SC2034 # For crash.bash.
+    local writer_kills=0 server_kills=0 recovery_kills=0 seed
     has_shape tiers || export UNIVISTOR_DRAM_SIZE=12M
-    for seed in 1 2 3 4 5 6; do crash_round $seed; done
-    ((kills >= 6))
+    # Where a kill lands depends on the machine, so go on until each kind has interrupted work.
+    for seed in {1..40}; do
+        crash_round "$seed"
+        if ((seed >= 6)) && kills_of_each_kind; then break; fi
+    done
+    assert_kills_of_each_kind
 }
 
 # Under a sanitizer no malloc is counted, so a job makes fewer calls.

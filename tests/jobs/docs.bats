@@ -47,19 +47,24 @@ END
 }
 
 @test "the_settings_page_is_current_and_links_lead_somewhere" {
-    local page link
-    diff <(univistor help --markdown) <(sed '1,/^## All settings/d' "$TEST_SOURCE/docs/settings.md" | sed 1d)
+    local page link links=0
+    univistor help --markdown >table
+    [[ -s table ]]
+    diff table <(sed '1,/^## All settings/d' "$TEST_SOURCE/docs/settings.md" | sed 1d)
     for page in "$TEST_SOURCE"/*.md "$TEST_SOURCE"/docs/*.md; do
         while read -r link; do
             [[ -e $(dirname "$page")/$link ]] || fail "$page links to $link"
+            ((++links))
         done < <(grep -oP '\]\(\K[^)#]+' "$page")
     done
+    ((links > 20))
 }
 
 @test "man_pages_completion_help_and_version_work" {
     local share=$TEST_BUILD/prefix/share page
     for page in "$share"/man/man1/univistor{,-server}.1; do
-        assert_equal "$(LD_PRELOAD='' groff -man -ww -z "$page" 2>&1)" ""
+        LD_PRELOAD='' run -0 groff -man -ww -z "$page"
+        assert_equal "$output" ""
     done
     assert_contains "$(<"$share/man/man1/univistor.1")" laminate
     # shellcheck disable=SC2016 # For the inner shell.
@@ -85,10 +90,13 @@ END
         UCX_NET_DEVICES=lo univistor run --run-dir "$TEST_SHM" --dram-size 8M -- mpirun -n 2 ./sim create f write 1 0 1M close </dev/null
     assert_contains "$output" "wrote 1.0 MiB"
     assert_on_disk f 1 0 1M
-    run ! grep -rlF "$TEST_BUILD" <(readelf -d "moved tree"/{bin/*,lib/*.so,lib/univistor/*.so})
+    run -0 readelf -d "moved tree"/{bin/*,lib/*.so,lib/univistor/*.so}
+    assert_contains "$output" NEEDED
+    run -1 grep -F "$TEST_BUILD" <<<"$output"
 }
 
 @test "the_sources_that_go_into_an_mpich_tree_need_libc_only" {
-    "$TEST_SOURCE/scripts/client-sources" | env -u LD_PRELOAD -C "$TEST_SOURCE" \
-        xargs cc -std=gnu11 -D_GNU_SOURCE -I. -shared -fPIC -Wl,-z,defs -o "$PWD/client.so" -lpthread
+    "$TEST_SOURCE/scripts/client-sources" >sources
+    env -u LD_PRELOAD -C "$TEST_SOURCE" \
+        xargs cc -std=gnu11 -D_GNU_SOURCE -I. -shared -fPIC -Wl,-z,defs -o "$PWD/client.so" -lpthread <sources
 }

@@ -13,8 +13,9 @@ tool() {
     on_node 3 univistor "$@"
 }
 
+# A failure shows in the output, since a test that expects no names would not notice it otherwise.
 names() {
-    tool "$@" | sed "s|^$PWD/||" | paste -sd ' '
+    { tool "$@" || echo "(status $?)"; } | sed "s|^$PWD/||" | paste -sd ' '
 }
 
 assert_nothing_flushed() {
@@ -51,7 +52,7 @@ assert_nothing_flushed() {
     export UNIVISTOR_DRAM_SIZE=4M
     pattern 1 0 40M >large
     start_servers
-    run ! tool put large
+    run -1 tool put large
     assert_contains "$output" "room"
     job -n 2 fileio open large expect-share 1 0 40M close
 }
@@ -117,10 +118,11 @@ assert_nothing_flushed() {
     cmp copy into/out/a
     cmp into/out/deep/sparse <(pattern 0 0 20M 2 20M 10 0 0 20M-10)
     (($(stat -c %b into/out/deep/sparse) < 1000))
-    run ! tool get out/a out
+    run -1 tool get out/a out
     assert_contains "$output" "the file itself"
-    run ! tool get out out/deep
-    run ! tool get out/a /dev/full
+    run -1 tool get out out/deep
+    assert_contains "$output" "inside the folder itself"
+    run -1 tool get out/a /dev/full
     assert_contains "$output" "No space left"
     assert_nothing_flushed
 }
@@ -143,7 +145,7 @@ assert_nothing_flushed() {
     assert_equal "$(names find --dirty --size -1K)" run/b.txt
     assert_equal "$(names find --clean --in DRAM)" staged
     assert_equal "$(tool find --size +1G --json)" "[]"
-    run ! tool ls uncached
+    run -1 tool ls uncached
     assert_contains "$output" "not in the cache"
     assert_nothing_flushed
 }
@@ -170,6 +172,7 @@ assert_nothing_flushed() {
     assert_equal "$(tool grep --json step | jq -c '.[] | [.line, .text]')" '[1,"step 1"]'
     run -1 tool grep absent
     run -2 tool grep '(' log
+    assert_contains "$output" "Unmatched ("
     assert_nothing_flushed
 }
 
@@ -178,8 +181,10 @@ assert_nothing_flushed() {
     echo plain >run/uncached
     start_servers
     job -n 2 fileio create a write 1 0 1M close create run/b write 1 0 1M close create kept write 2 0 1M close
-    run ! tool rm run
-    run ! tool rm run/uncached
+    run -1 tool rm run
+    assert_contains "$output" "is a folder"
+    run -1 tool rm run/uncached
+    assert_contains "$output" "not in the cache"
     tool rm a
     tool rm -rf run missing
     assert_nothing_flushed
@@ -221,15 +226,16 @@ assert_nothing_flushed() {
 
 @test "missing_path_or_instance_is_a_clear_error" {
     local command
+    failure_of() { if [[ $1 == grep* ]]; then echo 2; else echo 1; fi; } # For grep, 1 is "no match".
     for command in put 'get absent' ls du find 'grep x' rm laminate; do
         # shellcheck disable=SC2086 # Split on purpose.
-        run ! tool $command absent
+        run "-$(failure_of "$command")" tool $command absent
         assert_contains "$output" "univistor start"
     done
     start_servers
     for command in put 'get absent' ls du find 'grep x' rm laminate verify; do
         # shellcheck disable=SC2086 # Split on purpose.
-        run ! tool $command absent
+        run "-$(failure_of "$command")" tool $command absent
         assert_contains "$output" "absent: No such file"
     done
 }

@@ -13,13 +13,14 @@ start_failing() {
 fails_then_finishes() {
     start_failing "$1" "$2"
     job -n 3 fileio create bad write 1 0 6M close create good write 2 0 1M close
-    run ! univistor wait
+    run -1 univistor wait
     assert_contains "$output" "cannot flush $PWD/bad: $3"
     assert_contains "$output" "6.0 MiB are safe in the cache"
     assert_on_disk good 2 0 1M
     is_marked bad
     (($(stat -c %s bad) < 6 * 2 ** 20))
-    run ! univistor stop
+    run -1 univistor stop
+    assert_contains "$output" "cannot flush $PWD/bad: $3"
     assert_contains "$(file_status bad .error)" "$3"
     job -n 1 fileio open bad expect 1 0 6M close
     rm broken
@@ -55,7 +56,7 @@ fails_then_finishes() {
 @test "in_sync_mode_the_close_fails_with_the_flush" {
     export UNIVISTOR_FLUSH=sync
     start_failing pwrite 28
-    run ! job -n 2 fileio create bad write 1 0 1M close
+    run -1 job -n 2 fileio create bad write 1 0 1M close
     assert_contains "$output" "No space left"
 }
 
@@ -85,7 +86,8 @@ fails_then_finishes() {
     start_failing fsync 5
     job -n 2 fileio create bad.new write 2 0 1M close update bad.old resize 1K close \
         hint univistor_flush manual update intact write 3 0 1K close
-    run ! univistor wait
+    run -1 univistor wait
+    assert_contains "$output" "Input/output error"
     stop_servers --discard
     assert_on_disk intact 1 0 1M
     univistor verify intact
@@ -102,7 +104,7 @@ fails_then_finishes() {
     start_servers
     job -n 3 fileio update out/f write 2 1M 6M close create deleted write 3 0 1M close
     rm -r out deleted
-    run ! univistor flush
+    run -1 univistor flush
     assert_contains "$output" "$PWD/out/f: its folder has vanished"
     mkdir out
     univistor flush
@@ -142,7 +144,7 @@ fails_then_finishes() {
     job -n 1 fileio "${steps[@]}"
     univistor flush
     # Two large files are written at a time.
-    [[ f1 -ot f5 && f2 -ot open ]]
+    [[ -s f1 && -s f2 && f1 -ot f5 && f2 -ot open ]]
     rm paused
     wait $!
 }

@@ -115,7 +115,8 @@ assert_not_on_disk() {
     finish
     assert_on_disk f 1 0 16M+4097
     for n in $(seq "$TEST_NODES"); do
-        assert_equal "$(on_node "$n" find "$TEST_SHM" "$TEST_ROOT"/{ssd,bb,pfs} -mindepth 1)" ""
+        run -0 on_node "$n" find "$TEST_SHM" "$TEST_ROOT"/{ssd,bb,pfs} -mindepth 1
+        assert_equal "$output" ""
     done
 }
 

@@ -162,10 +162,13 @@ without_attributes() {
     cache_files a
     mkdir -p full/up
     chmod 444 a
-    run ! guarded unprivileged sh -c ': >a'
-    run ! guarded unprivileged posix_call truncate a 0
-    run ! guarded posix_call truncate a -1
-    run ! guarded posix_call rename a full
+    run -2 guarded unprivileged sh -c ': >a'
+    assert_contains "$output" "Permission denied"
+    run -1 guarded unprivileged posix_call truncate a 0
+    assert_contains "$output" "Permission denied"
+    run -1 guarded posix_call truncate a -1
+    assert_contains "$output" "Invalid argument"
+    run -1 guarded posix_call rename a full
     assert_contains "$output" "Is a directory"
     stop_servers
     cmp a expected
@@ -186,11 +189,11 @@ without_attributes() {
     export UNIVISTOR_INSTANCE=other
     for call in "open a" "fopen a" "creat a" "truncate a 0" "rename a c"; do
         # shellcheck disable=SC2086 # Split on purpose.
-        run ! guarded posix_call $call
+        run -1 guarded posix_call $call
         assert_contains "$output" "instance '$ours' has the rest"
         assert_contains "$output" "Device or resource busy"
     done
-    run ! guarded sh -c 'echo more >>a'
+    run -2 guarded sh -c 'echo more >>a'
     assert_contains "$output" "instance '$ours' has the rest"
     guarded ls -l a
     guarded rm b
@@ -202,7 +205,7 @@ without_attributes() {
 @test "mark_of_a_later_release_is_refused" {
     echo part >a
     setfattr -n user.univistor -v '2 something new' a
-    run ! guarded cat a
+    run -1 guarded cat a
     assert_contains "$output" "later release"
 }
 
@@ -212,7 +215,8 @@ without_attributes() {
     mkdir old
     cache_files a old/b linked
     [[ -e .a.univistor ]]
-    run ! univistor verify a
+    run -1 univistor verify a
+    assert_contains "$output" "NOT WHOLE"
     guarded mv a c
     [[ -e .c.univistor && ! -e .a.univistor ]]
     ln -s ../c old/pointer
@@ -233,6 +237,10 @@ without_attributes() {
     LD_PRELOAD=$LD_PRELOAD:$library on_node 1 cmp a expected
     libc=$(ldd "$library" | awk '/libc\.so/ { print $3 }')
     names() { nm -D --defined-only "$1" | awk '{ sub("@.*", "", $3); print $3 }' | sort -u; }
-    assert_equal "$(comm -23 <(names "$library") <(names "$libc"))" ""
-    assert_equal "$(readelf -d "$library" | grep -c 'NEEDED.*mpi')" 0
+    names "$library" >ours
+    grep -qx open ours
+    assert_equal "$(comm -23 ours <(names "$libc"))" ""
+    run -0 readelf -d "$library"
+    assert_contains "$output" '[libc.so'
+    run -1 grep 'NEEDED.*mpi' <<<"$output"
 }

@@ -4,9 +4,9 @@ load ../fixture
 
 # Summed over the servers: descriptors, KiB of heap, and extents.
 footprint() {
-    local pid descriptors=0 heap=0
-    univistor wait
-    for pid in $(server_pids); do
+    local pid pids descriptors=0 heap=0
+    univistor wait && pids=$(server_pids) || return
+    for pid in $pids; do
         descriptors=$((descriptors + $(find "/proc/$pid/fd" -mindepth 1 | wc -l)))
         heap=$((heap + $(awk '/RssAnon/ {print $2}' "/proc/$pid/status")))
     done
@@ -24,6 +24,7 @@ footprint() {
     read -ra late < <(footprint)
 
     echo "descriptors, heap, extents: ${early[*]}, then ${late[*]}"
+    ((${#early[@]} == 3 && ${#late[@]} == 3 && late[0] > 0 && late[1] > 0))
     ((late[0] <= early[0] + 4 * TEST_SERVERS))
     ((late[1] <= early[1] + 16384 * TEST_SERVERS)) || [[ -n ${TEST_PRELOAD-} ]] # A sanitizer holds on to freed memory.
     ((late[2] <= early[2] + 32))

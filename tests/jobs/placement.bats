@@ -83,18 +83,19 @@ on_two_cores() {
 
 # bats test_tags=cluster
 @test "the_check_for_sites_passes_on_the_stand_in_and_fails_elsewhere" {
-    run ! univistor lustre-check .
+    run -1 univistor lustre-check .
+    assert_contains "$output" "not on Lustre"
     on_lustre
     univistor lustre-check .
 }
 
 @test "impossible_requests_are_refused_clearly" {
-    run ! univistor plan stripes --size 1G --servers 4 --osts 0
+    run -2 univistor plan stripes --size 1G --servers 4 --osts 0
     assert_contains "$output" "no OSTs"
-    run ! univistor plan cores --topology 'nonsense:3' --servers 1 --programs 2
+    run -2 univistor plan cores --topology 'nonsense:3' --servers 1 --programs 2
     assert_contains "$output" topology
     start_servers
-    run ! job -n 1 fileio hint striping_factor 2 create f : -n 1 fileio hint striping_factor 3 create f
+    run -1 job -n 1 fileio hint striping_factor 2 create f : -n 1 fileio hint striping_factor 3 create f
     assert_contains "$output" striping_factor
 }
 
@@ -103,7 +104,8 @@ on_two_cores() {
     start_servers
     job -n 2 fileio create f calls 4K interleave 1 0 32M+1 close
     finish
-    (($(fincore --bytes --noheadings --output RES f) < 2 ** 20))
+    run -0 fincore --bytes --noheadings --raw --output RES f
+    ((output < 2 ** 20))
 }
 
 @test "ranks_use_the_servers_core_and_give_it_back_for_a_flush" {

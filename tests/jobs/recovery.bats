@@ -24,7 +24,7 @@ flip_byte() {
     rm paused
     assert_job_fails $running
     assert_contains "$(<job.log)" "univistor recover"
-    run ! guarded cat closed
+    run -1 guarded cat closed
     assert_contains "$output" "univistor recover"
 
     run -0 univistor recover
@@ -84,12 +84,12 @@ flip_byte() {
     start_servers
     job -n 1 fileio create live write 1 0 5M close create dead write 2 0 1M close
     echo theirs | tee live >dead
-    run ! univistor flush live
+    run -1 univistor flush live
     assert_contains "$output" "something else changed $PWD/live"
     assert_on_disk live.univistor-* 1 0 5M
     job -n 1 fileio open live size 7 close
     kill_server
-    run ! univistor recover
+    run -1 univistor recover
     assert_contains "$output" "$PWD/dead was changed by something else"
     assert_on_disk dead.univistor-*.recovered 2 0 1M
     assert_equal "$(cat live dead)" $'theirs\ntheirs'
@@ -126,10 +126,11 @@ crash_a_cluster() {
 @test "a_lost_node_is_named_with_its_ranges_and_the_file_keeps_its_mark" {
     crash_a_cluster
     on_node 2 rm -rf "$TEST_SHM"
-    run ! univistor recover
+    run -1 univistor recover
     assert_contains "$output" "NOT WHOLE $PWD/f: what node2 held of it is lost or damaged. It may lack bytes 1048576-2097152"
     assert_on_disk own 2 0 1M
-    run ! univistor verify f
+    run -1 univistor verify f
+    assert_contains "$output" "NOT WHOLE"
     univistor recover --accept f
     univistor verify f
     cmp -n 1M f <(pattern 1 0 1M)
@@ -138,10 +139,11 @@ crash_a_cluster() {
 @test "a_node_that_cannot_be_reached_holds_the_run_up_until_it_is_given_up" {
     crash_a_cluster
     export UNIVISTOR_LAUNCHER='mpirun -n 2'
-    run ! univistor recover
+    run -1 univistor recover
     assert_contains "$output" "cannot be finished without node3"
     is_marked own
-    run ! univistor recover --lost node3
+    run -1 univistor recover --lost node3
+    assert_contains "$output" "NOT WHOLE $PWD/f: what node3 held of it is lost"
     assert_on_disk own 2 0 1M
     is_marked f
 }
@@ -151,12 +153,12 @@ crash_a_cluster() {
     start_servers
     job -n 1 fileio create f write 1 0 1M close create g write 2 0 1K close
     flip_byte "$TEST_ROOT"/ssd/.univistor-*.ssd 70000
-    run ! job -n 1 fileio open f expect 1 0 1M
+    run -1 job -n 1 fileio open f expect 1 0 1M
     assert_contains "$output" "of $PWD/f are damaged"
-    run ! univistor flush f
+    run -1 univistor flush f
     assert_contains "$output" "$PWD/f: its bytes 0 to 786432 are damaged"
     kill_server
-    run ! univistor recover
+    run -1 univistor recover
     assert_contains "$output" "NOT WHOLE $PWD/f: bytes between 65536 and 131072"
     is_marked f
     assert_on_disk g 2 0 1K
@@ -167,7 +169,7 @@ crash_a_cluster() {
     job -n 1 fileio create f calls 4K write 1 0 64K close
     kill_server
     flip_byte "$TEST_SHM"/*/*.pool $((2 * 2 ** 20 - 3 * 64 + 9))
-    run ! univistor recover
+    run -1 univistor recover
     assert_contains "$output" "It may lack bytes 4096-8192"
     is_marked f
 }
@@ -181,7 +183,8 @@ crash_a_cluster() {
         create ckpt write 2 0 1M close unlink old/ckpt shell 'rmdir old'
     kill_server
     for n in $(seq "$TEST_NODES"); do on_node "$n" find "$TEST_SHM" -mindepth 1 -delete; done
-    run ! univistor recover
+    run -1 univistor recover
+    assert_contains "$output" "is lost. Files that it had not flushed keep their marks"
     assert_on_disk old/ckpt.previous 1 0 1M
 }
 

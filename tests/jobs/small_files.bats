@@ -61,7 +61,7 @@ resume() {
     pattern 2 0 4K 1<>f
     job -n 1 fileio open f expect 2 0 4K close
     setfattr -n user.univistor -v '1 1 1 other' g
-    run ! job -n 1 fileio open g
+    run -1 job -n 1 fileio open g
     assert_contains "$output" "instance 'other' has the rest"
 }
 

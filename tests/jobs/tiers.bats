@@ -180,7 +180,7 @@ assert_one_warning() {
     use_shape cluster
     mount_small "$UNIVISTOR_PFS_DIR" 5M
     start_servers
-    run ! job -n 1 fileio create f write 1 0 10M write 1 10M 30M close
+    run -1 job -n 1 fileio create f write 1 0 10M write 1 10M 30M close
     assert_contains "$output" "No space left"
     finish
     cmp -n 10M f <(pattern 1 0 10M)

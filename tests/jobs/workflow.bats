@@ -98,7 +98,7 @@ load ../workflow
     export UNIVISTOR_WORKFLOW_FILES='step*'
     start_servers
     job -n 2 fileio missing step1
-    run ! job -n 2 fileio open restart
+    run -1 job -n 2 fileio open restart
     assert_contains "$output" "does not exist"
     [[ $output != *waits* ]]
 }
@@ -134,9 +134,9 @@ load ../workflow
     waiting f writer
     kill_rank f holders
     fails consumer "$PWD/f is incomplete"
-    fails producer
+    was_killed producer
     guarded mv f g
-    run ! job -n 1 fileio open g
+    run -1 job -n 1 fileio open g
     assert_contains "$output" "$PWD/g is incomplete"
     ENABLE_WORKFLOW=off job -n 1 fileio open g expect 1 0 1M close
     job -n 1 fileio create g write 2 0 2M close
@@ -152,13 +152,13 @@ load ../workflow
     launch doomed -n 2 fileio update f
     waiting f reader
     kill_rank f waiters
-    fails doomed
+    was_killed doomed
     job -n 1 fileio open f expect 1 0 1M close
     launch producer -n 1 fileio update f write 2 0 1M close
     waiting f reader
     kill_rank f holders
     succeeds producer
-    fails holder
+    was_killed holder
 }
 
 # bats test_tags=cluster
@@ -193,13 +193,14 @@ load ../workflow
     launch consumer -n 3 fileio open f
     waiting f file
     kill -KILL "$(server_pids)"
-    fails consumer univistor
+    fails consumer "univistor recover"
 }
 
 @test "with_the_variable_off_no_open_waits_and_there_is_no_state_file" {
     unset ENABLE_WORKFLOW
     start_servers
-    run ! job -n 2 fileio open f
+    run -1 job -n 2 fileio open f
+    assert_contains "$output" "does not exist"
     launch producer -n 1 fileio create f write 1 0 1M pause half close
     paused half
     job -n 2 fileio open f expect 1 0 1M close

@@ -3,8 +3,8 @@
 load ../crash
 
 @test "many_random_kills_lose_nothing" {
-    local kills=0 seed=${FIRST_SEED:-100}
+    local writer_kills=0 server_kills=0 recovery_kills=0 seed=${FIRST_SEED:-100}
     has_shape tiers || export UNIVISTOR_DRAM_SIZE=12M
-    while ((kills < ${KILLS:-1000})); do crash_round $((seed++)); done
-    echo "# $kills kills in $((seed - ${FIRST_SEED:-100})) rounds" >&3
+    while ((writer_kills + server_kills + recovery_kills < ${KILLS:-1000})); do crash_round $((seed++)); done
+    assert_kills_of_each_kind
 }
