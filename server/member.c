@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#define EXTENT_MEMORY (160 * MIB)
 #define OTHER_DESCRIPTORS 256
 
 static uint32_t slot_number(const struct member *member)
@@ -82,7 +81,7 @@ int members_init(struct server *server)
     server->descriptor_limit =
         limit.rlim_cur - min_u64(limit.rlim_cur / 2, OTHER_DESCRIPTORS + limit.rlim_cur / 8);
     server->free_slots = malloc(MAX_SLOTS * sizeof *server->free_slots);
-    server->metadata = metadata_create(&host, server->space.index, EXTENT_MEMORY);
+    server->metadata = metadata_create(&host, server->space.index, server->settings.index_memory);
     return server->free_slots && server->metadata ? 0 : -ENOMEM;
 }
 
