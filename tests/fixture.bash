@@ -23,7 +23,7 @@ fixture_setup() {
     TEST_ROOT=$(realpath "$BATS_TEST_TMPDIR")
     TEST_SHM=$(mktemp -d /dev/shm/test.XXXXXX)
     TEST_NODES=1
-    mkdir "$TEST_ROOT"/{work,state,pfs,ssd,bb}
+    mkdir "$TEST_ROOT"/{work,local,state,pfs,ssd,bb}
     cd "$TEST_ROOT/work" || return
 
     export PATH=$TEST_BUILD/prefix/bin:$TEST_BUILD/tests/programs:$TEST_SOURCE/tests/support:$PATH
@@ -41,11 +41,12 @@ fixture_setup() {
 
 fixture_teardown() {
     cd / || return
+    ! has_shape gluster || resume_shared || true
     [[ -n ${BATS_TEST_COMPLETED-} ]] || show_server_logs
     ((TEST_NODES == 1)) || "$TEST_SOURCE/tests/cluster" down "$TEST_ROOT"
     end_own_processes
     chmod -R u+rwX "$TEST_ROOT"
-    rm -rf "$TEST_SHM" "${TEST_ROOT:?}"/{work,pfs,ssd,bb,node*}
+    rm -rf "$TEST_SHM" "${TEST_ROOT:?}"/{work,local,pfs,ssd,bb,gluster,node*}
 }
 
 show_server_logs() {
@@ -70,6 +71,8 @@ use_shape() {
         case $shape in
         node | stock | twin) ;;
         cluster) make_cluster ;;
+        gluster) make_gluster ;;
+        index) export UNIVISTOR_INDEX_MEMORY=1 ;;
         tiers)
             export UNIVISTOR_DRAM_SIZE=2M UNIVISTOR_SSD_SIZE=2M
             export UNIVISTOR_SSD_DIR=$TEST_ROOT/ssd UNIVISTOR_BB_DIR=$TEST_ROOT/bb
@@ -100,6 +103,33 @@ make_cluster() {
     TEST_NODES=3
     CLUSTER_OWNER=$$ "$TEST_SOURCE/tests/cluster" up "$TEST_ROOT" $TEST_NODES
     for n in $(seq $TEST_NODES); do on_node "$n" mkdir -m 700 "$TEST_SHM"; done
+}
+
+make_gluster() {
+    local why n
+    why=$("$TEST_SOURCE/tests/cluster" check-share "$TEST_ROOT" 2>&1) || skip "this machine cannot run GlusterFS: $why"
+    use_shape cluster
+    CLUSTER_OWNER=$$ "$TEST_SOURCE/tests/cluster" share "$TEST_ROOT" work state
+    # The shell is still in the folder that the mount hides.
+    cd "$PWD" || return
+    # As a mount of its own, `local` holds its kept checkpoints itself. They would else go outside the test's folders.
+    for n in $(seq "$TEST_NODES"); do on_node "$n" mount --bind "$TEST_ROOT/local" "$TEST_ROOT/local"; done
+}
+
+# Until `resume_shared`, every call to the work and state folders waits. A program cannot even start in them,
+# so this moves the shell to $TEST_ROOT/local.
+stall_shared() {
+    cd "$TEST_ROOT/local" || return
+    unset OLDPWD # Each new bash looks at it.
+    "$TEST_SOURCE/tests/cluster" stall "$TEST_ROOT"
+}
+
+shared_is_awaited() {
+    "$TEST_SOURCE/tests/cluster" awaited "$TEST_ROOT"
+}
+
+resume_shared() {
+    "$TEST_SOURCE/tests/cluster" resume "$TEST_ROOT"
 }
 
 # Running
