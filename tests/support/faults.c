@@ -2,8 +2,10 @@
  * UniviStor's own code makes in the program TEST_FAULT_PROGRAM, and fails
  *   - the one numbered TEST_FAULT_AT, or
  *   - each TEST_FAULT_CALL on a file whose path contains TEST_FAULT_PATH, while the file TEST_FAULT_WHILE
- * exists, with the errno TEST_FAULT_ERRNO. It appends the name of each failed call to the file
- * TEST_FAULT_LOG. */
+ *     exists.
+ * The errno is the number that follows TEST_FAULT_PATH in the path, else TEST_FAULT_ERRNO, else one that
+ * suits the call. It appends the name of each failed call to the file TEST_FAULT_LOG. */
+#include <ctype.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -49,7 +51,8 @@ static bool is_ours(void *caller)
     return strstr(basename(*object->l_name ? object->l_name : program_invocation_name), "univistor");
 }
 
-static bool is_chosen(const char *name, intptr_t fd)
+/* Sets `error` if the path names one. */
+static bool is_chosen(const char *name, intptr_t fd, int *error)
 {
     static atomic_long calls;
     const char *call = getenv("TEST_FAULT_CALL");
@@ -61,8 +64,12 @@ static bool is_chosen(const char *name, intptr_t fd)
     if (!call || !part || !flag)
         return ++calls == number_in("TEST_FAULT_AT");
     snprintf(link, sizeof link, "/proc/self/fd/%d", (int)fd);
-    return strcmp(call, name) == 0 && readlink(link, path, sizeof path - 1) > 0 && strstr(path, part) &&
-           access(flag, F_OK) == 0;
+    if (strcmp(call, name) != 0 || readlink(link, path, sizeof path - 1) <= 0)
+        return false;
+    const char *found = strstr(path, part);
+    if (found && isdigit((unsigned char)found[strlen(part)]))
+        *error = (int)strtol(found + strlen(part), NULL, 10);
+    return found && access(flag, F_OK) == 0;
 }
 
 static bool fails(const char *name, intptr_t first, void *caller, int error)
@@ -72,7 +79,8 @@ static bool fails(const char *name, intptr_t first, void *caller, int error)
     if (!armed || inside)
         return false;
     inside = true;
-    bool chosen = is_ours(caller) && is_chosen(name, first);
+    error = number_in("TEST_FAULT_ERRNO") ? (int)number_in("TEST_FAULT_ERRNO") : error;
+    bool chosen = is_ours(caller) && is_chosen(name, first, &error);
     const char *log = chosen ? getenv("TEST_FAULT_LOG") : NULL;
     int fd = log ? (int)syscall(SYS_openat, AT_FDCWD, log, O_WRONLY | O_CREAT | O_APPEND, 0600) : -1;
     if (fd >= 0) {
@@ -80,7 +88,7 @@ static bool fails(const char *name, intptr_t first, void *caller, int error)
         close(fd);
     }
     inside = false;
-    errno = !chosen ? saved : number_in("TEST_FAULT_ERRNO") ? (int)number_in("TEST_FAULT_ERRNO") : error;
+    errno = chosen ? error : saved;
     return chosen;
 }
 
