@@ -2,6 +2,7 @@
  * blocks of 512 bytes, which cannot merge. Prints samples for benchmarks/run. */
 #include "common/clock.h"
 #include "common/stamp.h"
+#include "metadata/leveldb_store.h"
 #include "metadata/metadata.h"
 #include "tests/simulation/random.h"
 
@@ -110,7 +111,9 @@ int main(int argc, char **argv)
     struct trial trial = {.count = strtoull(argv[1], NULL, 10), .label = argv[2]};
     require(trial.count, "COUNT must be a number above 0");
     struct metadata_host host = {.drain = do_nothing};
-    struct metadata *metadata = metadata_create(&host, "extent-index", strtoull(argv[3], NULL, 10) * MIB);
+    struct page_store store;
+    require(leveldb_store_create("extent-index", &store) == 0, "out of memory");
+    struct metadata *metadata = metadata_create(&host, &store, strtoull(argv[3], NULL, 10) * MIB);
     require(metadata && (trial.file = metadata_file_open(metadata, 1, &(uint16_t){0}, 1, true, NULL)),
             "out of memory");
 
@@ -120,5 +123,6 @@ int main(int argc, char **argv)
     read_at_random(&trial, "lookup at random, one extent", 1);
     report(&trial, "largest heap", (double)trial.peak_heap / MIB, "MiB");
     metadata_destroy(metadata);
+    leveldb_store_destroy(&store);
     return EXIT_SUCCESS;
 }

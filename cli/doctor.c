@@ -145,7 +145,7 @@ static void check_dram(struct exam *exam)
 
     if (error)
         find(exam, PROBLEM, "Set UNIVISTOR_RUN_DIR to a memory file system.", "Cannot write in %s: %s.",
-             settings->run_dir, strerror(-error));
+             settings->run_dir, error_text(error));
     else if (space.f_type != TMPFS_MAGIC)
         find(exam, WARNING, "Set UNIVISTOR_RUN_DIR to a tmpfs.", "%s is not in memory.", settings->run_dir);
     else if (settings->dram_size > min_u64(room, memory_limit()))
@@ -185,7 +185,7 @@ static void check_huge_pages(struct exam *exam)
     else if (error)
         find(exam, WARNING,
              "It takes Linux 6.1, with /sys/kernel/mm/transparent_hugepage/shmem_enabled other than 'deny'.",
-             "Cannot make one in %s (%s), which slows writes.", exam->settings->run_dir, strerror(-error));
+             "Cannot make one in %s (%s), which slows writes.", exam->settings->run_dir, error_text(error));
     else
         find(exam, FINE, NULL, "They work in %s.", exam->settings->run_dir);
 }
@@ -201,7 +201,7 @@ static void check_tier(struct exam *exam, const char *topic, const char *folder,
         find(exam, FINE, NULL, "Not in use: %s_dir is not set.", topic);
     else if (error)
         find(exam, PROBLEM, "Create the folder, or name another.", "Cannot write in %s: %s.", folder,
-             strerror(-error));
+             error_text(error));
     else if (size > room)
         find(exam, WARNING, "Lower its size, or free some space.",
              "It is to take %s, but %s has only %s free.", size_text(size).text, folder,

@@ -107,7 +107,7 @@ static int copy_to_device(struct copy *copy, const char *path, const char *targe
     int out = direct_open(AT_FDCWD, target, O_WRONLY, 0);
 
     if (out < 0)
-        return explain(out, "cannot write %s: %s", target, strerror(-out));
+        return explain(out, "cannot write %s: %s", target, error_text(out));
     int error = copy_to(copy, path, out, false);
     close(out);
     return error;

@@ -7,7 +7,9 @@
 #include "common/clock.h"
 #include "common/direct_calls.h"
 #include "common/mark.h"
+#include "recovery/find_runs.h"
 #include "recovery/recovery.h"
+#include "recovery/step.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -16,7 +18,6 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#define MOST_LAUNCHES 5
 #define SIDE_BY_SIDE 32
 #define POLL_SECONDS 0.005
 
@@ -59,16 +60,16 @@ static bool ends_well(pid_t pid, double deadline)
 }
 
 /* All at once; and if that fails one by one, so that a dead node holds no other up. */
-static void step_elsewhere(const struct settings *settings, const struct recovery_state *state, uint64_t run)
+static void step_elsewhere(const struct settings *settings, const char *all, uint64_t run, bool is_quick)
 {
-    const double patience = state->summaries_only || state->only_tidying ? settings->start_timeout : 0;
+    const double patience = is_quick ? settings->start_timeout : 0;
     char *position = NULL;
 
-    if (ends_well(launch_step(settings, state->waiting_for, run),
-                  patience > 0 ? seconds_now() + patience : 0) ||
-        !strchr(state->waiting_for, ',') || settings->launcher[0])
+    signal(SIGCHLD, SIG_DFL);
+    if (ends_well(launch_step(settings, all, run), patience > 0 ? seconds_now() + patience : 0) ||
+        !strchr(all, ',') || settings->launcher[0])
         return;
-    char *hosts = strdup(state->waiting_for);
+    char *hosts = strdup(all);
     for (char *host = hosts ? strtok_r(hosts, ",", &position) : NULL; host;) {
         pid_t launched[SIDE_BY_SIDE];
         size_t count = 0;
@@ -81,73 +82,18 @@ static void step_elsewhere(const struct settings *settings, const struct recover
     free(hosts);
 }
 
-static bool is_stuck(const struct recovery_state *before, const struct recovery_state *now)
-{
-    return before->waiting_for && strcmp(before->waiting_for, now->waiting_for) == 0 &&
-           before->summaries_only == now->summaries_only && before->only_tidying == now->only_tidying;
-}
-
-static bool recover_run(struct recovery_terms terms, uint64_t run)
-{
-    struct recovery_state before = {0};
-    struct recovery_state now;
-    bool whole = true;
-    int error;
-
-    signal(SIGCHLD, SIG_DFL);
-    for (int launches = 0;; launches++) {
-        terms.retries = launches == 0;
-        error = recovery_step(&terms, run, &now);
-        whole &= !now.has_losses;
-        if (error || !now.waiting_for || is_stuck(&before, &now) || launches == MOST_LAUNCHES)
-            break;
-        step_elsewhere(terms.settings, &now, run);
-        free(before.waiting_for);
-        before = now;
-    }
-    if (error)
-        log_warning("%s", explanation(error));
-    else if (now.waiting_for && !now.only_tidying)
-        log_warning(
-            "run %016" PRIx64 " cannot be finished without %s.\n"
-            "           Run `univistor recover` from a job that has those nodes. If they are gone for good,\n"
-            "           `univistor recover --lost %s` saves the rest.",
-            run, now.waiting_for, now.waiting_for);
-    else if (now.waiting_for)
-        log_warning("run %016" PRIx64 " is finished, but %s could not be reached to remove its logs.", run,
-                    now.waiting_for);
-    whole &= !error && (!now.waiting_for || now.only_tidying);
-    free(before.waiting_for);
-    free(now.waiting_for);
-    return whole;
-}
-
-static bool recover_runs(const struct recovery_terms *terms, bool anywhere)
-{
-    struct found_run *runs;
-    size_t count = recovery_find_runs(terms->settings, &runs);
-    bool whole = true;
-
-    for (size_t i = 0; i < count; i++) {
-        if (anywhere || runs[i].is_here)
-            whole &= recover_run(*terms, runs[i].run);
-    }
-    free(runs);
-    return whole;
-}
-
 bool recover_own_node(const struct settings *settings, FILE *out)
 {
-    return recover_runs(&(struct recovery_terms){.settings = settings, .out = out}, false);
+    return recover_runs(&(struct recovery_terms){settings, out, NULL, step_elsewhere}, false);
 }
 
 static int take_one_step(const struct invocation *invocation, const char *name)
 {
-    const struct recovery_terms terms = {.settings = &invocation->settings};
-    struct recovery_state state;
-    int error = recovery_step(&terms, strtoull(name, NULL, 16), &state);
+    const struct step_terms terms = {.settings = &invocation->settings};
+    struct step_result result;
+    int error = recovery_step(&terms, strtoull(name, NULL, 16), &result);
 
-    free(state.waiting_for);
+    free(result.waiting_for);
     return error ? fail(error) : EXIT_SUCCESS;
 }
 
@@ -172,7 +118,7 @@ static int accept_file(const struct settings *settings, const char *path)
     if (!error && run_is_known(settings, mark.run))
         error = mark_refuse(path, &mark);
     else if (error != -ENODATA && (error || (error = mark_remove(fd, NULL)) != 0))
-        explain(error, "cannot take the mark off %s: %s.", path, strerror(-error));
+        explain(error, "cannot take the mark off %s: %s.", path, error_text(error));
     if (fd >= 0)
         close(fd);
     return error && error != -ENODATA ? fail(error) : EXIT_SUCCESS;
@@ -180,8 +126,8 @@ static int accept_file(const struct settings *settings, const char *path)
 
 static int run_recover(struct invocation *invocation)
 {
-    const struct recovery_terms terms = {
-        .settings = &invocation->settings, .out = stdout, .lost_hosts = flag_value(invocation, "lost")};
+    const struct recovery_terms terms = {&invocation->settings, stdout, flag_value(invocation, "lost"),
+                                         step_elsewhere};
     int status = EXIT_SUCCESS;
 
     if (flag_given(invocation, "accept") != (invocation->count > 0))

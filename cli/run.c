@@ -179,7 +179,7 @@ static int finish_own_servers(const struct invocation *invocation, struct server
         log_warning("the servers died. Recovering what they held.");
         return recover_own_node(settings, stderr) ? 0 : explain(-EIO, "not all files arrived.");
     }
-    if (error == -ESTALE)
+    if (error == -ERR_DIVERTED)
         return error;
     return explain(error,
                    "%s\n           The servers have stopped. `univistor recover` flushes what they held.",

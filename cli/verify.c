@@ -74,7 +74,7 @@ static int find_fault(const struct verification *verification, const char *path,
     close(fd);
     if (error == -ENODATA)
         return verification->compare ? compare_with_cache(verification, path, fault, room) : 0;
-    if (error == -EPROTO)
+    if (error == -ERR_LATER_FORMAT)
         snprintf(fault, room, "a later release of UniviStor has the rest");
     else if (error)
         return error;

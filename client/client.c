@@ -142,7 +142,7 @@ int client_attach(struct client *client)
             error = map_shared(client, fds, (uint32_t)ring_number);
             if (error)
                 explain(error, "cannot map the cache: %s. Check `ulimit -v` and `ulimit -n`",
-                        strerror(-error));
+                        error_text(error));
         }
     }
     pthread_mutex_unlock(&client->attach_lock);

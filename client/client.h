@@ -1,12 +1,13 @@
 /* A process's link to the cache. Needs libc and pthreads only.
  *
- * Every call is thread-safe, and returns 0 or -errno; `explanation` (common/log.h) then has the cause and the
- * next step. When the server is dead, calls give -EIO. Nothing here exits, aborts or handles a signal. */
+ * Every call is thread-safe, and returns 0 or an error (common/error.h); `explanation` (common/log.h) then
+ * has the cause and the next step. When the server is dead, calls give -EIO. Nothing here exits, aborts or
+ * handles a signal. */
 #pragma once
 
 #include "common/piece.h"
 #include "common/settings.h"
-#include "common/stripe_hints.h"
+#include "protocol/terms.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -14,11 +15,6 @@
 
 struct client;
 struct client_file;
-
-enum client_role {
-    ROLE_APPLICATION, /* A rank: keeps the servers alive, is scheduled, and its reads are counted. */
-    ROLE_TOOL,        /* The command or the guard. */
-};
 
 struct client_identity {
     enum client_role role;
@@ -49,15 +45,6 @@ uint64_t client_run(const struct client *client); /* As in the instance's marks.
 /* Files. Of the ranks that open a file together, one leads: it calls `client_open` and passes the ticket to
  * the others, which call `client_join`. They close first, and it closes last. */
 
-enum open_flag {
-    OPEN_READ = 1,
-    OPEN_WRITE = 2,
-    OPEN_CREATE = 4,
-    OPEN_EXCLUSIVE = 8,
-    /* Alone: writes give the cache what the disk already has, and the file stays clean. */
-    OPEN_STAGE = 16,
-};
-
 struct open_request {
     const char *path;
     unsigned flags;
@@ -70,8 +57,8 @@ struct open_request {
     bool coupled; /* Set by client/workflow.c. */
 };
 
-/* -ENOTSUP if the path is not a regular file (/dev/null, say): do plain I/O. -EBUSY for another instance's
- * mark. Otherwise the errors of open(2). */
+/* -ERR_NOT_CACHEABLE if the path is not a regular file (/dev/null, say): do plain I/O. -EBUSY for another
+ * instance's mark. Otherwise the errors of open(2). */
 int client_open(struct client *client, const struct open_request *request, struct client_file **file);
 
 /* Plain bytes that last as long as the file is open. */
@@ -124,25 +111,13 @@ struct cached_file {
     uint64_t size;
 };
 
-enum file_action {
-    FILE_QUERY,    /* Only fills `state`. */
-    FILE_WAIT,     /* Until what was written so far is on disk, if a flush is due; else the reason why not. */
-    FILE_FLUSH,    /* The same, starting the flush in any mode. */
-    FILE_RELEASE,  /* Flushes and drops the cached copy: something else is about to write to the file. */
-    FILE_DOOMED,   /* It is about to lose a name. Its bytes may be kept until newer files are on disk. */
-    FILE_UNLINKED, /* It lost a name, perhaps its last. */
-    FILE_RENAMED,  /* It has a new name. */
-    FILE_TRUNCATE, /* To `argument` bytes, on disk too. If it is not `known`, the caller does that itself. */
-    FILE_LAMINATE, /* Makes it read-only for good. */
-    FILE_ACTION_COUNT
-};
-
 /* `state` may be NULL. */
 int client_act(struct client *client, int fd, enum file_action action, uint64_t argument,
                struct cached_file *state);
 
-/* A folder was renamed: the servers note anew where their dirty files are. */
-int client_folder_renamed(struct client *client);
+/* A folder was renamed, or with `exchanged` has swapped places with another. Both paths are absolute, without
+ * symbolic links. The servers note anew where their dirty files are. */
+int client_folder_renamed(struct client *client, const char *from, const char *to, bool exchanged);
 
 /* The whole instance. */
 

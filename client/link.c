@@ -99,7 +99,7 @@ int channel_await(struct channel *channel, struct wire_header *header, int *fds)
     if (error)
         return error;
     text[kept] = '\0';
-    return explain(header->status, "%s", kept ? text : strerror(-header->status));
+    return explain(header->status, "%s", kept ? text : error_text(header->status));
 }
 
 static int channel_call(struct channel *channel, struct call call, struct answer *answer)
@@ -230,6 +230,18 @@ int link_call(struct link *link, struct call call, struct answer *answer)
         return error;
     error = channel_call(channel, call, answer ? answer : &(struct answer){0});
     link_release(link, channel);
+    return error;
+}
+
+int link_call_about(struct link *link, struct call call, int fd, bool at_once, struct answer *answer)
+{
+    int error = at_once ? -ERR_NEEDS_DESCRIPTOR : link_call(link, call, answer);
+
+    call.fd = &fd;
+    if (error == -ERR_NEEDS_DESCRIPTOR)
+        error = link_call(link, call, answer);
+    if (error == -ERR_NEEDS_DESCRIPTOR)
+        return explain(-EMFILE, "the server has too many open files. Raise `ulimit -n` before it starts");
     return error;
 }
 

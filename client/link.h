@@ -55,6 +55,9 @@ void link_close(struct link *link);
 /* Errors are explained. `answer` may be NULL. */
 int link_call(struct link *link, struct call call, struct answer *answer);
 
+/* For a message that is WITH_FILE: sends `fd` along if `at_once`, or if the server asks for it. */
+int link_call_about(struct link *link, struct call call, int fd, bool at_once, struct answer *answer);
+
 /* Does not wait for a reply. */
 int link_post(struct link *link, struct call call);
 

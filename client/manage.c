@@ -6,18 +6,47 @@
 #include "common/direct_calls.h"
 #include "common/log.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+int client_make_read_only(int fd)
+{
+    struct disk_state disk;
+    char path[PATH_MAX];
+    int error = file_describe(fd, NULL, &disk);
+
+    file_link_path(fd, path);
+    if (!error && chmod(path, disk.mode & ALLPERMS & ~(mode_t)(S_IWUSR | S_IWGRP | S_IWOTH)) != 0)
+        error = -errno;
+    if (!error)
+        return 0;
+    file_current_path(fd, path);
+    return explain(error, "cannot make %s read-only: %s", path, error_text(error));
+}
 
 int client_act(struct client *client, int fd, enum file_action action, uint64_t argument,
                struct cached_file *state)
 {
-    struct call call = CALL(act, .argument = argument, .action = action);
-    struct act_reply reply;
+    struct act_message message = {.argument = argument, .action = action};
+    struct act_reply reply = {0};
+    char path[PATH_MAX];
+    int error = file_examine(fd, &message.facts);
 
-    call.fd = &fd;
-    int error = link_call(&client->link, call, ANSWER(reply));
-    if (error == 0 && state)
+    if (!error && S_ISREG(message.facts.disk.mode)) {
+        const size_t length = action == FILE_RENAMED && file_current_path(fd, path) == 0 ? strlen(path) : 0;
+
+        error = link_call_about(&client->link, (struct call){MESSAGE_act, &message, path, length, NULL}, fd,
+                                false, ANSWER(reply));
+        if (!error && action == FILE_LAMINATE)
+            error = client_make_read_only(fd);
+        /* A flush may have ended since the first look at the disk. */
+        if (!error && action == FILE_QUERY && !reply.marked) {
+            error = file_describe(fd, NULL, &message.facts.disk);
+            reply.size = message.facts.disk.size;
+        }
+    }
+    if (!error && state)
         *state = (struct cached_file){.known = reply.known, .marked = reply.marked, .size = reply.size};
     return error;
 }
@@ -30,7 +59,7 @@ int client_delete(struct client *client, const char *path)
         client_act(client, fd, FILE_DOOMED, 0, NULL);
     int error = fd < 0 ? fd : direct_unlink(AT_FDCWD, path, 0);
     if (error)
-        explain(error, "cannot delete %s: %s", path, strerror(-error));
+        explain(error, "cannot delete %s: %s", path, error_text(error));
     else
         error = client_act(client, fd, FILE_UNLINKED, 0, NULL);
     if (fd >= 0)
@@ -38,9 +67,19 @@ int client_delete(struct client *client, const char *path)
     return error;
 }
 
-int client_folder_renamed(struct client *client)
+int client_folder_renamed(struct client *client, const char *from, const char *to, bool exchanged)
 {
-    return link_call(&client->link, CALL(folder_renamed, 0), NULL);
+    struct call call = CALL(folder_renamed, exchanged);
+    char *paths;
+    int length = asprintf(&paths, "%s%c%s", from, '\0', to);
+
+    if (length < 0)
+        return -ENOMEM;
+    call.tail = paths;
+    call.tail_length = (size_t)length;
+    int error = link_call(&client->link, call, NULL);
+    free(paths);
+    return error;
 }
 
 int client_flush_all(struct client *client, bool start)

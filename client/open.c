@@ -3,6 +3,7 @@
 
 #include "common/direct_calls.h"
 #include "common/log.h"
+#include "common/mark.h"
 #include "flush/striping/lustre_detect.h"
 
 #include <stdlib.h>
@@ -99,17 +100,50 @@ static int file_make(struct client *client, const char *path, size_t ticket_size
     return 0;
 }
 
-/* Hands the real file to the server. */
+static int check_mark(const struct client_file *file, const char *path, uint32_t *is_marked)
+{
+    int error = mark_check(file->fd, path, client_run(file->client));
+
+    *is_marked = error == 0;
+    if (error && error != -ENODATA && error != -EBUSY)
+        return explain(error, "cannot read the mark of %s: %s", path, error_text(error));
+    return error == -EBUSY ? error : 0;
+}
+
+static int examine(const struct client_file *file, struct file_facts *facts)
+{
+    int error = file->fd < 0 ? file->fd : file_examine(file->fd, facts);
+
+    return error ? explain(error, "cannot open %s: %s", file->path, error_text(error)) : 0;
+}
+
+/* The mark is read before the size and time, so that without a mark those are not from before a flush. */
+static int describe(const struct client_file *file, struct open_message *message, char path[PATH_MAX])
+{
+    if (file->fd < 0)
+        return examine(file, &message->facts);
+    int unnamed = file_current_path(file->fd, path);
+    int refused = check_mark(file, path, &message->is_marked);
+    int error = examine(file, &message->facts);
+
+    if (error || !S_ISREG(message->facts.disk.mode))
+        return error ? error : -ERR_NOT_CACHEABLE;
+    if (unnamed == -ENAMETOOLONG) {
+        log_warning("a file whose whole path has over %d bytes is not cached.", PATH_MAX - 1);
+        return -ERR_NOT_CACHEABLE;
+    }
+    if (unnamed && unnamed != -ENOENT)
+        return explain(unnamed, "cannot find the path of %s: %s", file->path, error_text(unnamed));
+    return refused;
+}
+
+/* The server of a writer keeps the real file open, for the flush. */
 static int announce(struct client_file *file, struct call call, struct open_reply *reply)
 {
     struct answer answer = {.fields = reply, .size = sizeof *reply, .wants_tail = true};
-    int error = file->fd;
+    int error =
+        link_call_about(&file->client->link, call, file->fd, file->ticket->flags & OPEN_WRITE, &answer);
 
-    call.fd = &file->fd;
-    if (error < 0)
-        explain(error, "cannot open %s: %s", file->path, strerror(-error));
-    else
-        error = link_call(&file->client->link, call, &answer);
     if (error)
         return error;
     file->handle = reply->handle;
@@ -122,15 +156,26 @@ static int announce(struct client_file *file, struct call call, struct open_repl
 static int announce_as_leader(struct client_file *file, const struct open_request *request)
 {
     struct ticket *ticket = file->ticket;
+    struct open_message message = {.terms = {request->stripes, ticket->flags, ticket->flush,
+                                             ticket->consistency, file->laminate, request->coupled},
+                                   .server_count = request->servers ? (uint32_t)request->server_count : 0};
+    const size_t list_bytes = message.server_count * sizeof *request->servers;
     struct open_reply reply;
-    struct call call = CALL(open, {request->stripes, ticket->flags, ticket->flush, ticket->consistency,
-                                   file->laminate, request->coupled});
+    char *tail = malloc(list_bytes + PATH_MAX);
 
-    call.tail = request->servers;
-    call.tail_length = request->servers ? request->server_count * sizeof *request->servers : 0;
-    int error = announce(file, call, &reply);
-    if (error == 0)
+    if (!tail)
+        return -ENOMEM;
+    char *path = request->servers ? mempcpy(tail, request->servers, list_bytes) : tail;
+    int error = describe(file, &message, path);
+    if (!error)
+        error = announce(file, (struct call){MESSAGE_open, &message, tail, list_bytes + strlen(path), NULL},
+                         &reply);
+    /* Another instance may have been quicker. */
+    if (error == -ERR_MARK_TAKEN && check_mark(file, path, &message.is_marked) == -EBUSY)
+        error = -EBUSY;
+    if (!error)
         ticket->home = reply.home;
+    free(tail);
     return error;
 }
 
@@ -209,7 +254,10 @@ int client_join(struct client *client, const char *path, const void *ticket, siz
     file->fd = direct_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
     if (file->fd == -EACCES && !(file->ticket->flags & OPEN_READ))
         file->fd = direct_open(AT_FDCWD, path, O_PATH, 0);
-    error = announce(file, CALL(join, file->ticket->home.file, file->ticket->flags), &reply);
+    struct file_facts facts;
+    error = examine(file, &facts);
+    if (!error)
+        error = announce(file, CALL(join, file->ticket->home.file, facts, file->ticket->flags), &reply);
     if (error)
         file_free(file);
     else
@@ -224,6 +272,8 @@ int client_close(struct client_file *file)
     uint64_t clock;
     int error = client_publish(file, &clock);
 
+    if (!error && file->leads && flags & OPEN_WRITE && file->laminate)
+        error = client_make_read_only(file->fd);
     /* With one server, what any process asks next queues behind this message. */
     bool must_wait =
         client_server_count(client) > 1 ||

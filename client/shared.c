@@ -37,7 +37,7 @@ int client_size(struct client_file *file, uint64_t *size)
         return error;
     error = direct_fstat(file->fd, &status);
     if (error)
-        return explain(error, "cannot get the size of %s: %s", file->path, strerror(-error));
+        return explain(error, "cannot get the size of %s: %s", file->path, error_text(error));
     *size = max_u64(*size, (uint64_t)status.st_size);
     return 0;
 }

@@ -111,5 +111,8 @@ bool client_copy_out(struct client *client, char *into, const char *from, uint64
 /* Makes this node's writes to the file visible everywhere. Gives the conflict stamp. */
 int client_commit(struct client_file *file, uint64_t *conflict);
 
+/* Takes the write permissions off a file that is being laminated. */
+int client_make_read_only(int fd);
+
 /* -EFBIG, explained, if a piece reaches past the largest offset. */
 int pieces_check(struct client_file *file, const struct piece *pieces, size_t count, bool writing);

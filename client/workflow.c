@@ -155,7 +155,7 @@ int client_claim_and_open(struct client *client, const struct open_request *requ
     int error = resolve(request->path, path);
 
     if (error)
-        return explain(error, "cannot open %s: %s", request->path, strerror(-error));
+        return explain(error, "cannot open %s: %s", request->path, error_text(error));
     coupled.coupled = true;
     /* A file that is deleted between the grant and the open is waited for again. */
     for (int tries = 0, verdict = VERDICT_GRANTED; verdict == VERDICT_GRANTED && tries < MOST_VANISHINGS;

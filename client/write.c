@@ -82,14 +82,14 @@ static int seal_chunk(struct write *write)
     return error;
 }
 
-static uint32_t current_lane(const struct control *control)
+static uint32_t current_numa_node(const struct control *control)
 {
     unsigned cpu;
     unsigned node = 0;
 
-    if (control->lane_count > 1)
+    if (control->numa_nodes > 1)
         getcpu(&cpu, &node);
-    return node % control->lane_count;
+    return node % control->numa_nodes;
 }
 
 static int open_chunk(struct write *write)
@@ -103,7 +103,8 @@ static int open_chunk(struct write *write)
 
     if (ticket->tier == TIER_DRAM && !write->log_error &&
         atomic_load(&client->ring->held) < atomic_load(&control->chunk_quota) &&
-        control_take_chunk(control, current_lane(control), client->ring_number + 1, &chunk, &generation)) {
+        control_take_chunk(control, current_numa_node(control), client->ring_number + 1, &chunk,
+                           &generation)) {
         atomic_fetch_add(&client->ring->held, 1);
         given = (struct chunk_reply){chunk * CHUNK_BYTES, generation};
     } else {

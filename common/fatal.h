@@ -22,6 +22,12 @@ static inline void must(int error)
         fatal(error);
 }
 
+/* A broken invariant means that the process can no longer trust its own state. The logs are still right. */
+#define INVARIANT(condition)                                                                                 \
+    ((condition) ? (void)0                                                                                   \
+                 : fatal(explain(-ENOTRECOVERABLE, "%s:%d expects `%s`, which is a fault in UniviStor",      \
+                                 __FILE__, __LINE__, #condition)))
+
 static inline void *must_have(void *memory)
 {
     if (!memory)
@@ -34,6 +40,15 @@ static inline void *must_copy(const void *bytes, size_t length)
     void *copy = must_have(malloc(length + 1));
 
     return length > 0 ? memcpy(copy, bytes, length) : copy;
+}
+
+/* Replaces a text that the caller owns by a copy of `text`, which may be NULL. */
+static inline void must_set_text(char **owned, const char *text)
+{
+    char *copy = text ? must_have(strdup(text)) : NULL;
+
+    free(*owned);
+    *owned = copy;
 }
 
 /* Makes room for one more in an array that has only ever grown by this. */

@@ -182,30 +182,46 @@ static int birth_from_time(int fd, uint64_t *birth)
     return is_unsupported(error) ? 0 : error;
 }
 
-int file_describe(int fd, struct file_key *key, struct disk_state *state)
+static struct disk_state state_of(const struct stat *status)
 {
+    return (struct disk_state){
+        .size = (uint64_t)status->st_size,
+        .mtime_ns = (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000000000U + status->st_mtim.tv_nsec),
+        .links = (uint32_t)status->st_nlink,
+        .mode = status->st_mode,
+    };
+}
+
+int file_examine(int fd, struct file_facts *facts)
+{
+    struct file_system system = {0};
     struct stat status;
     int error = direct_fstat(fd, &status);
-    if (error)
-        return error;
-    if (state)
-        *state = (struct disk_state){
-            .size = (uint64_t)status.st_size,
-            .mtime_ns = (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000U + status.st_mtim.tv_nsec),
-            .links = (uint32_t)status.st_nlink,
-            .mode = status.st_mode,
-        };
-    if (!key)
-        return 0;
 
-    struct file_system system = {0};
-    error = find_system(fd, status.st_dev, &system);
+    if (!error)
+        error = find_system(fd, status.st_dev, &system);
     if (error)
         return error;
-    key->system = system.id;
-    key->inode = status.st_ino;
-    error = system.stable_handles ? birth_from_handle(fd, &key->birth) : -EOPNOTSUPP;
-    return is_unsupported(error) ? birth_from_time(fd, &key->birth) : error;
+    *facts = (struct file_facts){
+        {system.id, status.st_ino, 0}, state_of(&status), status.st_dev, BIRTH_FROM_HANDLE};
+    error = system.stable_handles ? birth_from_handle(fd, &facts->key.birth) : -EOPNOTSUPP;
+    if (!is_unsupported(error))
+        return error;
+    facts->birth_source = BIRTH_FROM_TIME;
+    return birth_from_time(fd, &facts->key.birth);
+}
+
+int file_describe(int fd, struct file_key *key, struct disk_state *state)
+{
+    struct file_facts facts;
+    struct stat status;
+    int error = key ? file_examine(fd, &facts) : direct_fstat(fd, &status);
+
+    if (!error && key)
+        *key = facts.key;
+    if (!error && state)
+        *state = key ? facts.disk : state_of(&status);
+    return error;
 }
 
 bool file_key_equal(const struct file_key *a, const struct file_key *b)

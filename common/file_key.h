@@ -19,6 +19,19 @@ struct disk_state {
     uint32_t mode;
 };
 
+/* Where a key's `birth` came from. Two processes get the same key only if they had the same source. */
+enum birth_source { BIRTH_FROM_HANDLE = 1, BIRTH_FROM_TIME };
+
+/* What one process saw of an open file. */
+struct file_facts {
+    struct file_key key;
+    struct disk_state disk;
+    uint64_t device; /* The number of its file system on this node. */
+    uint64_t birth_source;
+};
+
+int file_examine(int fd, struct file_facts *facts);
+
 /* Describes an open file; O_PATH will do. Either result may be NULL. Makes raw system calls, so the guard
  * can use it. */
 int file_describe(int fd, struct file_key *key, struct disk_state *state);

@@ -42,7 +42,8 @@ static int write_note(struct kept_place place, uint64_t id, const char *kind, co
     int error = note_path(place, id, kind, path);
     if (!error)
         error = direct_result(symlink(target, path));
-    if (error == -ENOENT) {
+    if (error == -ENOENT || error == -EEXIST) {
+        direct_unlink(AT_FDCWD, path, 0);
         make_parents_of(path);
         error = direct_result(symlink(target, path));
     }
@@ -66,15 +67,66 @@ static void remove_note(struct kept_place place, uint64_t id, const char *kind)
         remove_parent(path);
 }
 
-static void remove_link(struct kept_place place, uint64_t id)
+void kept_unlink(const char *hidden)
 {
     char path[PATH_MAX];
 
-    if (read_note(place, id, "file", path) && strstr(path, HIDDEN_FOLDER)) {
-        direct_unlink(AT_FDCWD, path, 0);
-        remove_parent(path);
-    }
+    snprintf(path, sizeof path, "%s", hidden);
+    direct_unlink(AT_FDCWD, path, 0);
+    remove_parent(path);
+}
+
+void kept_remove_notes(struct kept_place place, uint64_t id)
+{
     remove_note(place, id, "file");
+    remove_note(place, id, "was");
+}
+
+static void kept_drop(struct kept_place place, uint64_t id)
+{
+    char hidden[PATH_MAX];
+
+    if (read_note(place, id, "file", hidden) && strstr(hidden, HIDDEN_FOLDER))
+        kept_unlink(hidden);
+    kept_remove_notes(place, id);
+}
+
+static bool can_hold(const char *folder, uint64_t device)
+{
+    struct stat status;
+
+    return direct_stat(AT_FDCWD, folder, &status, 0) == 0 && status.st_dev == device &&
+           access(folder, W_OK) == 0;
+}
+
+static bool name_below(struct kept_place place, uint64_t id, const char *top, char hidden[PATH_MAX])
+{
+    return snprintf(hidden, PATH_MAX, "%s" HIDDEN_FOLDER "%016" PRIx64 "/%" PRIx64, top, place.run, id) <
+           PATH_MAX;
+}
+
+/* The highest folder that takes the link is one that the program cannot remove, so its rmdir never notices.
+ * A lower one serves where project quotas forbid links between folders. */
+bool kept_choose(struct kept_place place, uint64_t id, const char *path, uint64_t device, bool state_is_near,
+                 unsigned nth, char hidden[PATH_MAX])
+{
+    char folder[PATH_MAX];
+
+    if (state_is_near && nth-- == 0)
+        return name_below(place, id, place.state_dir, hidden);
+    for (const char *slash = path; slash; slash = strchr(slash + 1, '/')) {
+        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
+        if (can_hold(slash == path ? "/" : folder, device) && nth-- == 0)
+            return name_below(place, id, folder, hidden);
+    }
+    return false;
+}
+
+int kept_note(struct kept_place place, uint64_t id, const char *path, const char *hidden)
+{
+    int error = write_note(place, id, "was", path);
+
+    return error ? error : write_note(place, id, "file", hidden);
 }
 
 /* The folder is private, because the file may have relied on its own folders to keep others out. */
@@ -83,81 +135,24 @@ static int make_hidden_folder(const char *path)
     return mkdir(path, 0700) != 0 && errno != EEXIST ? -errno : folder_check_private(path);
 }
 
-static int link_below(struct kept_place place, uint64_t id, int fd, const char *top)
+int kept_link(int fd, const char *hidden)
 {
     char self[FILE_LINK_PATH_MAX];
-    char path[PATH_MAX];
-
-    if (snprintf(path, sizeof path, "%s" HIDDEN_FOLDER "%016" PRIx64 "/%" PRIx64, top, place.run, id) >=
-        PATH_MAX)
-        return -ENAMETOOLONG;
-    file_link_path(fd, self);
-    int error = write_note(place, id, "file", path);
-    if (error)
-        return error;
-
-    /* Another server may remove the folder, as empty, between the two steps. */
-    char *slash = strrchr(path, '/');
+    char folder[PATH_MAX];
     int tries = 3;
+    int error;
+
+    file_link_path(fd, self);
+    snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(hidden, '/') - hidden), hidden);
+    /* Another server may remove the folder, as empty, between the two steps. */
     do {
-        *slash = '\0';
-        error = make_hidden_folder(path);
-        *slash = '/';
+        error = make_hidden_folder(folder);
         if (!error)
-            error = direct_link(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+            error = direct_link(AT_FDCWD, self, AT_FDCWD, hidden, AT_SYMLINK_FOLLOW);
     } while (error == -ENOENT && --tries > 0);
     if (error)
-        remove_link(place, id);
+        rmdir(folder);
     return error;
-}
-
-static bool can_hold(const char *folder, dev_t device)
-{
-    struct stat status;
-
-    return direct_stat(AT_FDCWD, folder, &status, 0) == 0 && status.st_dev == device &&
-           access(folder, W_OK) == 0;
-}
-
-/* The highest folder that takes the link is one that the program cannot remove, so its rmdir never notices.
- * A lower one serves where project quotas forbid links between folders. */
-static int link_above(struct kept_place place, uint64_t id, int fd, char *path, dev_t device)
-{
-    int error = -EXDEV;
-
-    for (char *slash = path; error && slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (can_hold(slash == path ? "/" : path, device))
-            error = link_below(place, id, fd, path);
-        *slash = '/';
-    }
-    return error;
-}
-
-int kept_add(struct kept_place place, uint64_t id, int fd)
-{
-    char path[PATH_MAX];
-    struct stat status;
-
-    int error = file_current_path(fd, path);
-    if (!error)
-        error = direct_fstat(fd, &status);
-    if (!error)
-        error = write_note(place, id, "was", path);
-    if (error)
-        return error;
-    error = can_hold(place.state_dir, status.st_dev) ? link_below(place, id, fd, place.state_dir) : -EXDEV;
-    if (error)
-        error = link_above(place, id, fd, path, status.st_dev);
-    if (error)
-        remove_note(place, id, "was");
-    return error;
-}
-
-void kept_drop(struct kept_place place, uint64_t id)
-{
-    remove_link(place, id);
-    remove_note(place, id, "was");
 }
 
 static bool is_same_file(const char *path, const struct stat *file)

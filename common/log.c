@@ -40,7 +40,7 @@ int explain(int error, const char *format, ...)
 const char *explanation(int error)
 {
     if (last.error != error)
-        return strerror(-error);
+        return error_text(error);
     last.error = 0;
     return last.text;
 }

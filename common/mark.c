@@ -38,7 +38,7 @@ int mark_parse(const char *text, size_t length, struct mark *mark)
     if (!take_number(&text, end, &version) || version != MARK_VERSION ||
         !take_number(&text, end, &mark->run) || !take_number(&text, end, &mark->file) ||
         end - text >= INSTANCE_NAME_MAX)
-        return -EPROTO;
+        return -ERR_LATER_FORMAT;
     /* Anyone who can write to the file can set this, and it ends up on a terminal. */
     for (size_t i = 0; text + i < end; i++)
         mark->instance[i] = (char)((unsigned char)text[i] < ' ' || text[i] == 0x7f ? '?' : text[i]);
@@ -149,7 +149,7 @@ static int remove_sidecar(int fd, const char *path)
     int error = locate_sidecar(fd, path, &sidecar);
     if (!error)
         error = read_sidecar(&sidecar, &mark);
-    if (!error || error == -EPROTO)
+    if (!error || error == -ERR_LATER_FORMAT)
         error = direct_unlink(AT_FDCWD, sidecar.path, 0);
     return error == -ENODATA || error == -ENOENT ? 0 : error;
 }
@@ -193,7 +193,7 @@ int mark_read(int fd, struct mark *mark)
     if (length >= 0)
         return mark_parse(text, (size_t)length, mark);
     if (length != -ENOTSUP)
-        return length == -ERANGE ? -EPROTO : length;
+        return length == -ERANGE ? -ERR_LATER_FORMAT : length;
 
     struct sidecar sidecar;
     int error = locate_sidecar(fd, NULL, &sidecar);
@@ -241,7 +241,7 @@ int mark_check(int fd, const char *path, uint64_t run)
 {
     struct mark mark;
     int error = mark_read(fd, &mark);
-    if (error == -EPROTO)
+    if (error == -ERR_LATER_FORMAT)
         return mark_refuse_later(path);
     return error || mark.run == run ? error : mark_refuse(path, &mark);
 }

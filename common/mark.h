@@ -4,6 +4,8 @@
  * `fd` is the file, open in any way. These make raw system calls, so the guard can use them. */
 #pragma once
 
+#include "common/error.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,7 +20,8 @@ struct mark {
     char instance[INSTANCE_NAME_MAX];
 };
 
-/* 0, -ENODATA for a file without a mark, -EPROTO for a mark of a later release, or another -errno. */
+/* 0, -ENODATA for a file without a mark, -ERR_LATER_FORMAT for a mark of a later release, or another -errno.
+ */
 int mark_read(int fd, struct mark *mark);
 
 /* -EEXIST if the file has a mark already. */
@@ -37,7 +40,7 @@ int mark_check(int fd, const char *path, uint64_t run);
 
 /* The attribute's value: "1 RUN FILE INSTANCE", with the version first and the numbers in hexadecimal. A
  * sidecar has a line before it, "INODE BIRTH", so that one left behind does not mark the name's next file.
- * -EPROTO for any other text. */
+ * -ERR_LATER_FORMAT for any other text. */
 int mark_parse(const char *text, size_t length, struct mark *mark);
 
 /* Where the sidecar of `path` would be, in PATH_MAX bytes. */

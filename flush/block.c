@@ -1,41 +1,34 @@
 #include "flush/block.h"
 
-#include "common/direct_calls.h"
-#include "common/file_key.h"
+#include "common/fatal.h"
 #include "common/whole_io.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 
 /* A shorter direct write waits for the disk longer than a copy to the page cache takes. */
 #define DIRECT_FROM (256 * KIB)
 #define HUGE_PAGE (2 * MIB)
 
-int flush_target_open(struct flush_target *target, int fd)
+/* Huge pages, because a direct write pins each page and hands it to the device by itself. */
+void flush_block_allocate(struct flush_block *block, uint64_t bytes)
 {
-    target->fd = file_reopen(fd, O_WRONLY);
-    target->direct = target->fd >= 0 ? file_reopen(fd, O_WRONLY | O_DIRECT) : -1;
-    return target->fd < 0 ? target->fd : 0;
+    block->bytes = must_have(aligned_alloc(bytes < HUGE_PAGE ? FLUSH_ALIGNMENT : HUGE_PAGE, bytes));
+    if (bytes >= HUGE_PAGE)
+        madvise(block->bytes, bytes, MADV_HUGEPAGE);
 }
 
-void flush_target_close(struct flush_target *target)
+void flush_block_free(struct flush_block *block)
 {
-    if (target->fd >= 0)
-        close(target->fd);
-    if (target->direct >= 0)
-        close(target->direct);
-    *target = (struct flush_target){-1, -1};
+    free(block->bytes);
+    free(block->runs);
 }
 
-/* A direct write pins each page, and hands it to the device by itself. */
-char *flush_block_allocate(uint64_t bytes)
+void flush_block_add_run(struct flush_block *block, struct range range)
 {
-    char *memory = aligned_alloc(bytes < HUGE_PAGE ? FLUSH_ALIGNMENT : HUGE_PAGE, bytes);
-
-    if (memory && bytes >= HUGE_PAGE)
-        madvise(memory, bytes, MADV_HUGEPAGE);
-    return memory;
+    if (block->run_count > 0 && block->runs[block->run_count - 1].end == range.start)
+        block->runs[block->run_count - 1].end = range.end;
+    else
+        APPEND(block->runs, block->run_count, range);
 }
 
 static int by_start(const void *left, const void *right)
@@ -64,73 +57,30 @@ uint64_t flush_block_tidy(struct flush_block *block)
     return bytes;
 }
 
-static int write_part(int fd, const struct flush_block *block, uint64_t start, uint64_t end)
+static int write_part(const struct flush_block *block, int fd, struct range part)
 {
-    return write_fully(fd, block->bytes + (start - block->range.start), end - start, start);
+    return write_fully(fd, flush_block_at(block, part), part.end - part.start, part.start);
 }
 
-static int write_run(const struct flush_target *target, const struct flush_block *block, struct range run)
+static int write_run(const struct flush_block *block, int fd, int direct, struct range run)
 {
     struct range inner = {round_up(run.start, FLUSH_ALIGNMENT), round_down(run.end, FLUSH_ALIGNMENT)};
     int error = -EINVAL;
 
-    if (target->direct >= 0 && inner.end >= inner.start + DIRECT_FROM)
-        error = write_part(target->direct, block, inner.start, inner.end);
-    if (error == -EINVAL) /* Or the file system wants another alignment. */
-        return write_part(target->fd, block, run.start, run.end);
+    if (direct >= 0 && inner.end >= inner.start + DIRECT_FROM)
+        error = write_part(block, direct, inner);
+    if (error == -EINVAL) /* The run is short, or the file system wants another alignment. */
+        return write_part(block, fd, run);
     if (!error)
-        error = write_part(target->fd, block, run.start, inner.start);
-    return error ? error : write_part(target->fd, block, inner.end, run.end);
+        error = write_part(block, fd, (struct range){run.start, inner.start});
+    return error ? error : write_part(block, fd, (struct range){inner.end, run.end});
 }
 
-int flush_block_write(const struct flush_target *target, const struct flush_block *block)
+int flush_block_write(const struct flush_block *block, int fd, int direct)
 {
     int error = 0;
 
     for (size_t i = 0; !error && i < block->run_count; i++)
-        error = write_run(target, block, block->runs[i]);
-    return error;
-}
-
-int flush_sync(int fd)
-{
-    int error = direct_result(fsync(fd));
-
-    if (!error)
-        posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-    return error;
-}
-
-int flush_seal(int fd, uint64_t size)
-{
-    struct stat status;
-    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
-    int error = direct_fstat(fd, &status);
-
-    if (!error && (uint64_t)status.st_size < size)
-        error = direct_result(ftruncate(fd, (off_t)size));
-    if (!error)
-        error = direct_fstat(fd, &status);
-    if (error)
-        return error;
-    /* Lustre keeps whole seconds, so a rewrite within this one would go unseen. Only the owner can do this.
-     */
-    times[1] = status.st_mtim;
-    times[1].tv_sec--;
-    futimens(fd, times);
-    return flush_sync(fd);
-}
-
-int copy_file_content(int from, int to)
-{
-    int source = file_reopen(from, O_RDONLY);
-    ssize_t copied = 0;
-
-    if (source < 0)
-        return source;
-    while ((copied = sendfile(to, source, NULL, GIB)) > 0)
-        continue;
-    int error = direct_result(copied);
-    close(source);
+        error = write_run(block, fd, direct, block->runs[i]);
     return error;
 }

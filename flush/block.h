@@ -1,5 +1,5 @@
-/* Writing to the real file: in large aligned blocks, past the page cache where that pays. These calls block,
- * and any thread may make them. */
+/* A block: a stretch of a file that is gathered in memory, and then written in large aligned pieces, past the
+ * page cache where that pays. */
 #pragma once
 
 #include "common/range.h"
@@ -9,36 +9,29 @@
 #define FLUSH_BLOCK_BYTES (4 * MIB)
 #define FLUSH_ALIGNMENT 4096
 
-/* A stretch of the file, of which only the runs are written. */
+/* Only its runs are written. */
 struct flush_block {
-    char *bytes;        /* FLUSH_BLOCK_BYTES, aligned. */
+    char *bytes;
     struct range range; /* Its start is aligned, and is that of `bytes`. */
     struct range *runs;
     size_t run_count;
 };
 
-struct flush_target {
-    int fd;
-    int direct; /* The same file with O_DIRECT, or -1. */
-};
+/* Gives an empty block room for `bytes`. */
+void flush_block_allocate(struct flush_block *block, uint64_t bytes);
+void flush_block_free(struct flush_block *block);
 
-/* Opens the file `fd` for writing. And for direct I/O too, if its file system has that. */
-int flush_target_open(struct flush_target *target, int fd);
-void flush_target_close(struct flush_target *target);
+/* Where the bytes of `range`, which lies in the block's, are to be put. */
+static inline char *flush_block_at(const struct flush_block *block, struct range range)
+{
+    return block->bytes + (range.start - block->range.start);
+}
 
-/* Memory for a block of `bytes`, for the caller to free. NULL if there is none. */
-char *flush_block_allocate(uint64_t bytes);
+/* Has those bytes written. They may come in any order, but only once. */
+void flush_block_add_run(struct flush_block *block, struct range range);
 
 /* Sorts the runs and joins those that touch. Returns their bytes. */
 uint64_t flush_block_tidy(struct flush_block *block);
 
-int flush_block_write(const struct flush_target *target, const struct flush_block *block);
-
-/* Syncs, and drops the file from the page cache, since the pool has its bytes. */
-int flush_sync(int fd);
-
-/* Ends a flush: makes the file at least `size` long, and syncs it. */
-int flush_seal(int fd, uint64_t size);
-
-/* Copies all of one open file to the start of another. */
-int copy_file_content(int from, int to);
+/* `direct` is the same file with O_DIRECT, or negative. Blocks, and any thread may call it. */
+int flush_block_write(const struct flush_block *block, int fd, int direct);

@@ -142,7 +142,8 @@ static int publish_piece(void *arg, const struct extent *piece)
 /* A failure travels to the shard, and comes back in its acknowledgement. */
 static void publish(struct metadata_file *file, struct lease *lease, bool yield)
 {
-    struct publication publication = {file, &file->metadata->outgoing, lease->oldest};
+    struct metadata_message message;
+    struct publication publication = {file, &message, lease->oldest};
     struct metadata_header *header = &publication.message->header;
     *header = (struct metadata_header){.kind = METADATA_PUBLISH,
                                        .flags = yield || lease->held ? FLAG_LEASED : 0,

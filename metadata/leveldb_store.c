@@ -6,6 +6,7 @@
 #include <endian.h>
 #include <errno.h>
 #include <leveldb/c.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -18,7 +19,7 @@ struct database {
     leveldb_options_t *options;
     leveldb_readoptions_t *reading;
     leveldb_writeoptions_t *writing;
-    bool warned;
+    atomic_bool warned;
     char path[];
 };
 
@@ -27,10 +28,9 @@ static int outcome(struct database *database, char *message)
 {
     if (!message)
         return 0;
-    if (!database->warned)
+    if (!atomic_exchange(&database->warned, true))
         log_warning("cannot use the extent index in %s: %s. New extents stay in memory.", database->path,
                     message);
-    database->warned = true;
     leveldb_free(message);
     return -EIO;
 }

@@ -4,7 +4,8 @@
 
 #include "metadata/extent_pager.h"
 
-/* The database is made at `path` by the first put. Its first failure draws a warning. */
+/* The database is made at `path` by the first put. Its first failure draws a warning. The calls
+ * block. One thread may get while another puts and removes. */
 int leveldb_store_create(const char *path, struct page_store *store);
 
 /* Removes the database. Takes a store of all zeros. */

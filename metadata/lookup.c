@@ -7,7 +7,7 @@
 struct lookup {
     struct lookup *prev;
     struct lookup *next;
-    uint64_t ticket;
+    uint64_t serial;
     struct range range;
     size_t limit;
     metadata_found found;
@@ -142,13 +142,13 @@ void metadata_lookup(struct metadata_file *file, struct range range, size_t limi
         return;
     }
     *lookup = asked;
-    lookup->ticket = ++file->metadata->last_ticket;
+    lookup->serial = ++file->metadata->last_lookup;
     DL_APPEND(file->lookups, lookup);
     service_send(file->metadata, shard_of(file, index),
                  &(struct metadata_header){.kind = METADATA_LOOKUP,
                                            .file = file->id,
                                            .index = index,
-                                           .ticket = lookup->ticket,
+                                           .serial = lookup->serial,
                                            .start = (uint32_t)(asked.range.start - whole.start),
                                            .end = (uint32_t)(asked.range.end - whole.start),
                                            .limit = (uint32_t)min_u64(asked.limit, MESSAGE_EXTENTS_MAX)});
@@ -158,7 +158,7 @@ int lookup_on_found(struct metadata_file *file, const struct metadata_header *he
 {
     struct range window = header_window(header);
     struct lookup *lookup;
-    DL_SEARCH_SCALAR(file->lookups, lookup, ticket, header->ticket);
+    DL_SEARCH_SCALAR(file->lookups, lookup, serial, header->serial);
     if (!lookup || window.start != lookup->range.start || window.end > lookup->range.end)
         return -EPROTO;
     DL_DELETE(file->lookups, lookup);

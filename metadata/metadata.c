@@ -1,16 +1,15 @@
-#include "metadata/leveldb_store.h"
 #include "metadata/service.h"
 
 #include <errno.h>
 
-struct metadata *metadata_create(const struct metadata_host *host, const char *store_path, size_t memory)
+struct metadata *metadata_create(const struct metadata_host *host, const struct page_store *store,
+                                 size_t memory)
 {
     struct metadata *metadata = calloc(1, sizeof *metadata);
     if (!metadata)
         return NULL;
     metadata->host = *host;
-    if (store_path && (leveldb_store_create(store_path, &metadata->store) ||
-                       !(metadata->pager = extent_pager_create(&metadata->store, memory)))) {
+    if (store && !(metadata->pager = extent_pager_create(store, memory))) {
         metadata_destroy(metadata);
         return NULL;
     }
@@ -44,7 +43,6 @@ void metadata_destroy(struct metadata *metadata)
         file_free(file, false);
     }
     extent_pager_destroy(metadata->pager);
-    leveldb_store_destroy(&metadata->store);
     free(metadata);
 }
 
@@ -220,14 +218,22 @@ void service_send(struct metadata *metadata, int to, const struct metadata_heade
 static int receive_for_no_file(struct metadata *metadata, int from, struct metadata_header *header)
 {
     if (header->kind == METADATA_PUBLISH || header->kind == METADATA_LOOKUP) {
-        shard_refuse(metadata, from, header, header->flags & FLAG_LEASED ? -ESTALE : -ENOMEM);
+        shard_refuse(metadata, from, header, header->flags & FLAG_LEASED ? -ERR_DROPPED : -ENOMEM);
     } else if (header->kind == METADATA_REVOKE) {
         header->kind = METADATA_PUBLISH;
         header->flags = FLAG_LEASED | FLAG_YIELD;
-        header->status = -ESTALE;
+        header->status = -ERR_DROPPED;
         service_send(metadata, from, header);
     }
     return 0;
+}
+
+uint64_t metadata_message_file(const void *bytes, size_t length)
+{
+    struct metadata_header header = {0};
+    if (length >= sizeof header)
+        memcpy(&header, bytes, sizeof header);
+    return header.file;
 }
 
 int metadata_receive(struct metadata *metadata, int from, const void *bytes, size_t length)

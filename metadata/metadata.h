@@ -8,6 +8,7 @@
 #pragma once
 
 #include "metadata/extent_map.h"
+#include "metadata/extent_pager.h"
 
 #include <stdbool.h>
 
@@ -38,10 +39,15 @@ struct metadata_host {
     void (*release)(void *arg, void *owner, const struct extent *piece);
 };
 
-/* At most `memory` bytes of extents stay in memory; the rest go to a LevelDB at `store_path`, which is made
- * when first needed and removed by `metadata_destroy`. With a NULL path all stay in memory. */
-struct metadata *metadata_create(const struct metadata_host *host, const char *store_path, size_t memory);
+/* At most `memory` bytes of extents stay in memory, and the rest go to `store`. Without one, all stay.
+ * While a call is inside the store's `get`, the host may make calls for other files, but none for that one.
+ */
+struct metadata *metadata_create(const struct metadata_host *host, const struct page_store *store,
+                                 size_t memory);
 void metadata_destroy(struct metadata *metadata);
+
+/* The id of the file that a message is about. */
+uint64_t metadata_message_file(const void *bytes, size_t length);
 
 /* -EPROTO for a malformed message. A shard may hear of a file before its server has opened it. */
 int metadata_receive(struct metadata *metadata, int from, const void *bytes, size_t length);

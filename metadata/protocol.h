@@ -38,7 +38,7 @@ struct metadata_header {
     uint64_t index;               /* Of the lease range. */
     uint64_t conflict;            /* PUBLISHED. */
     struct truncation truncation; /* FOUND: the last truncation that the shard has carried out. */
-    uint64_t ticket;              /* LOOKUP and FOUND, as are the next three. */
+    uint64_t serial;              /* LOOKUP and FOUND, as are the next three. */
     uint32_t start;               /* Within the range. */
     uint32_t end;
     uint32_t limit;

@@ -4,6 +4,7 @@
  * reader's, and shard.c the side of the server that serialises the requests for a range. */
 #pragma once
 
+#include "common/error.h"
 #include "metadata/extent_pager.h"
 #include "metadata/metadata.h"
 #include "metadata/protocol.h"
@@ -13,11 +14,9 @@
 
 struct metadata {
     struct metadata_host host;
-    struct page_store store;
     struct extent_pager *pager;
     struct metadata_file *files;
-    uint64_t last_ticket;
-    struct metadata_message outgoing; /* Never in use across a call that may come back into the service. */
+    uint64_t last_lookup;
 };
 
 struct metadata_file {

@@ -181,15 +181,15 @@ static int collect(void *arg, const struct extent *piece)
 
 static void serve_lookup(struct metadata_file *file, struct shard_range *range, const struct request *request)
 {
-    struct metadata_message *message = &file->metadata->outgoing;
-    message->header = reply_to(&request->header, 0);
-    message->header.truncation = last_truncation(file);
+    struct metadata_message message;
+    message.header = reply_to(&request->header, 0);
+    message.header.truncation = last_truncation(file);
     int result = range->lost ? range->lost : add_reader(range, request->from);
     if (!result)
-        result = extent_map_walk(file->shard, header_window(&request->header), collect, message);
+        result = extent_map_walk(file->shard, header_window(&request->header), collect, &message);
     if (result < 0)
-        message->header = reply_to(&request->header, result);
-    service_send(file->metadata, request->from, &message->header);
+        message.header = reply_to(&request->header, result);
+    service_send(file->metadata, request->from, &message.header);
 }
 
 static void serve_queue(struct metadata_file *file, struct shard_range *range)
@@ -275,7 +275,7 @@ void shard_free(struct metadata_file *file, bool refuse)
             struct request *request = range->queue;
             range->queue = request->next;
             if (refuse)
-                shard_refuse(file->metadata, request->from, &request->header, -ESTALE);
+                shard_refuse(file->metadata, request->from, &request->header, -ERR_DROPPED);
             free(request);
         }
         struct shard_range *next = range->hh.next;

@@ -5,7 +5,7 @@
 #include "common/file_key.h"
 #include "common/range.h"
 #include "common/settings.h"
-#include "common/stripe_hints.h"
+#include "protocol/terms.h"
 #include "workflow/terms.h"
 
 #include <stddef.h>
@@ -14,7 +14,7 @@
 #include <sys/uio.h>
 
 /* Raise it with any change to a message, to `struct settings` or to the control segment. */
-#define WIRE_VERSION 2
+#define WIRE_VERSION 3
 #define WIRE_MAGIC 0x5655
 
 #define MAX_REQUEST_BYTES MIB /* From a client. */
@@ -40,13 +40,11 @@ struct wire_header {
 
 enum message_rule { FROM_CLIENT = 1, FROM_PEER = 2, TO_HOME = 4, WITH_FILE = 8 };
 
-struct open_terms {
-    struct stripe_hints stripes;
-    uint32_t flags;
-    uint8_t flush;
-    uint8_t consistency;
-    uint8_t laminate;
-    uint8_t coupled; /* It is under a workflow lock. */
+/* Which files a flush of everything takes. */
+enum flush_scope {
+    SCOPE_DUE,       /* Those whose flush is due anyway. */
+    SCOPE_ALL,       /* All but scratch. */
+    SCOPE_ALL_QUIET, /* The same, without reporting files that were diverted. */
 };
 
 enum message_type {
@@ -109,6 +107,13 @@ struct fetch_gap {
     uint64_t offset;   /* In the file. */
     uint64_t length;
     uint64_t log_position; /* In the server's burst buffer log; UINT64_MAX if the real file has them. */
+};
+
+/* Ages in seconds, since servers share no clock. */
+struct backlog_reply {
+    double oldest;    /* Of the closed files that wait for the disk; negative if there is none. */
+    double discarded; /* Since a file was last deleted before it got there. */
+    bool short_of_space;
 };
 
 struct act_reply {

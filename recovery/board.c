@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/file.h>
 
-struct notice_header {
+struct posting_header {
     char magic[8];
     uint64_t format;
     uint64_t length;
@@ -29,23 +29,30 @@ struct board board_of(const char *state_dir, uint64_t run)
     return board;
 }
 
-static void notice_path(char path[PATH_MAX], const struct board *board, int rank, const char *kind)
+static void posting_path(char path[PATH_MAX], const struct board *board, enum posting kind, int rank)
 {
-    if (rank < 0)
-        snprintf(path, PATH_MAX, "%s/%s", board->path, kind);
+    /* Format 1 also had "replayed". That does not say which file was written to, so the bytes go again. */
+    static const char *const names[] = {
+        [POSTING_ROSTER] = "manifest",     [POSTING_FINISHED] = "finished", [POSTING_SUMMARY] = "summary",
+        [POSTING_DECISIONS] = "decisions", [POSTING_REPLAYS] = "replays",   [POSTING_GIVEN_UP] = "given-up",
+        [POSTING_REMOVED] = "removed",
+    };
+
+    if (kind == POSTING_ROSTER || kind == POSTING_FINISHED)
+        snprintf(path, PATH_MAX, "%s/%s", board->path, names[kind]);
     else
-        snprintf(path, PATH_MAX, "%s/%d.%s", board->path, rank, kind);
+        snprintf(path, PATH_MAX, "%s/%d.%s", board->path, rank, names[kind]);
 }
 
-int board_put(const struct board *board, int rank, const char *kind, const void *bytes, size_t length)
+int board_put(const struct board *board, enum posting kind, int rank, const void *bytes, size_t length)
 {
-    struct notice_header header = {
+    struct posting_header header = {
         .format = BOARD_FORMAT, .length = length, .check = checksum(bytes, length)};
     char path[PATH_MAX];
     char fresh[PATH_MAX + 32];
 
     memcpy(header.magic, magic, sizeof magic);
-    notice_path(path, board, rank, kind);
+    posting_path(path, board, kind, rank);
     snprintf(fresh, sizeof fresh, "%s.%d", path, getpid());
     make_parents_of(path);
     int fd = direct_open(AT_FDCWD, fresh, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
@@ -84,31 +91,31 @@ int read_whole_file(int fd, char **bytes, size_t *length)
 
 int board_check(const char *stored, size_t length)
 {
-    struct notice_header header;
+    struct posting_header header;
 
     if (length < sizeof header)
-        return -EBADMSG;
+        return -ERR_DAMAGED;
     memcpy(&header, stored, sizeof header);
     if (memcmp(header.magic, magic, sizeof magic) != 0)
-        return -EBADMSG;
+        return -ERR_DAMAGED;
     if (header.format > BOARD_FORMAT)
-        return -EPROTO;
+        return -ERR_LATER_FORMAT;
     if (header.length != length - sizeof header ||
         header.check != checksum(stored + sizeof header, header.length))
-        return -EBADMSG;
+        return -ERR_DAMAGED;
     return sizeof header;
 }
 
-int board_get(const struct board *board, int rank, const char *kind, char **bytes, size_t *length)
+int board_get(const struct board *board, enum posting kind, int rank, char **bytes, size_t *length)
 {
     char path[PATH_MAX];
     char *stored = NULL;
     size_t stored_length = 0;
 
-    notice_path(path, board, rank, kind);
+    posting_path(path, board, kind, rank);
     int fd = direct_open(AT_FDCWD, path, O_RDONLY, 0);
     if (fd < 0)
-        return fd;
+        return fd == -ENOTDIR ? -ENOENT : fd;
     int error = read_whole_file(fd, &stored, &stored_length);
     close(fd);
     int start = error ? error : board_check(stored, stored_length);
@@ -121,19 +128,19 @@ int board_get(const struct board *board, int rank, const char *kind, char **byte
     return 0;
 }
 
-bool board_has(const struct board *board, int rank, const char *kind)
+int board_has(const struct board *board, enum posting kind, int rank)
 {
     char path[PATH_MAX];
 
-    notice_path(path, board, rank, kind);
-    return access(path, F_OK) == 0;
+    posting_path(path, board, kind, rank);
+    return access(path, F_OK) == 0 ? 1 : errno == ENOENT || errno == ENOTDIR ? 0 : -errno;
 }
 
 int board_lock(const struct board *board, bool shared)
 {
     char path[PATH_MAX];
 
-    notice_path(path, board, -1, "manifest");
+    posting_path(path, board, POSTING_ROSTER, 0);
     int fd = direct_open(AT_FDCWD, path, O_RDWR, 0);
     if (fd < 0 || flock(fd, shared ? LOCK_SH | LOCK_NB : LOCK_EX) == 0 || errno != EWOULDBLOCK)
         return fd;
@@ -141,7 +148,7 @@ int board_lock(const struct board *board, bool shared)
     return -EWOULDBLOCK;
 }
 
-/* The rename takes all its notices down in one step. */
+/* The rename takes all its postings down in one step. */
 void board_remove(const struct board *board)
 {
     char over[PATH_MAX];
@@ -150,15 +157,15 @@ void board_remove(const struct board *board)
     remove_flat_folder(direct_rename(AT_FDCWD, board->path, AT_FDCWD, over, 0) == 0 ? over : board->path);
 }
 
-int board_read_manifest(const struct board *board, struct station **stations, size_t *count)
+int board_read_roster(const struct board *board, struct roster_entry **roster, size_t *count)
 {
     size_t length;
-    int error = board_get(board, -1, "manifest", (char **)stations, &length);
+    int error = board_get(board, POSTING_ROSTER, 0, (char **)roster, &length);
 
     if (error)
         return error;
-    *count = length / sizeof **stations;
-    for (struct station *station = *stations; station < *stations + *count; station++)
-        station->host[sizeof station->host - 1] = station->folder[sizeof station->folder - 1] = '\0';
-    return *count > 0 && *count <= MAX_SERVERS ? 0 : -EBADMSG;
+    *count = length / sizeof **roster;
+    for (struct roster_entry *entry = *roster; entry < *roster + *count; entry++)
+        entry->host[sizeof entry->host - 1] = entry->folder[sizeof entry->folder - 1] = '\0';
+    return *count > 0 && *count <= MAX_SERVERS ? 0 : -ERR_DAMAGED;
 }

@@ -1,10 +1,10 @@
-/* Finds the runs that may need recovery: on this node, and on the boards. */
-#include "recovery/recovery.h"
+#include "recovery/find_runs.h"
 
 #include "common/folders.h"
-#include "recovery/remains.h"
+#include "recovery/leftovers.h"
 
 #include <dirent.h>
+#include <stdio.h>
 
 static void add_run(struct found_run **runs, size_t *count, struct found_run found)
 {
@@ -15,32 +15,32 @@ static void add_run(struct found_run **runs, size_t *count, struct found_run fou
     APPEND(*runs, *count, found);
 }
 
-static bool has_station_here(const struct board *board)
+static bool had_server_here(const struct board *board)
 {
     char host[HOST_NAME_MAX + 1] = "";
-    struct station *stations = NULL;
+    struct roster_entry *roster = NULL;
     size_t count = 0;
     bool found = false;
 
     gethostname(host, sizeof host);
-    board_read_manifest(board, &stations, &count);
+    board_read_roster(board, &roster, &count);
     for (size_t i = 0; i < count; i++)
-        found |= strcmp(stations[i].host, host) == 0;
-    free(stations);
+        found |= strcmp(roster[i].host, host) == 0;
+    free(roster);
     return found;
 }
 
 size_t recovery_find_runs(const struct settings *settings, struct found_run **runs)
 {
-    struct remains remains = {0};
+    struct leftovers leftovers = {0};
     struct board board = board_of(settings->state_dir, 0);
     size_t count = 0;
 
     *runs = NULL;
-    remains_add_run_dir(&remains, settings->run_dir);
-    for (size_t i = 0; i < remains.count; i++)
-        add_run(runs, &count, (struct found_run){remains.all[i].run, true});
-    remains_free(&remains);
+    leftovers_add_run_dir(&leftovers, settings->run_dir);
+    for (size_t i = 0; i < leftovers.count; i++)
+        add_run(runs, &count, (struct found_run){leftovers.all[i].run, true});
+    leftovers_free(&leftovers);
 
     *strrchr(board.path, '/') = '\0';
     DIR *boards = opendir(board.path);
@@ -51,8 +51,8 @@ size_t recovery_find_runs(const struct settings *settings, struct found_run **ru
             char over[PATH_MAX];
             snprintf(over, sizeof over, "%s" BOARD_OVER, board.path);
             remove_flat_folder(over);
-        } else if (run != 0 && board_has(&board, -1, "manifest")) {
-            add_run(runs, &count, (struct found_run){run, has_station_here(&board)});
+        } else if (run != 0 && board_has(&board, POSTING_ROSTER, 0) != 0) {
+            add_run(runs, &count, (struct found_run){run, had_server_here(&board)});
         }
     }
     if (boards)

@@ -21,6 +21,20 @@ static struct noted_file *find_file(const struct part *part, uint64_t id)
     return file;
 }
 
+const struct noted_file *part_noted(const struct part *part, uint64_t file)
+{
+    return find_file(part, file);
+}
+
+int part_note(struct part *part, const struct catalog_entry *entry)
+{
+    if (!part->takes_notes)
+        return 0;
+    /* The server may have died in the middle of an entry. */
+    int error = direct_result(ftruncate(part->file.fd, (off_t)part->file.length));
+    return error ? error : catalog_append(&part->file, entry, NULL);
+}
+
 static void note_open(struct part *part, const struct catalog_entry *entry, const char *path)
 {
     struct noted_file *file = find_file(part, entry->file);
@@ -74,10 +88,10 @@ static int note(void *arg, const struct catalog_entry *entry, const char *text)
                     entry->kind == CATALOG_LOG || entry->kind == CATALOG_INDEX;
 
     if ((has_path && (!strchr(text, '/') || entry->text_length >= PATH_MAX)) || entry->size > OFFSET_LIMIT)
-        return -EBADMSG;
+        return -ERR_DAMAGED;
     if (entry->kind == CATALOG_START) {
         if (entry->size == 0 || entry->size > MAX_SERVERS)
-            return -EBADMSG;
+            return -ERR_DAMAGED;
         part->server_count = entry->size;
         part->instance = text;
     } else if (entry->kind == CATALOG_LOG && entry->value < TIER_COUNT) {
@@ -99,9 +113,9 @@ int part_parse_catalog(struct part *part, char *bytes, size_t length)
     part->catalog = bytes;
     part->catalog_length = length;
     int error = catalog_parse(bytes, length, note, part);
-    if (error == -EBADMSG)
+    if (error == -ERR_DAMAGED)
         part->flaws |= PART_DAMAGED;
-    return error == -EBADMSG ? 0 : error;
+    return error == -ERR_DAMAGED ? 0 : error;
 }
 
 static bool is_of_chunk(const struct record *record, uint64_t address, const struct chunk_header *header)
@@ -145,30 +159,37 @@ static int scan_chunk_at(struct part *part, const struct part_log *log, uint64_t
         if (got < (int64_t)length)
             return got < 0 ? (int)got : 0;
         int error = chunk_header_check((const struct chunk_header *)(buffer + length) - 1, part->run);
-        if (error == -EBADMSG)
+        if (error == -ERR_DAMAGED)
             part->flaws |= PART_DAMAGED;
         if (error)
-            return error == -EPROTO ? error : 0;
+            return error == -ERR_LATER_FORMAT ? error : 0;
         part->record_count = before;
         if (!part_scan_chunk(part, log->address + position, buffer, length) || length == CHUNK_BYTES)
             return 0;
     }
 }
 
+static int open_log(struct part_log *log)
+{
+    log->fd = direct_open(AT_FDCWD, log->path, O_RDONLY, 0);
+    /* It may be on a file system that is not mounted yet. */
+    if (log->fd < 0)
+        return explain(log->fd,
+                       "cannot read the log %s: %s. If it is gone for good, give this host to --lost",
+                       log->path, error_text(log->fd));
+    return 0;
+}
+
 static int scan_log(struct part *part, struct part_log *log, char *buffer, bool give_up)
 {
     struct stat status;
+    int error = open_log(log);
 
-    log->fd = direct_open(AT_FDCWD, log->path, O_RDONLY, 0);
-    int error = log->fd < 0 ? log->fd : direct_fstat(log->fd, &status);
     if (error == -ENOENT && give_up) {
         part->flaws |= PART_DAMAGED;
         return 0;
     }
-    /* It may be on a file system that is not mounted yet. */
-    if (error)
-        return explain(error, "cannot read the log %s: %s. If it is gone for good, give this host to --lost",
-                       log->path, strerror(-error));
+    error = error ? error : direct_fstat(log->fd, &status);
     for (uint64_t at = 0; !error && at < min_u64((uint64_t)status.st_size, log->capacity); at += CHUNK_BYTES)
         error = scan_chunk_at(part, log, at, buffer);
     return error;
@@ -190,6 +211,24 @@ int part_scan_logs(struct part *part, bool give_up)
     return error;
 }
 
+static bool has_records_in(const struct part *part, const struct part_log *log)
+{
+    for (size_t i = 0; i < part->record_count; i++) {
+        if (part->records[i].address - log->address < log->capacity)
+            return true;
+    }
+    return false;
+}
+
+int part_open_logs(struct part *part)
+{
+    int error = 0;
+
+    for (struct part_log *log = part->logs; !error && log < part->logs + TIER_COUNT; log++)
+        error = log->path && has_records_in(part, log) ? open_log(log) : 0;
+    return error;
+}
+
 int part_put_summary(const struct part *part, const struct board *board)
 {
     struct summary_header header = {part->flaws, part->parsed_length, part->record_count};
@@ -202,7 +241,7 @@ int part_put_summary(const struct part *part, const struct board *board)
         memcpy(bytes + sizeof header, part->catalog, header.catalog_length);
     if (part->records)
         memcpy(bytes + length - record_bytes, part->records, record_bytes);
-    int error = board_put(board, part->rank, "summary", bytes, length);
+    int error = board_put(board, POSTING_SUMMARY, part->rank, bytes, length);
     free(bytes);
     return error;
 }
@@ -217,9 +256,9 @@ int part_parse_summary(struct part *part, char *bytes, size_t length)
     if (length < sizeof header || header.catalog_length > rest || header.catalog_length % 8 != 0 ||
         header.record_count != (rest - header.catalog_length) / sizeof(struct record)) {
         free(bytes);
-        return -EBADMSG;
+        return -ERR_DAMAGED;
     }
-    part->flaws = header.flaws;
+    part->flaws |= header.flaws;
     const struct record *records = (const void *)(bytes + sizeof header + header.catalog_length);
     for (size_t i = 0; i < header.record_count; i++) {
         if (record_is_valid(&records[i]) && records[i].stamp != 0)
@@ -227,9 +266,9 @@ int part_parse_summary(struct part *part, char *bytes, size_t length)
         else
             part->flaws |= PART_DAMAGED;
     }
-    char *catalog = must_copy(bytes + sizeof header, header.catalog_length);
+    char *catalog = part->folder ? NULL : must_copy(bytes + sizeof header, header.catalog_length);
     free(bytes);
-    return part_parse_catalog(part, catalog, header.catalog_length);
+    return part->folder ? 0 : part_parse_catalog(part, catalog, header.catalog_length);
 }
 
 int part_read(struct part *part, uint64_t file, struct range range, uint64_t address, char *into)
@@ -246,24 +285,23 @@ int part_read(struct part *part, uint64_t file, struct range range, uint64_t add
                             (struct log_span){log->fd, address - log->address, length, file, range.start, 0},
                             into);
         int64_t got = read_fully(log->fd, into, length, address - log->address);
-        return got < 0 ? (int)got : (uint64_t)got < length ? -EBADMSG : 0;
+        return got < 0 ? (int)got : (uint64_t)got < length ? -ERR_DAMAGED : 0;
     }
-    return -EBADMSG;
+    return -ERR_DAMAGED;
 }
 
 static int by_file(const void *key, const void *element)
 {
     uint64_t wanted = *(const uint64_t *)key;
-    uint64_t file = ((const struct replayed *)element)->file;
+    uint64_t file = ((const struct replay *)element)->file;
 
     return (wanted > file) - (wanted < file);
 }
 
-const struct replayed *part_replayed(const struct part *part, uint64_t file)
+const struct replay *part_replay(const struct part *part, uint64_t file)
 {
-    return part->replayed
-               ? bsearch(&file, part->replayed, part->replayed_count, sizeof *part->replayed, by_file)
-               : NULL;
+    return part->replays ? bsearch(&file, part->replays, part->replay_count, sizeof *part->replays, by_file)
+                         : NULL;
 }
 
 void part_free(struct part *part)
@@ -281,11 +319,11 @@ void part_free(struct part *part)
             close(part->logs[tier].fd);
     }
     if (part->folder)
-        close(part->catalog_fd);
+        close(part->file.fd);
     log_reader_release(&part->reader);
     free(part->folder);
     free(part->catalog);
     free(part->records);
-    free(part->replayed);
+    free(part->replays);
     *part = (struct part){.rank = part->rank, .run = part->run};
 }

@@ -25,10 +25,11 @@ struct noted_file {
     UT_hash_handle hh;
 };
 
-/* What replaying one part of one file came to. Stored. */
-struct replayed {
+/* What came of writing one part's bytes of one file. Stored. */
+struct replay {
     uint64_t file;
-    int32_t status;    /* -EBADMSG is final; any other error is worth another try. */
+    uint64_t target;   /* As in the decision that it followed. */
+    int32_t failure;   /* A -errno that is worth another try, or 0. */
     int32_t last_byte; /* Of the file, if this part has it; else -1. It is written last. */
     struct range damage;
 };
@@ -44,9 +45,9 @@ enum part_flaw { PART_LOST = 1, PART_DAMAGED = 2 };
 
 struct part {
     int rank;
-    bool known; /* All below is empty until then. */
+    bool known; /* Its catalog or its summary has been read, or it is lost. */
     uint64_t flaws;
-    bool awaited;
+    bool is_given_up; /* Its node takes no more steps. */
     uint64_t run;
     uint64_t server_count;
     const char *instance;
@@ -56,18 +57,19 @@ struct part {
     struct noted_file *files;
     struct record *records;
     size_t record_count;
-    struct replayed *replayed; /* By file. */
-    size_t replayed_count;
+    struct replay *replays; /* By file. */
+    size_t replay_count;
 
     /* On its own node. */
     char *folder;
-    int catalog_fd; /* Locked against other recoveries. */
+    struct catalog file; /* Locked against other recoveries. */
+    bool takes_notes;    /* Not if it is damaged: a note would cut the damage off. */
     struct part_log logs[TIER_COUNT];
     const char *index;
     struct log_reader reader;
 };
 
-/* Takes the bytes. Damage makes a flaw; -EPROTO is for a later format. */
+/* Takes the bytes. Damage makes a flaw; -ERR_LATER_FORMAT is for a later format. */
 int part_parse_catalog(struct part *part, char *bytes, size_t length);
 
 /* Reads the records of a part whose catalog is parsed. A log that is missing is an error, or with `give_up` a
@@ -78,14 +80,25 @@ int part_scan_logs(struct part *part, bool give_up);
  */
 bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chunk, size_t length);
 
+/* Only opens them, for a part whose records are known from its summary. -ENOENT, explained, if one is
+ * missing. */
+int part_open_logs(struct part *part);
+
 int part_put_summary(const struct part *part, const struct board *board);
-/* Takes the bytes. */
+/* Takes the bytes. On the part's own node it takes only the records and the flaws: the catalog is read from
+ * its file there, and has the notes of earlier steps. */
 int part_parse_summary(struct part *part, char *bytes, size_t length);
+
+/* Appends an entry without text to the catalog's file, for later steps on this node. */
+int part_note(struct part *part, const struct catalog_entry *entry);
+
+/* NULL if its catalog has no such file. */
+const struct noted_file *part_noted(const struct part *part, uint64_t file);
 
 /* Copies the bytes of a piece of `file` out of the logs. */
 int part_read(struct part *part, uint64_t file, struct range range, uint64_t address, char *into);
 
 /* NULL if that file has not been replayed from this part. */
-const struct replayed *part_replayed(const struct part *part, uint64_t file);
+const struct replay *part_replay(const struct part *part, uint64_t file);
 
 void part_free(struct part *part);

@@ -1,6 +1,8 @@
 #include "recovery/plan.h"
 
-static struct planned_file *find(struct planned_file *files, uint64_t id)
+#include "common/stamp.h"
+
+struct planned_file *plan_find(struct planned_file *files, uint64_t id)
 {
     struct planned_file *file;
 
@@ -14,7 +16,7 @@ static struct planned_file *add(struct planned_file *files, const struct noted_f
 
     file->noted =
         (struct noted_file){.id = noted->id, .key = noted->key, .path = noted->path, .mode = noted->mode};
-    file->flawed_part = -1;
+    file->flawed_part = file->primary = -1;
     file->newest = must_have(extent_map_create(NULL, NULL, NULL));
     HASH_ADD(hh, files, noted.id, sizeof noted->id, file);
     return files;
@@ -26,16 +28,14 @@ static void merge(struct planned_file *file, const struct noted_file *noted, con
     struct noted_file *all = &file->noted;
 
     all->flushed = max_u64(all->flushed, noted->flushed);
-    all->dropped |= noted->dropped;
-    if (noted->dropped)
-        return;
     all->closed |= noted->closed;
     if (noted->mode != FLUSH_OFF)
         all->mode = noted->mode;
-    /* The lead holds the file, so its path is the freshest. */
+    /* The primary holds the file, so its path is the freshest. */
     if (noted->disk.kind && noted->disk.stamp >= all->disk.stamp) {
         all->disk = noted->disk;
         all->path = noted->path;
+        file->primary = rank;
     }
     for (size_t i = 0; i < noted->truncation_count; i++)
         APPEND(all->truncations, all->truncation_count, noted->truncations[i]);
@@ -75,6 +75,29 @@ static void find_size(struct planned_file *file)
     file->size = max_u64(last ? last->size : 0, extent_map_end(file->newest));
 }
 
+static int note_holder(void *arg, const struct extent *piece)
+{
+    struct planned_file *file = arg;
+    const uint16_t server = (uint16_t)stamp_server(piece->stamp);
+    size_t i = file->holder_count;
+
+    while (i > 0 && file->holders[i - 1] != server)
+        i--;
+    if (i == 0 && piece->stamp != 0)
+        APPEND(file->holders, file->holder_count, server);
+    return 0;
+}
+
+static bool is_dropped(const struct part *parts, size_t count, uint64_t id)
+{
+    for (const struct part *part = parts; part < parts + count; part++) {
+        const struct noted_file *noted = part_noted(part, id);
+        if (noted && noted->dropped)
+            return true;
+    }
+    return false;
+}
+
 static int by_id(const struct planned_file *a, const struct planned_file *b)
 {
     return (a->noted.id > b->noted.id) - (a->noted.id < b->noted.id);
@@ -86,13 +109,13 @@ struct planned_file *plan_files(const struct part *parts, size_t count)
 
     for (const struct part *part = parts; part < parts + count; part++) {
         for (const struct noted_file *noted = part->files; noted; noted = noted->hh.next) {
-            if (!noted->dropped && !find(files, noted->id))
+            if (!noted->dropped && !plan_find(files, noted->id) && !is_dropped(parts, count, noted->id))
                 files = add(files, noted);
         }
     }
     for (const struct part *part = parts; part < parts + count; part++) {
         for (const struct noted_file *noted = part->files; noted; noted = noted->hh.next) {
-            struct planned_file *file = find(files, noted->id);
+            struct planned_file *file = plan_find(files, noted->id);
             if (file)
                 merge(file, noted, parts, count, (int)(part - parts));
         }
@@ -100,13 +123,15 @@ struct planned_file *plan_files(const struct part *parts, size_t count)
     for (const struct part *part = parts; part < parts + count; part++) {
         for (const struct record *record = part->records;
              record && record < part->records + part->record_count; record++) {
-            struct planned_file *file = find(files, record->file);
-            if (file && record->stamp > file->noted.flushed)
+            struct planned_file *file = plan_find(files, record->file);
+            if (file && record->stamp > file->noted.flushed && stamp_server(record->stamp) == part->rank)
                 add_record(file, record);
         }
     }
-    for (struct planned_file *file = files; file; file = file->hh.next)
+    for (struct planned_file *file = files; file; file = file->hh.next) {
         find_size(file);
+        must(extent_map_walk(file->newest, WHOLE_FILE, note_holder, file));
+    }
     HASH_SORT(files, by_id);
     return files;
 }
@@ -119,7 +144,64 @@ void plan_free(struct planned_file *files)
     for (struct planned_file *next; file; file = next) {
         next = file->hh.next;
         extent_map_destroy(file->newest);
+        decision_free(&file->decision);
+        free(file->holders);
         free(file->noted.truncations);
         free(file);
     }
+}
+
+int plan_decider(const struct planned_file *file, const struct part *parts, size_t count)
+{
+    int any = -1;
+
+    if (file->primary >= 0 && !parts[file->primary].is_given_up)
+        return file->primary;
+    for (const struct part *part = parts; part < parts + count; part++) {
+        if (!part->is_given_up && part_noted(part, file->noted.id))
+            return part->rank;
+        any = any < 0 && !part->is_given_up ? part->rank : any;
+    }
+    return any;
+}
+
+const struct replay *plan_replay_of(const struct planned_file *file, const struct part *part)
+{
+    const struct replay *replay = part_replay(part, file->noted.id);
+
+    return replay && replay->target == file->decision.facts.target ? replay : NULL;
+}
+
+bool plan_awaits_replay(const struct planned_file *file, const struct part *part)
+{
+    const struct replay *replay = plan_replay_of(file, part);
+    size_t i = 0;
+
+    if (file->decision.facts.stage != DECISION_MADE || part->is_given_up || (replay && !replay->failure))
+        return false;
+    while (i < file->holder_count && file->holders[i] != part->rank)
+        i++;
+    return i < file->holder_count;
+}
+
+struct replay_progress plan_replay_progress(const struct planned_file *file, const struct part *parts)
+{
+    struct replay_progress progress = {
+        .is_complete = true, .flawed_part = file->flawed_part, .last_byte = -1};
+
+    for (size_t i = 0; i < file->holder_count; i++) {
+        const struct part *part = &parts[file->holders[i]];
+        const struct replay *replay = plan_replay_of(file, part);
+
+        if (replay && !replay->failure) {
+            progress.has_damage |= !range_is_empty(replay->damage);
+            progress.last_byte = replay->last_byte >= 0 ? replay->last_byte : progress.last_byte;
+        } else if (part->is_given_up) {
+            progress.flawed_part = progress.flawed_part < 0 ? part->rank : progress.flawed_part;
+        } else {
+            progress.is_complete = false;
+            progress.failure = replay ? replay->failure : progress.failure;
+        }
+    }
+    return progress;
 }

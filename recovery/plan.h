@@ -1,17 +1,46 @@
-/* What each file should hold, from all the parts of a run together. Pure. */
+/* What each file should hold, from all the parts of a run together. Every node that has the same parts makes
+ * the same plan. Pure. */
 #pragma once
 
 #include "metadata/extent_map.h"
+#include "recovery/decision.h"
 #include "recovery/part.h"
 
 struct planned_file {
-    struct noted_file noted; /* Of all parts; `dropped` if any dropped it. */
+    struct noted_file noted; /* Of all parts. */
+    int primary;             /* The part that set its mark, or -1. */
     int flawed_part;         /* One that may have held bytes of it and is lost or damaged, or -1. */
     struct extent_map *newest;
-    uint64_t size; /* Without what the disk has. */
+    uint16_t *holders; /* The parts that have bytes of `newest`. */
+    size_t holder_count;
+    uint64_t size;            /* Without what the disk has. */
+    struct decision decision; /* The latest that is known. */
     UT_hash_handle hh;
 };
 
-/* All parts must be known. The files come in the order of their ids, and point into the parts. */
+/* All parts must be known. The files come in the order of their ids, and point into the parts. A file that
+ * any part has dropped is left out: it was flushed, deleted or discarded. */
 struct planned_file *plan_files(const struct part *parts, size_t count);
+struct planned_file *plan_find(struct planned_file *files, uint64_t id);
 void plan_free(struct planned_file *files);
+
+/* The part whose node decides the file's fate and completes it: its primary, which could see it, unless that
+ * is given up. -1 if all are. */
+int plan_decider(const struct planned_file *file, const struct part *parts, size_t count);
+
+/* What the parts have done towards the file's decision. */
+struct replay_progress {
+    bool is_complete; /* Every holder has written what it could, or is given up. */
+    int failure;      /* The error of one that has tried and failed, or 0. */
+    int flawed_part;  /* As the file's, or one that was given up before it had written. */
+    bool has_damage;
+    int last_byte; /* Or -1. */
+};
+
+struct replay_progress plan_replay_progress(const struct planned_file *file, const struct part *parts);
+
+/* NULL unless that part has tried to write to the target of the file's decision. */
+const struct replay *plan_replay_of(const struct planned_file *file, const struct part *part);
+
+/* Whether that part has yet to write its bytes of the file. */
+bool plan_awaits_replay(const struct planned_file *file, const struct part *part);

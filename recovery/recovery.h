@@ -1,8 +1,5 @@
-/* Finishes the files of runs whose servers have died. Any step can be killed and run again.
- *
- * Only a node can read its own logs, so a run of several nodes takes turns over its board: every node puts up
- * a summary; every node writes its bytes; one finishes the files; every node removes its logs. A step does
- * whatever has become possible on this node. */
+/* Finishes the files of runs whose servers have died. It needs no MPI, and can be killed and run again.
+ * recovery/step.h has the way that the nodes work together. */
 #pragma once
 
 #include "common/settings.h"
@@ -11,27 +8,17 @@
 
 struct recovery_terms {
     const struct settings *settings;
-    FILE *out;              /* Hears of each file. NULL leaves the finishing to another node. */
+    FILE *out;              /* Hears of each file. */
     const char *lost_hosts; /* Patterns of those to give up, or NULL. */
-    bool retries;           /* Other nodes are to try again what failed there. */
+
+    /* Has each of `hosts`, which has commas between them, call `recovery_step` for the run, and returns when
+     * they have or cannot. `is_quick` says that the step writes no file. */
+    void (*reach)(const struct settings *settings, const char *hosts, uint64_t run, bool is_quick);
 };
 
-struct recovery_state {
-    bool alive;        /* Its servers run. */
-    bool has_losses;   /* A file will never arrive whole. */
-    char *waiting_for; /* Hosts that have a step to take, with commas between; NULL if none. The caller frees
-                          it. */
-    bool summaries_only; /* That step is quick. */
-    bool only_tidying;   /* That step only removes logs. */
-};
+/* Recovers the dead runs that had a server on this node, or with `anywhere` all. Says what stands in the way.
+ * Returns whether every file arrived whole. */
+bool recover_runs(const struct recovery_terms *terms, bool anywhere);
 
-struct found_run {
-    uint64_t run;
-    bool is_here; /* It has had servers on this node. */
-};
-
-/* All of this user's runs, dead or alive, that have logs on this node or a board. The caller frees the list.
- * Removes what dead servers left that holds no data. */
-size_t recovery_find_runs(const struct settings *settings, struct found_run **runs);
-
-int recovery_step(const struct recovery_terms *terms, uint64_t run, struct recovery_state *state);
+/* For a server that is starting: only what needs no other node, and with no word of what does. */
+void recover_without_others(const struct settings *settings);

@@ -262,7 +262,7 @@ void driver_open(ADIO_File fd, int rank, int access_mode, int *error_code)
         error = link_establish(fd->comm, &linked, &plan.settings.workflow);
     if (linked)
         error = open_cached(fd, rank, access_mode, &plan);
-    if (linked ? error == -ENOTSUP : !error)
+    if (linked ? error == -ERR_NOT_CACHEABLE : !error)
         *error_code = plain_open(fd, rank, access_mode);
     else
         *error_code = error_code_of(error, rank == 0 && !is_everyday(error));

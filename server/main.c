@@ -1,15 +1,27 @@
 /* univistor-server: one MPI job, with one or more ranks on each node. */
-#include "server/server.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/range.h"
+#include "server/api/stop.h"
+#include "server/run.h"
+#include "server/runtime/loop.h"
+#include "store/control.h"
 
+#include <getopt.h>
 #include <malloc.h>
 #include <mpi.h>
+#include <numa.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
+#define OTHER_DESCRIPTORS 256
 #define KEPT_HEAP (16 << 20)
 #define ROLL_CALL_TAG 21843
 #define ROLL_CALL_SECONDS 5
-#define LAST_WORDS_SECONDS 5
+#define BARRIER_SECONDS 10
 #define FINALIZE_SECONDS 2
 
 static const char usage[] =
@@ -22,20 +34,56 @@ static const char usage[] =
 
 static volatile sig_atomic_t exit_status;
 
-static void read_arguments(char **words, struct server *server)
+static _Noreturn void refuse(const char *word)
 {
-    for (; *words; words++) {
-        if (strcmp(*words, "--stay") == 0) {
-            server->lifetime.stay = true;
-        } else if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0) {
+    log_warning("univistor-server takes no '%s'. See `univistor-server --help`.", word);
+    exit(2);
+}
+
+/* Returns whether to stay. */
+static bool read_arguments(int count, char **words)
+{
+    static const struct option options[] = {{"stay", no_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'v'},
+                                            {0}};
+    bool stay = false;
+
+    opterr = 0;
+    for (int at = optind, flag; (flag = getopt_long(count, words, "+h", options, NULL)) != -1; at = optind) {
+        if (flag == 'h')
             exit(fputs(usage, stdout) < 0);
-        } else if (strcmp(*words, "--version") == 0) {
+        if (flag == 'v')
             exit(puts("univistor-server " PACKAGE_VERSION) < 0);
-        } else {
-            log_warning("univistor-server takes no '%s'. See `univistor-server --help`.", *words);
-            exit(2);
-        }
+        if (flag != 's')
+            refuse(words[at]);
+        stay = true;
     }
+    if (optind < count)
+        refuse(words[optind]);
+    return stay;
+}
+
+/* Raises the limit on descriptors as far as it goes, and returns the part of it that is for files. */
+static size_t take_descriptors(void)
+{
+    struct rlimit limit;
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur - min_u64(limit.rlim_cur / 2, OTHER_DESCRIPTORS + limit.rlim_cur / 8);
+}
+
+static uint32_t count_numa_nodes(void)
+{
+    return numa_available() < 0 ? 1 : (uint32_t)min_u64((uint64_t)numa_max_node() + 1, MAX_NUMA_NODES);
+}
+
+static void on_stop_signal(void *server)
+{
+    stop_soon(server);
 }
 
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows no MPI_Test. */
@@ -51,7 +99,7 @@ static bool finishes_within(MPI_Request *request, double seconds)
 }
 
 /* Word is passed down from the last rank, so none is ever sent to an application that comes after us. */
-static bool all_are_servers(const struct server *server)
+static bool all_are_servers(int rank, int count)
 {
     MPI_Request request;
     int *program;
@@ -60,27 +108,14 @@ static bool all_are_servers(const struct server *server)
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, (void *)&program, &known);
     if (known && *program > 0)
         return false;
-    if (server->rank + 1 < server->count) {
-        MPI_Irecv(NULL, 0, MPI_BYTE, server->rank + 1, ROLL_CALL_TAG, MPI_COMM_WORLD, &request);
-        if (!finishes_within(&request, ROLL_CALL_SECONDS + 0.1 * server->count))
+    if (rank + 1 < count) {
+        MPI_Irecv(NULL, 0, MPI_BYTE, rank + 1, ROLL_CALL_TAG, MPI_COMM_WORLD, &request);
+        if (!finishes_within(&request, ROLL_CALL_SECONDS + 0.1 * count))
             return false;
     }
-    if (server->rank > 0)
-        MPI_Send(NULL, 0, MPI_BYTE, server->rank - 1, ROLL_CALL_TAG, MPI_COMM_WORLD);
+    if (rank > 0)
+        MPI_Send(NULL, 0, MPI_BYTE, rank - 1, ROLL_CALL_TAG, MPI_COMM_WORLD);
     return true;
-}
-
-/* It does not spin for clients: on a core that it shares with a polling rank, a sleeper is woken far sooner.
- */
-static void serve(struct server *server)
-{
-    for (tasks_run(); !server->lifetime.over; tasks_run()) {
-        bool busy = server->count > 1 && peers_poll(server);
-        uv_run(server->loop, busy ? UV_RUN_NOWAIT : UV_RUN_ONCE);
-    }
-    for (double began = seconds_now();
-         !peers_have_sent_all(server) && seconds_now() < began + LAST_WORDS_SECONDS;)
-        peers_poll(server);
 }
 
 /* mpirun does not always end the others when one only exits, and they would wait for it for ever. */
@@ -101,7 +136,7 @@ static void leave_mpi(const struct server *server)
     MPI_Request request;
 
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
-    finishes_within(&request, 2 * LAST_WORDS_SECONDS);
+    finishes_within(&request, BARRIER_SECONDS);
     if (server->local_count < server->count)
         usleep(200000);
     signal(SIGALRM, exit_now);
@@ -113,11 +148,12 @@ static void leave_mpi(const struct server *server)
 int main(int argc, char **argv)
 {
     static struct server server;
+    struct server_terms terms = {.stay = read_arguments(argc, argv), .numa_nodes = count_numa_nodes()};
     int provided;
+    int rank;
+    int count;
 
-    read_arguments(argv + 1, &server);
-    setenv("UV_THREADPOOL_SIZE", "24", 0);
-    /* Or each large packet would be mapped afresh, and cost a page fault for every 4 KiB. */
+    /* Otherwise each large packet would be mapped afresh, and cost a page fault for every 4 KiB. */
     mallopt(M_MMAP_THRESHOLD, KEPT_HEAP / 2);
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP);
     signal(SIGPIPE, SIG_IGN);
@@ -126,24 +162,25 @@ int main(int argc, char **argv)
     /* Batch systems send these as warnings. */
     signal(SIGUSR1, SIG_IGN);
     signal(SIGUSR2, SIG_IGN);
-    MPI_Comm_rank(MPI_COMM_WORLD, &server.rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &server.count);
-    if (!all_are_servers(&server)) {
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &count);
+    if (!all_are_servers(rank, count)) {
         log_warning("univistor-server cannot share an mpirun with another program. Start it on its own:\n"
                     "           `mpirun -ppn 1 univistor-server &`, or use `univistor run -- mpirun ...`.");
         _exit(EXIT_FAILURE);
     }
-    if (server.count > 1)
+    if (count > 1)
         at_quick_exit(end_all_servers);
-    server.loop = must_have(uv_default_loop());
-    tasks_init(server.loop);
-    if (server_start(&server))
-        serve(&server);
-    else if (server.rank == 0)
-        server_end_run(&server);
+    terms.descriptor_limit = take_descriptors();
+    exit_status = EXIT_FAILURE;
+    if (server_start(&server, &terms, settings_load(&server.settings, false))) {
+        loop_on_signal(SIGTERM, on_stop_signal, &server);
+        loop_on_signal(SIGINT, on_stop_signal, &server);
+        loop_on_signal(SIGHUP, on_stop_signal, &server);
+        exit_status = server_serve(&server) ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
     server_clean_up(&server);
-    exit_status = !server.lifetime.over || server.lifetime.failed;
     leave_mpi(&server);
-    /* Not `exit`: libuv would wait for its threads, and one may be in a call that hangs. */
+    /* Not `exit`: a worker may be in a call that hangs, or in a library that `exit` would take apart. */
     _exit(exit_status);
 }

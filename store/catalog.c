@@ -80,14 +80,14 @@ int catalog_parse(const void *bytes, size_t length, catalog_visitor visit, void 
         const char *text = (const char *)(entry + 1);
 
         if (entry->text_length > CATALOG_TEXT_MAX)
-            return -EBADMSG;
+            return -ERR_DAMAGED;
         if (stored_length(entry) > length - at)
             break;
         if (entry->check != entry_sum(entry) || text[entry->text_length] != '\0' ||
             (at == 0) != (entry->kind == CATALOG_START))
-            return -EBADMSG;
+            return -ERR_DAMAGED;
         if (entry->kind == CATALOG_START && entry->value > CATALOG_FORMAT)
-            return -EPROTO;
+            return -ERR_LATER_FORMAT;
         int result = visit(arg, entry, text);
         if (result)
             return result;

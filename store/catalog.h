@@ -73,6 +73,6 @@ int catalog_rewrite(struct catalog *catalog, const char *path, int (*fill)(void 
 typedef int (*catalog_visitor)(void *arg, const struct catalog_entry *entry, const char *text);
 
 /* Visits the entries in `bytes`, which is aligned to 8, and passes on the first non-zero return. An entry
- * that the end cuts short was never acted on, and is skipped. -EBADMSG for damage; -EPROTO for a later
- * format. */
+ * that the end cuts short was never acted on, and is skipped. -ERR_DAMAGED for damage; -ERR_LATER_FORMAT for
+ * a later format. */
 int catalog_parse(const void *bytes, size_t length, catalog_visitor visit, void *arg);

@@ -15,7 +15,7 @@ static int map_segment(int fd, uint64_t bytes, struct control **control)
     return 0;
 }
 
-int control_create(const uint64_t chunks[TIER_COUNT], uint32_t lanes, struct control **control)
+int control_create(const uint64_t chunks[TIER_COUNT], uint32_t numa_nodes, struct control **control)
 {
     uint64_t first[TIER_COUNT + 1] = {0};
     pthread_mutexattr_t robust;
@@ -23,7 +23,7 @@ int control_create(const uint64_t chunks[TIER_COUNT], uint32_t lanes, struct con
     for (int tier = 0; tier < TIER_COUNT; tier++)
         first[tier + 1] = first[tier] + chunks[tier];
     uint64_t bytes = sizeof(struct control) + first[TIER_COUNT] * sizeof(struct chunk_state) +
-                     lanes * chunks[TIER_DRAM] * 2 * sizeof(uint64_t);
+                     numa_nodes * chunks[TIER_DRAM] * 2 * sizeof(uint64_t);
 
     /* Not a file in /dev/shm: if that were full, touching a fresh page would raise SIGBUS. */
     int fd = memfd_create("univistor-control", MFD_CLOEXEC);
@@ -35,7 +35,7 @@ int control_create(const uint64_t chunks[TIER_COUNT], uint32_t lanes, struct con
         return error;
     }
     (*control)->bytes = bytes;
-    (*control)->lane_count = lanes;
+    (*control)->numa_nodes = numa_nodes;
     (*control)->clock = 1;
     (*control)->chunk_quota = INT64_MAX;
     for (int tier = 0; tier <= TIER_COUNT; tier++)
@@ -62,40 +62,40 @@ void control_unmap(struct control *control)
         munmap(control, control->bytes);
 }
 
-/* A lane has twice the entries that it can need, so one that is still wanted is never overwritten. */
-static _Atomic uint64_t *lane_entry(struct control *control, uint32_t lane, uint64_t position)
+/* A queue has twice the entries that it can need, so one that is still wanted is never overwritten. */
+static _Atomic uint64_t *queue_entry(struct control *control, uint32_t numa_node, uint64_t position)
 {
     uint64_t entries = 2 * control->first_chunk[TIER_DRAM + 1];
     _Atomic uint64_t *all = (_Atomic uint64_t *)&control->chunks[control->first_chunk[TIER_COUNT]];
 
-    return &all[lane * entries + position % entries];
+    return &all[numa_node * entries + position % entries];
 }
 
-void control_offer_chunk(struct control *control, uint32_t lane, uint64_t chunk, uint32_t generation)
+void control_offer_chunk(struct control *control, uint32_t numa_node, uint64_t chunk, uint32_t generation)
 {
-    uint64_t tail = atomic_load(&control->lanes[lane].tail);
+    uint64_t tail = atomic_load(&control->queues[numa_node].tail);
 
-    atomic_store(&control->chunks[chunk].claim, claim_make(generation, OWNER_NOBODY));
-    atomic_store(lane_entry(control, lane, tail), claim_make(generation, (uint32_t)chunk));
-    atomic_store(&control->lanes[lane].tail, tail + 1);
+    atomic_store(&control->chunks[chunk].tenure, tenure_make(generation, OWNER_NOBODY));
+    atomic_store(queue_entry(control, numa_node, tail), tenure_make(generation, (uint32_t)chunk));
+    atomic_store(&control->queues[numa_node].tail, tail + 1);
 }
 
-bool control_take_chunk(struct control *control, uint32_t lane, uint32_t owner, uint64_t *chunk,
+bool control_take_chunk(struct control *control, uint32_t numa_node, uint32_t owner, uint64_t *chunk,
                         uint32_t *generation)
 {
-    for (uint32_t i = 0; i < control->lane_count; i++) {
-        uint32_t number = (lane + i) % control->lane_count;
-        struct lane *queue = &control->lanes[number];
+    for (uint32_t i = 0; i < control->numa_nodes; i++) {
+        uint32_t number = (numa_node + i) % control->numa_nodes;
+        struct free_queue *queue = &control->queues[number];
 
         for (uint64_t head; (head = atomic_load(&queue->head)) < atomic_load(&queue->tail);) {
-            uint64_t entry = atomic_load(lane_entry(control, number, head));
+            uint64_t entry = atomic_load(queue_entry(control, number, head));
             *chunk = (uint32_t)entry;
             *generation = (uint32_t)(entry >> 32);
-            /* The chunk gets its owner before it leaves the lane, so that the server finds it if this process
-             * dies in between. */
-            uint64_t unowned = claim_make(*generation, OWNER_NOBODY);
-            bool won = atomic_compare_exchange_strong(&control->chunks[*chunk].claim, &unowned,
-                                                      claim_make(*generation, owner));
+            /* The chunk gets its owner before it leaves the queue, so that the server finds it if this
+             * process dies in between. */
+            uint64_t unowned = tenure_make(*generation, OWNER_NOBODY);
+            bool won = atomic_compare_exchange_strong(&control->chunks[*chunk].tenure, &unowned,
+                                                      tenure_make(*generation, owner));
             atomic_compare_exchange_strong(&queue->head, &head, head + 1);
             if (won)
                 return true;
@@ -108,8 +108,8 @@ uint64_t control_free_chunks(struct control *control)
 {
     uint64_t count = 0;
 
-    for (uint32_t i = 0; i < control->lane_count; i++)
-        count += atomic_load(&control->lanes[i].tail) - atomic_load(&control->lanes[i].head);
+    for (uint32_t i = 0; i < control->numa_nodes; i++)
+        count += atomic_load(&control->queues[i].tail) - atomic_load(&control->queues[i].head);
     return count;
 }
 

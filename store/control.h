@@ -11,9 +11,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define MAX_WRITERS 1024 /* Processes with open files, for each server. */
-#define MAX_SLOTS 65536  /* Files open at once, for each server. */
-#define MAX_LANES 16     /* NUMA nodes that get chunks of their own. */
+#define MAX_WRITERS 1024  /* Processes with open files, for each server. */
+#define MAX_SLOTS 65536   /* Files open at once, for each server. */
+#define MAX_NUMA_NODES 16 /* NUMA nodes that get chunks of their own. */
 #define RING_RECORDS 32768
 #define LEASE_ENTRIES 65536
 
@@ -58,12 +58,12 @@ struct file_slot {
 
 struct chunk_state {
     /* The high half is the generation, and the low half the owner: a ring's number plus 1, or OWNER_*. */
-    _Atomic uint64_t claim;
+    _Atomic uint64_t tenure;
     _Atomic uint64_t freed_at; /* The value of `reuses` when it was last freed. */
 };
 
 /* Free DRAM chunks of one NUMA node. The server adds at the tail; anyone takes at the head. */
-struct lane {
+struct free_queue {
     OWN_LINE _Atomic uint64_t head;
     OWN_LINE _Atomic uint64_t tail;
 };
@@ -71,7 +71,7 @@ struct lane {
 struct control {
     uint64_t bytes;
     uint64_t first_chunk[TIER_COUNT + 1]; /* The first chunk of each tier, and the end of the last tier. */
-    uint32_t lane_count;
+    uint32_t numa_nodes;
     pthread_mutex_t life; /* Robust, and held by the server: the kernel marks it when the server dies. */
     _Atomic bool closed;  /* The server takes no more writes. */
     _Atomic bool small_pages;
@@ -84,16 +84,16 @@ struct control {
     _Atomic uint64_t fence;
     OWN_LINE _Atomic uint64_t reuses;
 
-    struct lane lanes[MAX_LANES];
+    struct free_queue queues[MAX_NUMA_NODES];
     _Atomic uint64_t leases[LEASE_ENTRIES];
     struct file_slot slots[MAX_SLOTS];
     struct delegation_table delegations;
     struct ring rings[MAX_WRITERS];
-    struct chunk_state chunks[]; /* Then the lanes' entries. */
+    struct chunk_state chunks[]; /* Then the queues' entries. */
 };
 
 /* Makes and maps a segment, whose life is that of the calling thread. Returns its descriptor or -errno. */
-int control_create(const uint64_t chunks[TIER_COUNT], uint32_t lanes, struct control **control);
+int control_create(const uint64_t chunks[TIER_COUNT], uint32_t numa_nodes, struct control **control);
 int control_map(int fd, struct control **control);
 void control_unmap(struct control *control);
 
@@ -134,16 +134,16 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
                           memory_order_relaxed);
 }
 
-static inline uint64_t claim_make(uint32_t generation, uint32_t owner)
+static inline uint64_t tenure_make(uint32_t generation, uint32_t owner)
 {
     return (uint64_t)generation << 32 | owner;
 }
 
-/* Adds a free chunk to a lane. Only the server calls this. */
-void control_offer_chunk(struct control *control, uint32_t lane, uint64_t chunk, uint32_t generation);
+/* Adds a free chunk to the queue of a NUMA node. Only the server calls this. */
+void control_offer_chunk(struct control *control, uint32_t numa_node, uint64_t chunk, uint32_t generation);
 
-/* Takes a free DRAM chunk, from `lane` if it has one. */
-bool control_take_chunk(struct control *control, uint32_t lane, uint32_t owner, uint64_t *chunk,
+/* Takes a free DRAM chunk, from `numa_node` if it has one. */
+bool control_take_chunk(struct control *control, uint32_t numa_node, uint32_t owner, uint64_t *chunk,
                         uint32_t *generation);
 
 uint64_t control_free_chunks(struct control *control);

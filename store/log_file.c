@@ -28,7 +28,7 @@ static int load_records(struct chunk_memo *memo, uint64_t end)
         if (covered >= end)
             return 0;
         if ((memo->count + RECORD_BATCH + 1) * sizeof(struct record) > CHUNK_BYTES)
-            return -EBADMSG;
+            return -ERR_DAMAGED;
         struct record *grown = realloc(memo->records, (memo->count + RECORD_BATCH) * sizeof *grown);
         if (!grown)
             return -ENOMEM;
@@ -36,12 +36,12 @@ static int load_records(struct chunk_memo *memo, uint64_t end)
         uint64_t at = memo->chunk * CHUNK_BYTES + record_position(memo->count + RECORD_BATCH - 1);
         int64_t got = read_fully(memo->fd, batch, sizeof batch, at);
         if (got != (int64_t)sizeof batch)
-            return got < 0 ? (int)got : -EBADMSG;
+            return got < 0 ? (int)got : -ERR_DAMAGED;
         for (int i = RECORD_BATCH - 1; i >= 0; i--) {
             if (!record_is_valid(&batch[i]) || start_of(&batch[i]) != covered ||
                 record_bytes(&batch[i]) > SUMMED_BYTES ||
                 (memo->count > 0 && batch[i].generation != grown[0].generation))
-                return covered >= end ? 0 : -EBADMSG;
+                return covered >= end ? 0 : -ERR_DAMAGED;
             grown[memo->count++] = batch[i];
             covered = end_of(&batch[i]);
         }
@@ -79,10 +79,10 @@ static int read_whole(const struct chunk_memo *memo, const struct record *first,
     int64_t got = read_fully(memo->fd, into, length, memo->chunk * CHUNK_BYTES + start_of(first));
 
     if (got != (int64_t)length)
-        return got < 0 ? (int)got : -EBADMSG;
+        return got < 0 ? (int)got : -ERR_DAMAGED;
     for (const struct record *record = first; record <= last; record++) {
         if ((uint32_t)checksum(into, record_bytes(record)) != record->data_sum)
-            return -EBADMSG;
+            return -ERR_DAMAGED;
         into += record_bytes(record);
     }
     return 0;
@@ -118,7 +118,7 @@ static int read_verified(struct chunk_memo *memo, struct log_span span, char *in
         const struct record *last = first;
 
         if (!holds(first, at, span.file, span.offset + (at - start)))
-            return -EBADMSG;
+            return -ERR_DAMAGED;
         if (at > start_of(first) || end < end_of(first)) {
             error =
                 read_part(memo, first, (struct range){at, min_u64(end, end_of(first))}, into + (at - start));

@@ -33,7 +33,7 @@ struct log_span {
     uint64_t version; /* Differs from the last read's if the chunk may have been reused since. */
 };
 
-/* -EBADMSG if the bytes are damaged, or the log no longer holds that part of that file there. */
+/* -ERR_DAMAGED if the bytes are damaged, or the log no longer holds that part of that file there. */
 int log_read(struct log_reader *reader, struct log_span span, char *into);
 
 void log_reader_release(struct log_reader *reader);

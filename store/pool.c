@@ -29,14 +29,15 @@ int pool_init(struct pool *pool, struct control *control, uint64_t run, int dram
         tier->fd = -1;
         tier->capacity = control->first_chunk[i + 1] - control->first_chunk[i];
         tier->free.chunks = reserve(tier->capacity, sizeof(uint64_t));
-        if (!tier->free.chunks)
+        tier->sparse.chunks = reserve(tier->capacity, sizeof(uint64_t));
+        if (!tier->free.chunks || !tier->sparse.chunks)
             return -ENOMEM;
     }
     pool->tiers[TIER_DRAM].fd = dram_fd;
     pool->uses = reserve(total, sizeof *pool->uses);
     pool->empty.chunks = reserve(total, sizeof(uint64_t));
-    pool->sparse.chunks = reserve(total, sizeof(uint64_t));
-    if (!pool->uses || !pool->empty.chunks || !pool->sparse.chunks)
+    pool->retired.chunks = reserve(pool->tiers[TIER_PFS].capacity, sizeof(uint64_t));
+    if (!pool->uses || !pool->empty.chunks || !pool->retired.chunks)
         return -ENOMEM;
 
     uint64_t bytes = pool->tiers[TIER_DRAM].capacity * CHUNK_BYTES;
@@ -53,9 +54,10 @@ static enum tier tier_of(const struct pool *pool, uint64_t chunk)
 
 static uint32_t generation_of(const struct pool *pool, uint64_t chunk)
 {
-    return (uint32_t)(atomic_load(&pool->control->chunks[chunk].claim) >> 32);
+    return (uint32_t)(atomic_load(&pool->control->chunks[chunk].tenure) >> 32);
 }
 
+/* A record counts only while its chunk's header has the same generation. */
 static int write_header(const struct pool *pool, uint64_t chunk, uint32_t generation)
 {
     struct chunk_header header = chunk_header_make(pool->run, generation);
@@ -73,12 +75,12 @@ int pool_prepare(const struct pool *pool, uint64_t chunk, int node, bool *huge)
     return error ? error : write_header(pool, chunk, 1);
 }
 
-void pool_add_prepared(struct pool *pool, uint32_t lane)
+void pool_add_prepared(struct pool *pool, uint32_t numa_node)
 {
     uint64_t chunk = pool->tiers[TIER_DRAM].made++;
 
-    pool->uses[chunk].lane = (uint8_t)lane;
-    control_offer_chunk(pool->control, lane, chunk, 1);
+    pool->uses[chunk].numa_node = (uint8_t)numa_node;
+    control_offer_chunk(pool->control, numa_node, chunk, 1);
 }
 
 uint64_t pool_available(const struct pool *pool, enum tier tier)
@@ -105,29 +107,30 @@ int64_t pool_held(const struct pool *pool, enum tier tier, uint32_t ring)
     return tier == TIER_DRAM ? atomic_load(&pool->control->rings[ring].held) : pool->tiers[tier].held[ring];
 }
 
-int pool_take(struct pool *pool, enum tier tier, uint32_t owner, uint64_t *chunk, uint32_t *generation)
+bool pool_take(struct pool *pool, enum tier tier, uint32_t owner, uint64_t *chunk, uint32_t *generation)
 {
     struct pool_tier *log = &pool->tiers[tier];
 
     if (tier == TIER_DRAM) {
         if (!control_take_chunk(pool->control, 0, owner, chunk, generation))
-            return -EAGAIN;
+            return false;
     } else if (pool_available(pool, tier) == 0) {
-        return -EAGAIN;
+        return false;
     } else if (log->free.count > 0) {
         *chunk = log->free.chunks[--log->free.count];
         *generation = generation_of(pool, *chunk);
     } else {
-        *chunk = pool->control->first_chunk[tier] + log->made;
+        *chunk = pool->control->first_chunk[tier] + log->made++;
         *generation = 1;
-        int error = write_header(pool, *chunk, 1);
-        if (error)
-            return error;
-        log->made++;
     }
-    atomic_store(&pool->control->chunks[*chunk].claim, claim_make(*generation, owner));
+    atomic_store(&pool->control->chunks[*chunk].tenure, tenure_make(*generation, owner));
     count_held(pool, tier, owner, 1);
-    return 0;
+    return true;
+}
+
+int pool_format(const struct pool *pool, uint64_t chunk)
+{
+    return write_header(pool, chunk, generation_of(pool, chunk));
 }
 
 bool pool_is_owner(const struct pool *pool, uint64_t address, uint32_t ring)
@@ -135,7 +138,7 @@ bool pool_is_owner(const struct pool *pool, uint64_t address, uint32_t ring)
     uint64_t chunk = address / CHUNK_BYTES;
 
     return chunk < pool->control->first_chunk[TIER_COUNT] &&
-           (uint32_t)atomic_load(&pool->control->chunks[chunk].claim) == ring + 1;
+           (uint32_t)atomic_load(&pool->control->chunks[chunk].tenure) == ring + 1;
 }
 
 static void classify(struct pool *pool, uint64_t chunk)
@@ -143,30 +146,32 @@ static void classify(struct pool *pool, uint64_t chunk)
     struct chunk_use *use = &pool->uses[chunk];
 
     /* One that is on the sparse stack is classified again when it comes off, or when it is empty. */
-    if (use->phase == CHUNK_UNSEALED || use->phase == CHUNK_EMPTY)
+    if (use->phase == CHUNK_UNSEALED || use->phase == CHUNK_EMPTY || use->live >= SPARSE_BELOW)
         return;
+    struct chunk_stack *sparse = &pool->tiers[tier_of(pool, chunk)].sparse;
     if (use->live == 0) {
-        for (size_t i = pool->sparse.count; use->phase == CHUNK_SPARSE && i-- > 0;) {
-            if (pool->sparse.chunks[i] == chunk) {
-                pool->sparse.chunks[i] = pool->sparse.chunks[--pool->sparse.count];
+        for (size_t i = sparse->count; use->phase == CHUNK_SPARSE && i-- > 0;) {
+            if (sparse->chunks[i] == chunk) {
+                sparse->chunks[i] = sparse->chunks[--sparse->count];
                 break;
             }
         }
-        use->phase = CHUNK_EMPTY;
-        pool->empty.chunks[pool->empty.count++] = chunk;
-    } else if (use->live < SPARSE_BELOW && use->phase == CHUNK_SEALED) {
+        use->phase = use->pins > 0 ? CHUNK_SEALED : CHUNK_EMPTY;
+        if (use->phase == CHUNK_EMPTY)
+            pool->empty.chunks[pool->empty.count++] = chunk;
+    } else if (use->phase == CHUNK_SEALED) {
         use->phase = CHUNK_SPARSE;
-        pool->sparse.chunks[pool->sparse.count++] = chunk;
+        sparse->chunks[sparse->count++] = chunk;
     }
 }
 
 void pool_seal(struct pool *pool, uint64_t chunk)
 {
-    _Atomic uint64_t *claim = &pool->control->chunks[chunk].claim;
+    _Atomic uint64_t *tenure = &pool->control->chunks[chunk].tenure;
 
-    pool->uses[chunk].taker = (uint16_t)atomic_load(claim);
+    pool->uses[chunk].taker = (uint16_t)atomic_load(tenure);
     pool->uses[chunk].phase = CHUNK_SEALED;
-    atomic_store(claim, claim_make(generation_of(pool, chunk), OWNER_SERVER));
+    atomic_store(tenure, tenure_make(generation_of(pool, chunk), OWNER_SERVER));
     classify(pool, chunk);
 }
 
@@ -197,29 +202,37 @@ void pool_release(struct pool *pool, uint64_t address, uint64_t length)
     classify(pool, address / CHUNK_BYTES);
 }
 
+void pool_pin(struct pool *pool, uint64_t address)
+{
+    pool->uses[address / CHUNK_BYTES].pins++;
+}
+
+void pool_unpin(struct pool *pool, uint64_t address)
+{
+    struct chunk_use *use = &pool->uses[address / CHUNK_BYTES];
+
+    if (--use->pins == 0 && use->live == 0)
+        classify(pool, address / CHUNK_BYTES);
+}
+
 static void free_chunk(struct pool *pool, uint64_t chunk)
 {
     struct control *control = pool->control;
     struct chunk_use *use = &pool->uses[chunk];
     enum tier tier = tier_of(pool, chunk);
-    struct pool_tier *log = &pool->tiers[tier];
     uint32_t generation = generation_of(pool, chunk) + 1;
 
     count_held(pool, tier, use->taker, -1);
-    *use = (struct chunk_use){.lane = use->lane};
+    *use = (struct chunk_use){.numa_node = use->numa_node};
     atomic_store(&control->chunks[chunk].freed_at, atomic_fetch_add(&control->reuses, 1) + 1);
-    /* If the old header stays, so must the data that its records describe. */
-    if (write_header(pool, chunk, generation) != 0)
-        return;
-    if (tier == TIER_DRAM) {
-        control_offer_chunk(control, use->lane, chunk, generation);
-        return;
+    if (tier != TIER_DRAM) {
+        struct chunk_stack *stack = tier == TIER_PFS ? &pool->retired : &pool->tiers[tier].free;
+        atomic_store(&control->chunks[chunk].tenure, tenure_make(generation, OWNER_SERVER));
+        stack->chunks[stack->count++] = chunk;
+    } else if (write_header(pool, chunk, generation) == 0) {
+        /* Otherwise the old header stays, and so must the data that its records describe. */
+        control_offer_chunk(control, use->numa_node, chunk, generation);
     }
-    if (tier == TIER_PFS) /* The user's quota pays for this log. */
-        fallocate(log->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                  (off_t)control_position(control, chunk * CHUNK_BYTES), (off_t)(CHUNK_BYTES - 64 * KIB));
-    atomic_store(&control->chunks[chunk].claim, claim_make(generation, OWNER_SERVER));
-    log->free.chunks[log->free.count++] = chunk;
 }
 
 void pool_reclaim(struct pool *pool)
@@ -229,29 +242,36 @@ void pool_reclaim(struct pool *pool)
     pool->empty.count = 0;
 }
 
-bool pool_next_sparse(struct pool *pool, uint64_t *chunk)
+bool pool_next_retired(struct pool *pool, uint64_t *chunk)
 {
-    if (pool->sparse.count == 0)
+    if (pool->retired.count == 0)
         return false;
-    *chunk = pool->sparse.chunks[--pool->sparse.count];
-    pool->uses[*chunk].phase = CHUNK_SEALED;
+    *chunk = pool->retired.chunks[--pool->retired.count];
     return true;
 }
 
-int pool_read(struct pool *pool, uint64_t address, uint64_t length, uint64_t file, uint64_t offset,
-              char *into)
+void pool_punch(const struct pool *pool, uint64_t chunk)
 {
-    enum tier tier = control_tier(pool->control, address);
+    if (pool_format(pool, chunk) == 0)
+        fallocate(pool->tiers[TIER_PFS].fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  (off_t)control_position(pool->control, chunk * CHUNK_BYTES),
+                  (off_t)(CHUNK_BYTES - 64 * KIB));
+}
 
-    if (tier == TIER_DRAM) {
-        memcpy(into, pool->memory + address, length);
-        return 0;
-    }
-    struct log_span span = {.fd = pool->tiers[tier].fd,
-                            .position = control_position(pool->control, address),
-                            .length = length,
-                            .file = file,
-                            .offset = offset,
-                            .version = atomic_load(&pool->control->chunks[address / CHUNK_BYTES].freed_at)};
-    return log_read(&pool->reader, span, into);
+void pool_reinstate(struct pool *pool, uint64_t chunk)
+{
+    struct chunk_stack *free = &pool->tiers[TIER_PFS].free;
+
+    free->chunks[free->count++] = chunk;
+}
+
+bool pool_next_sparse(struct pool *pool, enum tier tier, uint64_t *chunk)
+{
+    struct chunk_stack *sparse = &pool->tiers[tier].sparse;
+
+    if (sparse->count == 0)
+        return false;
+    *chunk = sparse->chunks[--sparse->count];
+    pool->uses[*chunk].phase = CHUNK_SEALED;
+    return true;
 }

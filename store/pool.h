@@ -1,17 +1,18 @@
 /* A server's chunks in all tiers: who has each, how much of it is live, and which are free. It decides
- * nothing; server/space.c does. One thread owns it, but for `pool_prepare`. */
+ * nothing; server/space/ does. One thread owns it, and its calls touch no log but the one in DRAM. The three
+ * that take a const pool and say so are the exception: they block, and any thread may make them. */
 #pragma once
 
 #include "store/control.h"
-#include "store/log_file.h"
 
 enum chunk_phase { CHUNK_UNSEALED, CHUNK_SEALED, CHUNK_SPARSE, CHUNK_EMPTY };
 
 struct chunk_use {
     uint32_t live;
+    uint32_t pins;
     uint16_t taker; /* The number of the ring that it counts against, plus 1. */
     uint8_t phase;
-    uint8_t lane;
+    uint8_t numa_node;
 };
 
 struct chunk_stack {
@@ -20,11 +21,12 @@ struct chunk_stack {
 };
 
 struct pool_tier {
-    int fd;                  /* -1 until its log is made. */
-    uint64_t capacity;       /* In chunks. */
-    uint64_t made;           /* Chunks that have been prepared or used. */
-    bool closed;             /* It failed, and takes no more writes. */
-    struct chunk_stack free; /* Outside DRAM, whose free chunks are in the control segment. */
+    int fd;                    /* -1 until its log is made. */
+    uint64_t capacity;         /* In chunks. */
+    uint64_t made;             /* Chunks that have been prepared or used. */
+    bool closed;               /* It failed, and takes no more writes. */
+    struct chunk_stack free;   /* Outside DRAM, whose free chunks are in the control segment. */
+    struct chunk_stack sparse; /* Sealed, and under a quarter live when they were added. */
     int64_t held[MAX_WRITERS];
 };
 
@@ -34,25 +36,29 @@ struct pool {
     char *memory;
     struct pool_tier tiers[TIER_COUNT];
     struct chunk_use *uses;
-    struct chunk_stack empty;  /* Waiting for `pool_reclaim`. */
-    struct chunk_stack sparse; /* Sealed, and under a quarter live when they were added. */
-    struct log_reader reader;
+    struct chunk_stack empty;   /* Waiting for `pool_reclaim`. */
+    struct chunk_stack retired; /* Freed in the last log, and waiting for `pool_punch`. */
 };
 
 int pool_init(struct pool *pool, struct control *control, uint64_t run, int dram_fd);
 
-/* Makes a DRAM chunk ready, on the NUMA node of its lane if `node` is not negative. Any thread may call it.
+/* Makes a DRAM chunk ready, on NUMA node `node` unless that is negative. Any thread may call it.
  */
 int pool_prepare(const struct pool *pool, uint64_t chunk, int node, bool *huge);
 
 /* Offers the next prepared chunk to writers. */
-void pool_add_prepared(struct pool *pool, uint32_t lane);
+void pool_add_prepared(struct pool *pool, uint32_t numa_node);
 
 /* Chunks that can be taken now. */
 uint64_t pool_available(const struct pool *pool, enum tier tier);
 
-/* `owner` is a ring's number plus 1, or OWNER_SERVER. -EAGAIN if the tier has no chunk. */
-int pool_take(struct pool *pool, enum tier tier, uint32_t owner, uint64_t *chunk, uint32_t *generation);
+/* `owner` is a ring's number plus 1, or OWNER_SERVER. False if the tier has no chunk. Outside DRAM the chunk
+ * needs `pool_format` before it is written to; until then it keeps its old records, which are all dead. */
+bool pool_take(struct pool *pool, enum tier tier, uint32_t owner, uint64_t *chunk, uint32_t *generation);
+
+/* Writes the header of a chunk, which voids the records of its earlier generations. Any thread may call it.
+ */
+int pool_format(const struct pool *pool, uint64_t chunk);
 
 int64_t pool_held(const struct pool *pool, enum tier tier, uint32_t ring);
 
@@ -69,12 +75,18 @@ void pool_abandon(struct pool *pool, uint32_t ring);
 void pool_retain(struct pool *pool, uint64_t address, uint64_t length);
 void pool_release(struct pool *pool, uint64_t address, uint64_t length);
 
+/* A pinned chunk is not freed. Only one that has live bytes or is not sealed can be pinned. */
+void pool_pin(struct pool *pool, uint64_t address);
+void pool_unpin(struct pool *pool, uint64_t address);
+
 /* Frees the chunks that have become empty. Readers must have been told first that their bytes are gone. */
 void pool_reclaim(struct pool *pool);
 
-/* The next chunk that is worth compacting. */
-bool pool_next_sparse(struct pool *pool, uint64_t *chunk);
+/* The user's quota pays for the last log, so its chunks are retired first. `pool_punch` gives the space of
+ * one back, and any thread may call it. `pool_reinstate` then lets the chunk be taken again. */
+bool pool_next_retired(struct pool *pool, uint64_t *chunk);
+void pool_punch(const struct pool *pool, uint64_t chunk);
+void pool_reinstate(struct pool *pool, uint64_t chunk);
 
-/* Copies bytes of a file, which lie at `address`. -EBADMSG for damage. */
-int pool_read(struct pool *pool, uint64_t address, uint64_t length, uint64_t file, uint64_t offset,
-              char *into);
+/* The tier's next chunk that is worth compacting. */
+bool pool_next_sparse(struct pool *pool, enum tier tier, uint64_t *chunk);

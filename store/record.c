@@ -69,8 +69,8 @@ int chunk_header_check(const struct chunk_header *header, uint64_t run)
         return -ENODATA;
     if (memcmp(header->magic, MAGIC, sizeof MAGIC) != 0 ||
         header->check != checksum(header, offsetof(struct chunk_header, check)))
-        return -EBADMSG;
+        return -ERR_DAMAGED;
     if (header->format > LOG_FORMAT)
-        return -EPROTO;
-    return header->run == run ? 0 : -EBADMSG;
+        return -ERR_LATER_FORMAT;
+    return header->run == run ? 0 : -ERR_DAMAGED;
 }

@@ -3,6 +3,7 @@
  * from the records of all chunks. See docs/formats.md. */
 #pragma once
 
+#include "common/error.h"
 #include "common/range.h"
 
 #include <stddef.h>
@@ -76,5 +77,5 @@ void record_store(void *place, const struct record *record);
 
 struct chunk_header chunk_header_make(uint64_t run, uint32_t generation);
 
-/* 0, -ENODATA for a chunk that was never used, -EPROTO for a later format, or -EBADMSG. */
+/* 0, -ENODATA for a chunk that was never used, -ERR_LATER_FORMAT for a later format, or -ERR_DAMAGED. */
 int chunk_header_check(const struct chunk_header *header, uint64_t run);

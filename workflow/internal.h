@@ -73,8 +73,8 @@ struct ledger {
 struct workflow {
     struct workflow_host host;
     uint64_t serial;
-    struct ticket *tickets; /* The claims that began here, by id. */
-    struct ticket *polling; /* Those with a request that may have to be answered without news. */
+    struct local_claim *local_claims; /* The claims that began here, by id. */
+    struct local_claim *polling;      /* Those with a request that may have to be answered without news. */
     struct gate *gates;
     struct home home;
     struct ledger ledger;

@@ -11,7 +11,7 @@
 #define LOOK_SOONEST 0.05
 #define LOOK_LATEST 1.0
 
-struct ticket {
+struct local_claim {
     uint64_t id;
     void *owner;
     void *request; /* NULL between two calls. */
@@ -24,57 +24,58 @@ struct ticket {
     bool news; /* The program has not heard the latest verdict. */
     uint64_t heard_version;
 
-    struct ticket *prev, *next; /* In `polling`. */
+    struct local_claim *prev, *next; /* In `polling`. */
     UT_hash_handle hh;
     char key[];
 };
 
-static struct ticket *find_ticket(const struct workflow *workflow, uint64_t id)
+static struct local_claim *find_local_claim(const struct workflow *workflow, uint64_t id)
 {
-    struct ticket *ticket;
-    HASH_FIND(hh, workflow->tickets, &id, sizeof id, ticket);
-    return ticket;
+    struct local_claim *local;
+    HASH_FIND(hh, workflow->local_claims, &id, sizeof id, local);
+    return local;
 }
 
-static void drop_ticket(struct workflow *workflow, struct ticket *ticket)
+static void drop_local_claim(struct workflow *workflow, struct local_claim *local)
 {
-    HASH_DEL(workflow->tickets, ticket); // NOLINT(clang-analyzer-unix.Malloc): it cannot follow uthash.
-    free(ticket->text);
-    free(ticket);
+    HASH_DEL(workflow->local_claims, local); // NOLINT(clang-analyzer-unix.Malloc): it cannot follow uthash.
+    free(local->text);
+    free(local);
 }
 
-static void tell_home(struct workflow *workflow, const struct ticket *ticket, enum note_type type, int value)
+static void tell_home(struct workflow *workflow, const struct local_claim *local, enum note_type type,
+                      int value)
 {
     struct note note = {
-        .head = {.type = type, .value = value, .id = ticket->id, .version = ticket->heard_version},
-        .key = ticket->key,
+        .head = {.type = type, .value = value, .id = local->id, .version = local->heard_version},
+        .key = local->key,
     };
-    note_send(workflow, key_home(workflow, ticket->key), &note);
+    note_send(workflow, key_home(workflow, local->key), &note);
 }
 
-static void answer(struct workflow *workflow, struct ticket *ticket, int32_t verdict)
+static void answer(struct workflow *workflow, struct local_claim *local, int32_t verdict)
 {
     struct workflow_answer answer = {
         .status = verdict < 0 ? verdict : 0,
         .verdict = verdict < 0 ? VERDICT_WAIT : (enum verdict)verdict,
-        .claim = ticket->id,
-        .text = ticket->text ? ticket->text : "",
+        .claim = local->id,
+        .text = local->text ? local->text : "",
     };
-    workflow->host.answer(workflow->host.arg, ticket->request, &answer);
-    ticket->request = NULL;
-    if (ticket->prev) {
-        DL_DELETE(workflow->polling, ticket);
-        ticket->prev = NULL;
+    workflow->host.answer(workflow->host.arg, local->request, &answer);
+    local->request = NULL;
+    if (local->prev) {
+        DL_DELETE(workflow->polling, local);
+        local->prev = NULL;
     }
 }
 
-static void deliver(struct workflow *workflow, struct ticket *ticket)
+static void deliver(struct workflow *workflow, struct local_claim *local)
 {
-    answer(workflow, ticket, ticket->verdict);
-    ticket->news = false;
-    ticket->heard_version = ticket->version;
-    if (ticket->verdict < 0)
-        drop_ticket(workflow, ticket);
+    answer(workflow, local, local->verdict);
+    local->news = false;
+    local->heard_version = local->version;
+    if (local->verdict < 0)
+        drop_local_claim(workflow, local);
 }
 
 int workflow_claim(struct workflow *workflow, void *owner, void *request, const char *key, const char *path,
@@ -83,63 +84,63 @@ int workflow_claim(struct workflow *workflow, void *owner, void *request, const 
     size_t length = strlen(key);
     if (length == 0 || length >= TEXT_MAX || terms->mode >= CLAIM_MODE_COUNT || !(terms->timeout >= 0))
         return -EINVAL;
-    struct ticket *ticket = calloc(1, sizeof *ticket + length + 1);
-    if (!ticket)
+    struct local_claim *local = calloc(1, sizeof *local + length + 1);
+    if (!local)
         return -ENOMEM;
-    memcpy(ticket->key, key, length + 1);
-    ticket->id = workflow_new_id(workflow);
-    ticket->owner = owner;
-    ticket->request = request;
-    ticket->since = workflow_now(workflow);
-    HASH_ADD(hh, workflow->tickets, id, sizeof ticket->id, ticket);
-    if (!ticket->hh.tbl) {
-        free(ticket);
+    memcpy(local->key, key, length + 1);
+    local->id = workflow_new_id(workflow);
+    local->owner = owner;
+    local->request = request;
+    local->since = workflow_now(workflow);
+    HASH_ADD(hh, workflow->local_claims, id, sizeof local->id, local);
+    if (!local->hh.tbl) {
+        free(local);
         return -ENOMEM;
     }
 
     struct note note = {
-        .head = {.type = NOTE_CLAIM, .id = ticket->id, .terms = *terms}, .key = key, .text = path};
+        .head = {.type = NOTE_CLAIM, .id = local->id, .terms = *terms}, .key = key, .text = path};
     return note_send(workflow, key_home(workflow, key), &note);
 }
 
 int workflow_wait(struct workflow *workflow, void *owner, void *request, uint64_t claim, bool exists)
 {
-    struct ticket *ticket = find_ticket(workflow, claim);
-    if (!ticket || ticket->owner != owner)
+    struct local_claim *local = find_local_claim(workflow, claim);
+    if (!local || local->owner != owner)
         return -ENOENT;
-    if (ticket->request)
+    if (local->request)
         return -EBUSY;
 
-    ticket->request = request;
-    if (ticket->news || ticket->verdict != VERDICT_WAIT) {
-        deliver(workflow, ticket);
+    local->request = request;
+    if (local->news || local->verdict != VERDICT_WAIT) {
+        deliver(workflow, local);
         return 0;
     }
     double now = workflow_now(workflow);
-    ticket->answer_at = now + fmin(fmax((now - ticket->since) / 10, LOOK_SOONEST), LOOK_LATEST);
-    DL_APPEND(workflow->polling, ticket);
-    tell_home(workflow, ticket, NOTE_LOOK, exists);
+    local->answer_at = now + fmin(fmax((now - local->since) / 10, LOOK_SOONEST), LOOK_LATEST);
+    DL_APPEND(workflow->polling, local);
+    tell_home(workflow, local, NOTE_LOOK, exists);
     return 0;
 }
 
-static void release(struct workflow *workflow, struct ticket *ticket, enum outcome outcome)
+static void release(struct workflow *workflow, struct local_claim *local, enum outcome outcome)
 {
     /* A program that never heard of its grant has not touched the file. */
-    bool used = ticket->verdict > VERDICT_WAIT && !ticket->news;
-    if (ticket->request)
-        answer(workflow, ticket, -ECANCELED);
-    tell_home(workflow, ticket, NOTE_RELEASE, (int)(used ? outcome : OUTCOME_NOTHING));
-    drop_ticket(workflow, ticket);
+    bool used = local->verdict > VERDICT_WAIT && !local->news;
+    if (local->request)
+        answer(workflow, local, -ECANCELED);
+    tell_home(workflow, local, NOTE_RELEASE, (int)(used ? outcome : OUTCOME_NOTHING));
+    drop_local_claim(workflow, local);
 }
 
 int workflow_release(struct workflow *workflow, void *owner, uint64_t claim, enum outcome outcome)
 {
-    struct ticket *ticket = find_ticket(workflow, claim);
-    if (!ticket || ticket->owner != owner)
+    struct local_claim *local = find_local_claim(workflow, claim);
+    if (!local || local->owner != owner)
         return -ENOENT;
     if ((unsigned)outcome >= OUTCOME_COUNT)
         return -EINVAL;
-    release(workflow, ticket, outcome);
+    release(workflow, local, outcome);
     return 0;
 }
 
@@ -157,46 +158,46 @@ int origin_on_verdict(struct workflow *workflow, int from, const struct note *no
     (void)from;
     if (note->head.value > VERDICT_GRANTED_ABSENT)
         return -EPROTO;
-    struct ticket *ticket = find_ticket(workflow, note->head.id);
-    if (!ticket)
+    struct local_claim *local = find_local_claim(workflow, note->head.id);
+    if (!local)
         return 0;
 
-    free(ticket->text);
-    ticket->text = strdup(note->text);
-    ticket->verdict = note->head.value;
-    ticket->version = note->head.version;
-    ticket->news = true;
-    if (ticket->request)
-        deliver(workflow, ticket);
+    free(local->text);
+    local->text = strdup(note->text);
+    local->verdict = note->head.value;
+    local->version = note->head.version;
+    local->news = true;
+    if (local->request)
+        deliver(workflow, local);
     return 0;
 }
 
 double origin_tick(struct workflow *workflow, double now)
 {
     double next = INFINITY;
-    for (struct ticket *ticket = workflow->polling, *after; ticket; ticket = after) {
-        after = ticket->next;
-        if (ticket->answer_at <= now)
-            answer(workflow, ticket, VERDICT_WAIT);
+    for (struct local_claim *local = workflow->polling, *after; local; local = after) {
+        after = local->next;
+        if (local->answer_at <= now)
+            answer(workflow, local, VERDICT_WAIT);
         else
-            next = fmin(next, ticket->answer_at);
+            next = fmin(next, local->answer_at);
     }
     return next;
 }
 
 void origin_forget(struct workflow *workflow, void *owner)
 {
-    for (struct ticket *ticket = workflow->tickets, *next; ticket; ticket = next) {
-        next = ticket->hh.next;
-        if (ticket->owner == owner)
-            release(workflow, ticket, OUTCOME_DIED);
+    for (struct local_claim *local = workflow->local_claims, *next; local; local = next) {
+        next = local->hh.next;
+        if (local->owner == owner)
+            release(workflow, local, OUTCOME_DIED);
     }
 }
 
 void origin_destroy(struct workflow *workflow)
 {
-    for (struct ticket *ticket = workflow->tickets, *next; ticket; ticket = next) {
-        next = ticket->hh.next;
-        drop_ticket(workflow, ticket);
+    for (struct local_claim *local = workflow->local_claims, *next; local; local = next) {
+        next = local->hh.next;
+        drop_local_claim(workflow, local);
     }
 }

@@ -5,6 +5,8 @@
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 
+#include "common/error.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
@@ -32,9 +34,9 @@ static inline void *next_definition(void *_Atomic *slot, const char *name)
     return found;
 }
 
-/* Turns a -errno into libc's way of failing. */
+/* Turns an error into libc's way of failing. */
 static inline int fail_with(int error)
 {
-    errno = -error;
+    errno = error_to_errno(error);
     return -1;
 }

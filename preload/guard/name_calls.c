@@ -10,12 +10,15 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/xattr.h>
 
 /* One end of a call that changes names. */
 struct name {
     struct place place;
     struct subject subject;
+    char *old_folder; /* Its absolute path before the call, if it is a folder that moves. */
 };
 
 /* The real call is made between `begin` and `finish`, which passes its result and errno on. */
@@ -89,10 +92,37 @@ static void tell_cache(struct visit *visit, const struct subject *subject, enum 
         client_act(visit->client, subject->fd, action, 0, NULL);
 }
 
+/* NULL if it cannot be found. The caller frees it. */
+static char *absolute_path(struct place place)
+{
+    char path[PATH_MAX];
+    int fd = direct_open(place.folder, place.path, O_PATH | O_NOFOLLOW, 0);
+
+    if (fd < 0)
+        return NULL;
+    int error = file_current_path(fd, path);
+    close(fd);
+    return error ? NULL : strdup(path);
+}
+
+static void note_folder(struct name *name)
+{
+    if (S_ISDIR(name->subject.status.st_mode))
+        name->old_folder = absolute_path(name->place);
+}
+
+/* Only this node's kernel knows of the rename, so the servers are told both paths. */
+static void report_folder(struct change *change, const struct name *name, struct place to)
+{
+    char *path = name->old_folder && visit_client(&change->visit) ? absolute_path(to) : NULL;
+
+    if (path)
+        client_folder_renamed(change->visit.client, name->old_folder, path, change->exchange);
+    free(path);
+}
+
 static void report_move(struct change *change, const struct name *name, const struct place *to)
 {
-    if (S_ISDIR(name->subject.status.st_mode) && visit_client(&change->visit))
-        client_folder_renamed(change->visit.client);
     if (!change->exchange)
         move_sidecar(name, to);
     tell_cache(&change->visit, &name->subject, FILE_RENAMED);
@@ -157,8 +187,9 @@ static void tell_workflow(struct change *change, bool happened)
 /* For a removal, `from` has no path. */
 static int begin(struct change *change, struct place from, struct place to, unsigned flags)
 {
-    *change = (struct change){
-        .exchange = flags & RENAME_EXCHANGE, .moved = {from, {.fd = -1}}, .replaced = {to, {.fd = -1}}};
+    *change = (struct change){.exchange = flags & RENAME_EXCHANGE,
+                              .moved = {from, {.fd = -1}, NULL},
+                              .replaced = {to, {.fd = -1}, NULL}};
     change->guarded = to.path && visit_begin(&change->visit);
     if (!change->guarded)
         return 0;
@@ -178,6 +209,10 @@ static int begin(struct change *change, struct place from, struct place to, unsi
         subject_close(&change->replaced.subject);
         subject_find(visit, to, &change->replaced.subject);
     }
+
+    note_folder(&change->moved);
+    if (change->exchange && !change->moved.old_folder)
+        note_folder(&change->replaced);
 
     /* Without a descriptor to spare, only the probe can tell whether the file is of interest. */
     bool is_plain = change->moved.subject.fd < 0 && probe(from) != FOUND_SUSPECT;
@@ -203,7 +238,11 @@ static int finish(struct change *change, int result)
             tell_cache(&change->visit, &change->replaced.subject, FILE_UNLINKED);
         }
         report_move(change, &change->moved, &change->replaced.place);
+        report_folder(change, &change->moved, change->replaced.place);
+        report_folder(change, &change->replaced, change->moved.place);
     }
+    free(change->moved.old_folder);
+    free(change->replaced.old_folder);
     tell_workflow(change, result == 0 && !is_one_file(change));
     subject_close(&change->moved.subject);
     subject_close(&change->replaced.subject);

@@ -80,7 +80,9 @@ int sniff_open(struct visit *visit, const char *path, const struct subject *subj
     /* netCDF-4 also sniffs a file that it is about to replace, so what is wrong with that is no error. */
     if (error && by_hdf5)
         return -ENOTSUP;
-    if (error && error != -ENOENT && error != -ENOTSUP)
+    if (error == -ERR_NOT_CACHEABLE)
+        return -ENOTSUP;
+    if (error && error != -ENOENT)
         log_warning("%s", explanation(error));
     if (error)
         return error;

@@ -137,7 +137,7 @@ int subject_act(struct visit *visit, struct subject *subject, const char *path, 
         error = mark_refuse(path, &subject->mark);
         break;
     case HELD_UNKNOWN:
-        if (subject->error != -EPROTO)
+        if (subject->error != -ERR_LATER_FORMAT)
             return subject->error;
         error = mark_refuse_later(path);
         break;

@@ -1,4 +1,4 @@
-# The client's side of the shared memory, and the free-chunk lanes, under ThreadSanitizer. It cannot see between
+# The client's side of the shared memory, and the free-chunk queues, under ThreadSanitizer. It cannot see between
 # processes, so these programs use threads: bats tests/long/thread_sanitizer.bats
 
 load ../fixture

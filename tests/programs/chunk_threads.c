@@ -1,11 +1,12 @@
-/* The server's and the writers' sides of the free-chunk lanes as threads over one mapping: between processes,
- * ThreadSanitizer would see nothing. A chunk that had two owners at once would lose a count or be a race. */
+/* The server's and the writers' sides of the free-chunk queues as threads over one mapping: between
+ * processes, ThreadSanitizer would see nothing. A chunk that had two owners at once would lose a count or be
+ * a race. */
 #include "store/control.h"
 
 #include <sched.h>
 #include <stdio.h>
 
-enum { WRITERS = 4, CHUNKS = 6, LANES = 2, TAKES = 20000 };
+enum { WRITERS = 4, CHUNKS = 6, NUMA_NODES = 2, TAKES = 20000 };
 
 static struct control *control;
 static _Atomic uint32_t writers_started, writers_done;
@@ -17,10 +18,10 @@ static void *take_chunks(void *unused)
     uint64_t chunk;
 
     for (int taken = 0; taken < TAKES; taken++) {
-        while (!control_take_chunk(control, owner % LANES, owner, &chunk, &generation))
+        while (!control_take_chunk(control, owner % NUMA_NODES, owner, &chunk, &generation))
             sched_yield();
         uses[chunk]++;
-        atomic_store(&control->chunks[chunk].claim, claim_make(generation, OWNER_SERVER));
+        atomic_store(&control->chunks[chunk].tenure, tenure_make(generation, OWNER_SERVER));
     }
     writers_done++;
     return unused;
@@ -29,9 +30,9 @@ static void *take_chunks(void *unused)
 static void offer_returned_chunks(void)
 {
     for (uint32_t chunk = 0; chunk < CHUNKS; chunk++) {
-        uint64_t claim = atomic_load(&control->chunks[chunk].claim);
-        if ((uint32_t)claim == OWNER_SERVER)
-            control_offer_chunk(control, chunk % LANES, chunk, (uint32_t)(claim >> 32) + 1);
+        uint64_t tenure = atomic_load(&control->chunks[chunk].tenure);
+        if ((uint32_t)tenure == OWNER_SERVER)
+            control_offer_chunk(control, chunk % NUMA_NODES, chunk, (uint32_t)(tenure >> 32) + 1);
     }
 }
 
@@ -40,7 +41,7 @@ int main(void)
     pthread_t writers[WRITERS];
     uint32_t total = 0;
 
-    if (control_create((uint64_t[TIER_COUNT]){CHUNKS}, LANES, &control) < 0)
+    if (control_create((uint64_t[TIER_COUNT]){CHUNKS}, NUMA_NODES, &control) < 0)
         return 1;
     for (int i = 0; i < WRITERS; i++) {
         if (pthread_create(&writers[i], NULL, take_chunks, NULL) != 0)

@@ -14,12 +14,12 @@
 static char folder[] = "/tmp/formats.XXXXXX";
 static const struct board board = {"."};
 
-static void unpack(const char *name)
+static void unpack(int format, const char *name)
 {
     char line[PATH_MAX];
     int fd = open(name, O_WRONLY | O_CREAT, 0600);
 
-    snprintf(line, sizeof line, SAMPLES "/1/%s.hex", name);
+    snprintf(line, sizeof line, SAMPLES "/%d/%s.hex", format, name);
     FILE *sample = fopen(line, "r");
     assert_non_null(sample);
     for (char *at; (at = fgets(line, sizeof line, sample));) {
@@ -82,8 +82,8 @@ static void catalog_and_log_of_format_1_give_their_bytes(void **state)
     size_t length;
 
     (void)state;
-    unpack("catalog");
-    unpack("log");
+    unpack(1, "catalog");
+    unpack(1, "log");
     assert_int_equal(read_whole_file(open("catalog", O_RDONLY), &bytes, &length), 0);
     assert_int_equal(part_parse_catalog(&part, bytes, length), 0);
     assert_string_equal(part.instance, "sample");
@@ -99,20 +99,55 @@ static void board_of_format_1_opens(void **state)
     size_t length;
 
     (void)state;
-    unpack("manifest");
-    assert_int_equal(board_get(&board, -1, "manifest", &bytes, &length), 0);
-    assert_int_equal(length, 2 * sizeof(struct station));
-    assert_string_equal(((struct station *)bytes)[1].host, "n2");
+    unpack(1, "manifest");
+    assert_int_equal(board_get(&board, POSTING_ROSTER, 0, &bytes, &length), 0);
+    assert_int_equal(length, 2 * sizeof(struct roster_entry));
+    assert_string_equal(((struct roster_entry *)bytes)[1].host, "n2");
     free(bytes);
 
-    unpack("0.summary");
-    assert_int_equal(board_get(&board, 0, "summary", &bytes, &length), 0);
+    unpack(1, "0.summary");
+    assert_int_equal(board_get(&board, POSTING_SUMMARY, 0, &bytes, &length), 0);
     assert_int_equal(part_parse_summary(&part, bytes, length), 0);
-    unpack("0.replayed");
-    assert_int_equal(board_get(&board, 0, "replayed", (char **)&part.replayed, &length), 0);
-    part.replayed_count = length / sizeof *part.replayed;
-    assert_int_equal(part_replayed(&part, 1)->last_byte, 'd');
     assert_plan(&part, false, "........#####...##..##");
+
+    /* It does not say which file the bytes were written to, so it must not spare a node its writing. */
+    unpack(1, "0.replayed");
+    assert_int_equal(board_has(&board, POSTING_REPLAYS, 0), 0);
+}
+
+static void keep_decision(void *kept, const struct decision *decision)
+{
+    decision_copy(kept, decision);
+}
+
+static void board_of_format_2_opens(void **state)
+{
+    struct decision decision = {0};
+    struct part part = {.run = 7};
+    char *bytes;
+    size_t length;
+
+    (void)state;
+    unpack(2, "1.decisions");
+    assert_int_equal(board_get(&board, POSTING_DECISIONS, 1, &bytes, &length), 0);
+    assert_int_equal(decisions_parse(bytes, length, keep_decision, &decision), 0);
+    assert_int_equal(decisions_parse(bytes, length - 8, keep_decision, &decision), -ERR_DAMAGED);
+    assert_true(decision.facts.file == 1 && decision.facts.revision == 3 && decision.facts.target == 2);
+    assert_true(decision.facts.inode == 11 && decision.facts.birth == 12 &&
+                decision.facts.failure == -EDQUOT);
+    assert_true(decision.facts.stage == DECISION_MADE && decision.facts.fate == FATE_BESIDE &&
+                decision.facts.presence == FILE_IS_MISSING);
+    assert_string_equal(decision.path, "/scratch/a");
+    assert_string_equal(decision.saved, "/scratch/a.univistor-00000007-1.recovered");
+    decision_free(&decision);
+    free(bytes);
+
+    unpack(2, "1.replays");
+    assert_int_equal(board_get(&board, POSTING_REPLAYS, 1, (char **)&part.replays, &length), 0);
+    part.replay_count = length / sizeof *part.replays;
+    const struct replay *replay = part_replay(&part, 1);
+    assert_true(replay->target == 2 && replay->last_byte == 'd' && replay->damage.end == 9);
+    part_free(&part);
 }
 
 static void mark_of_format_1_opens(void **state)
@@ -129,7 +164,7 @@ static void mark_of_format_1_opens(void **state)
 static void later_formats_are_refused_and_not_taken_for_damage(void **state)
 {
     struct catalog_entry start = {.kind = CATALOG_START, .value = CATALOG_FORMAT + 1, .size = 1};
-    const uint64_t notice[4] = {0x454349544f4e5655, BOARD_FORMAT + 1};
+    const uint64_t posting[4] = {0x454349544f4e5655, BOARD_FORMAT + 1};
     struct catalog catalog;
     struct part part = {0};
     char *bytes;
@@ -139,8 +174,8 @@ static void later_formats_are_refused_and_not_taken_for_damage(void **state)
     assert_int_equal(catalog_create(&catalog, "later"), 0);
     assert_int_equal(catalog_append(&catalog, &start, NULL), 0);
     assert_int_equal(read_whole_file(open("later", O_RDONLY), &bytes, &length), 0);
-    assert_int_equal(part_parse_catalog(&part, bytes, length), -EPROTO);
-    assert_int_equal(board_check((const char *)notice, sizeof notice), -EPROTO);
+    assert_int_equal(part_parse_catalog(&part, bytes, length), -ERR_LATER_FORMAT);
+    assert_int_equal(board_check((const char *)posting, sizeof posting), -ERR_LATER_FORMAT);
     part_free(&part);
 }
 
@@ -149,6 +184,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(catalog_and_log_of_format_1_give_their_bytes),
         cmocka_unit_test(board_of_format_1_opens),
+        cmocka_unit_test(board_of_format_2_opens),
         cmocka_unit_test(mark_of_format_1_opens),
         cmocka_unit_test(later_formats_are_refused_and_not_taken_for_damage),
     };

@@ -174,7 +174,7 @@ static void only_version_1_parses(void **state)
     struct mark mark;
     (void)state;
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
-        assert_int_equal(mark_parse(refused[i], strlen(refused[i]), &mark), -EPROTO);
+        assert_int_equal(mark_parse(refused[i], strlen(refused[i]), &mark), -ERR_LATER_FORMAT);
     assert_int_equal(mark_parse("1 ff 2a a\033", 10, &mark), 0);
     assert_memory_equal(&mark, (&(struct mark){255, 42, "a?"}), sizeof mark);
 }

@@ -29,11 +29,20 @@ static int leave_folder(void **state)
     return rmdir(folder);
 }
 
+static char hidden[PATH_MAX];
+
 static void keep(const char *path, uint64_t id)
 {
+    char whole[PATH_MAX];
+    struct stat file;
+    struct stat state;
     int fd = creat(path, 0600);
     assert_int_equal(write(fd, "12345678", id), id);
-    assert_int_equal(kept_add(place, id, fd), 0);
+    assert_true(realpath(path, whole) && fstat(fd, &file) == 0 && stat(folder, &state) == 0);
+    assert_true(kept_choose(place, id, whole, file.st_dev, file.st_dev == state.st_dev, 0, hidden));
+    assert_int_equal(kept_note(place, id, whole, "/a/place/that/did/not/take/it"), 0);
+    assert_int_equal(kept_note(place, id, whole, hidden), 0);
+    assert_int_equal(kept_link(fd, hidden), 0);
     close(fd);
 }
 
@@ -52,7 +61,8 @@ static void kept_files_go_when_their_successors_have_arrived(void **state)
     keep("b", 2);
     take("a", 1);
     take("b", 2);
-    kept_drop(place, 1);
+    kept_unlink(hidden);
+    kept_remove_notes(place, 2);
     kept_resolve(folder, place.run, true);
 }
 

@@ -1,0 +1,59 @@
+/* One flush of one file, from start to end, as the file's home conducts it: publish, prepare, write, finish,
+ * record, unmark. It knows nothing of sockets or MPI. docs/architecture.md describes the steps. */
+#pragma once
+
+#include "flush/terms.h"
+
+/* All the writes that an attempt has to bring to the disk. */
+struct flush_snapshot {
+    uint64_t stamp; /* They are those through this one. */
+    uint64_t size;
+    uint64_t dirty;
+    bool is_resized;
+    struct flush_holder *holders; /* For the coordinator to free. */
+    size_t holder_count;
+};
+
+/* What the coordinator remembers of a file between flushes. Starts out zeroed. */
+struct flush_progress {
+    uint64_t attempts;
+    uint64_t through; /* The disk has every write through this stamp. */
+};
+
+/* `file` is what `flush_conduct` was given. All but `path` and `is_urgent` wait. Writers go on meanwhile, but
+ * nothing resizes or drops the file. */
+struct flush_host {
+    const char *(*path)(void *file);
+    bool (*is_urgent)(void *file);
+
+    /* Fixes a stamp above every write so far, and has each of those known to lookups. */
+    int (*publish)(void *file, struct flush_snapshot *snapshot);
+
+    /* These four reach the calls of flush/primary.h and flush/writer.h. With `terms->alone` the primary
+     * writes the body, and otherwise each holder its share. `damage` gets the bytes that gave -ERR_DAMAGED.
+     */
+    int (*prepare)(void *file, uint64_t size, uint32_t servers, struct preparation *preparation);
+    int (*write)(void *file, const struct share_terms *terms, const uint16_t *holders, struct range *damage);
+    int (*finish)(void *file, const struct share_terms *terms, const uint16_t *holders, struct range *damage);
+    void (*abort)(void *file);
+
+    /* Has every member note in its catalog that the disk has all through `stamp`. `is_behind` gets whether
+     * the file has newer writes, or writers. */
+    int (*record)(void *file, uint64_t stamp, bool *is_behind);
+
+    /* Whether the file had no writer at the snapshot, and has had none since. */
+    bool (*is_unchanged)(void *file);
+
+    /* Either lets the members evict what is recorded. */
+    void (*allow_eviction)(void *file);
+    int (*unmark)(void *file);
+
+    /* The file has no name any more, so its cached bytes are to go. */
+    void (*note_deleted)(void *file);
+};
+
+/* `run` and `id` are as in the file's mark. Returns 0 if the bytes are where they belong. Any error is
+ * explained, and leaves them in the cache; but for -ERR_DIVERTED, which says that they went beside the file.
+ */
+int flush_conduct(const struct flush_host *host, void *file, uint64_t run, uint64_t id,
+                  struct flush_progress *progress);

@@ -1,0 +1,59 @@
+/* The primary is the server that set a file's mark. It alone watches for other programs' changes to the file,
+ * decides the fate of each flush, shrinks the file, completes it and takes the mark off. flush/target.h has
+ * the rules that it keeps.
+ *
+ * One thread makes these calls, and all but `primary_target` may wait. Only `primary_yield` may be called
+ * while another waits. A `path` is the file's as far as the caller knows, and is copied. */
+#pragma once
+
+#include "common/mark.h"
+#include "common/settings.h"
+#include "common/stripe_hints.h"
+#include "flush/target.h"
+
+struct primary;
+
+struct primary_host {
+    void *arg;
+    const struct settings *settings;
+
+    /* Has another thread do `work`, which blocks on the file's file system, and returns its result. */
+    int (*on_disk)(void *arg, int (*work)(void *job), void *job);
+
+    /* Stores the baseline where recovery finds it. Does not wait. */
+    int (*note_baseline)(void *arg, const struct baseline *baseline);
+
+    /* The file has been found at `to`, and not at `from`. Does not wait. */
+    void (*moved)(void *arg, const char *from, const char *to);
+};
+
+/* Marks the file `fd`, which must stay open. `disk` goes in as the file's opener saw it, and comes out as it
+ * is now. -ERR_MARK_TAKEN if it has a mark. */
+int primary_create(const struct primary_host *host, int fd, const char *path, const struct mark *mark,
+                   struct disk_state *disk, struct primary **primary);
+
+/* Takes NULL. No flush may be under way. */
+void primary_free(struct primary *primary);
+
+/* Cuts the disk's copy if it is longer than `size`. -ERR_CHANGED if that would keep another program's bytes.
+ */
+int primary_shrink(struct primary *primary, uint64_t size);
+
+/* Begins an attempt to flush `size` bytes from `servers` holders. If the fate has a target, that is open
+ * afterwards, until `primary_complete` or `primary_abort`. */
+int primary_prepare(struct primary *primary, const char *path, uint64_t size, uint32_t servers,
+                    const struct stripe_hints *stripes, struct preparation *preparation);
+int primary_target(const struct primary *primary);
+int primary_complete(struct primary *primary, const char *path, uint64_t size);
+int primary_abort(struct primary *primary);
+
+/* Lets other programs change the file from now on. */
+int primary_yield(struct primary *primary);
+
+/* Takes the mark off. If that succeeds it closes the file, and gives its state and whether that may differ
+ * from the cached copy. */
+int primary_unmark(struct primary *primary, const char *path, struct disk_state *disk, bool *changed);
+
+/* Leaves the file as if it had not been written to. Fails if old bytes were overwritten: it then keeps its
+ * mark, since it must not pass for whole. */
+int primary_discard(struct primary *primary, const char *path);

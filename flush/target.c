@@ -1,0 +1,117 @@
+#include "flush/target.h"
+
+#include "common/direct_calls.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+
+/* What a name beside a file may add to that file's. */
+#define SUFFIXES_ROOM 80
+
+/* An empty file's time does not count: creating it again, or giving it a layout, changes no byte. */
+bool baseline_holds(const struct baseline *baseline, const struct disk_state *now)
+{
+    return baseline->may_differ ||
+           (now->size == baseline->size && (now->size == 0 || now->mtime_ns == baseline->mtime_ns));
+}
+
+enum fate target_fate(enum presence presence, const struct baseline *baseline, const struct disk_state *now)
+{
+    switch (presence) {
+    case FILE_IS_THERE:
+        return baseline_holds(baseline, now) ? FATE_IN_PLACE : FATE_BESIDE;
+    case FILE_IS_DELETED:
+        return FATE_DROPPED;
+    case FOLDER_IS_GONE:
+        return FATE_POSTPONED;
+    case FOLDER_IS_BACK:
+        return FATE_RECREATED;
+    case FILE_LOST_ITS_MARK:
+    case FILE_IS_MISSING:
+        break;
+    }
+    return FATE_BESIDE;
+}
+
+void target_name_beside(char beside[PATH_MAX], const char *path, uint64_t run, uint64_t file,
+                        const char *suffix)
+{
+    const char *slash = strrchr(path, '/');
+    int name = slash ? (int)(slash - path) + 1 : 0;
+    int most = name + NAME_MAX < PATH_MAX ? name + NAME_MAX : PATH_MAX;
+
+    snprintf(beside, PATH_MAX, "%.*s.univistor-%08" PRIx32 "-%" PRIx64 "%s", most - SUFFIXES_ROOM, path,
+             (uint32_t)run, file, suffix);
+}
+
+int target_open_in_place(int file, bool overwrites)
+{
+    int target = file_reopen(file, O_WRONLY);
+    /* The mark must outlast a power cut that finds old and new bytes mixed. */
+    int error = target >= 0 && overwrites ? direct_result(fsync(target)) : 0;
+
+    if (error)
+        close(target);
+    return error ? error : target;
+}
+
+int target_create(const char *partial, uint32_t permissions)
+{
+    return direct_open(AT_FDCWD, partial, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, permissions);
+}
+
+int target_copy_from(int target, int file)
+{
+    int source = file_reopen(file, O_RDONLY);
+    ssize_t copied = 0;
+
+    if (source < 0)
+        return source;
+    while ((copied = sendfile(target, source, NULL, GIB)) > 0)
+        continue;
+    int error = direct_result(copied);
+    close(source);
+    return error;
+}
+
+int target_sync(int target)
+{
+    int error = direct_result(fsync(target));
+
+    if (!error)
+        posix_fadvise(target, 0, 0, POSIX_FADV_DONTNEED);
+    return error;
+}
+
+int target_complete(int target, uint64_t size)
+{
+    struct stat status;
+    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
+    int error = direct_fstat(target, &status);
+
+    if (!error && (uint64_t)status.st_size < size) {
+        error = direct_result(ftruncate(target, (off_t)size));
+        error = error ? error : direct_fstat(target, &status);
+    }
+    if (error)
+        return error;
+    /* Lustre keeps whole seconds, so another program's rewrite within this second would go unseen unless the
+     * time is set back. That fails on another user's file, which is no error. */
+    times[1] = status.st_mtim;
+    times[1].tv_sec--;
+    futimens(target, times);
+    return target_sync(target);
+}
+
+int target_name(const char *partial, const char *name, bool replaces)
+{
+    if (replaces)
+        return direct_rename(AT_FDCWD, partial, AT_FDCWD, name, 0);
+    /* Not every file system has RENAME_NOREPLACE. */
+    int error = direct_link(AT_FDCWD, partial, AT_FDCWD, name, 0);
+    if (!error)
+        direct_unlink(AT_FDCWD, partial, 0);
+    return error;
+}

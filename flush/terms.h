@@ -1,0 +1,30 @@
+/* What the servers of one flush tell each other. Plain data that can be sent. */
+#pragma once
+
+#include "flush/plan.h"
+
+/* Where a file's cached bytes go. flush/target.h decides it. Stored: never renumber them. */
+enum fate {
+    FATE_IN_PLACE = 1, /* Into the file itself. */
+    FATE_BESIDE,       /* Into a new file beside it, which leaves the user's as it is. */
+    FATE_RECREATED,    /* Into a new file at its path. */
+    FATE_POSTPONED,    /* Nowhere yet: they stay in the cache. */
+    FATE_DROPPED,      /* Nowhere: the user has deleted the file. */
+};
+
+/* What the primary has decided for one attempt at a flush. */
+struct preparation {
+    enum fate fate;
+    struct flush_plan plan;
+};
+
+/* One server's task in that attempt. */
+struct share_terms {
+    uint64_t attempt;    /* Counted for each file, from 1. */
+    uint64_t newer_than; /* The target has the writes through this stamp already. */
+    struct range range;
+    struct flush_plan plan;
+    uint32_t holder_count;
+    bool alone;  /* It writes all of `range`, and not only the units that the plan gives it. */
+    bool urgent; /* Somebody waits, so it does not yield to applications. */
+};

@@ -1,0 +1,52 @@
+/* What a file's home tells its members to do, and what each reports back. orders.def has the rows. */
+#pragma once
+
+#include "common/file_key.h"
+#include "common/stripe_hints.h"
+#include "flush/terms.h"
+
+/* Which ranks may still join an open at a member. A member that is told to admit less than the ranks that it
+ * has tells the home when those have gone. */
+enum admission { ADMIT_NOBODY, ADMIT_READERS, ADMIT_ALL };
+
+#define ORDER_FIELDS(...) __VA_ARGS__
+
+enum order_kind {
+#define ORDER(name, fields, answer) ORDER_##name,
+#include "protocol/orders.def"
+#undef ORDER
+};
+
+#define ORDER(name, fields, answer)                                                                          \
+    struct __attribute__((aligned(8))) name##_order {                                                        \
+        ORDER_FIELDS fields                                                                                  \
+    };                                                                                                       \
+    struct name##_answer {                                                                                   \
+        ORDER_FIELDS answer                                                                                  \
+    };
+#include "protocol/orders.def"
+#undef ORDER
+
+/* Followed by the order's fields and its tail. */
+struct order_header {
+    uint64_t file;
+    uint64_t epoch; /* The home's, for the member to show to its readers; 0 leaves it as it is. */
+    uint64_t kind;
+};
+
+/* The member as it is once it has obeyed. */
+struct report {
+    int32_t status;
+    bool holds_file; /* It has a descriptor, and so can write a share of a flush. */
+    bool is_open;    /* By a process of its node. */
+    bool is_written;
+    uint64_t clock;
+    uint64_t size;
+    uint64_t bytes;
+    uint64_t dirty;
+    union {
+#define ORDER(name, fields, answer) struct name##_answer name;
+#include "protocol/orders.def"
+#undef ORDER
+    } answer;
+};

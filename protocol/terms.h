@@ -1,0 +1,40 @@
+/* What a client asks for when it connects, opens a file or acts on one. */
+#pragma once
+
+#include "common/stripe_hints.h"
+
+enum client_role {
+    ROLE_APPLICATION, /* A rank: keeps the servers alive, is scheduled, and its reads are counted. */
+    ROLE_TOOL,        /* The command or the guard. */
+};
+
+enum open_flag {
+    OPEN_READ = 1,
+    OPEN_WRITE = 2,
+    OPEN_CREATE = 4,
+    OPEN_EXCLUSIVE = 8,
+    /* Alone: writes give the cache what the disk already has, and the file stays clean. */
+    OPEN_STAGE = 16,
+};
+
+struct open_terms {
+    struct stripe_hints stripes;
+    uint32_t flags;
+    uint8_t flush;
+    uint8_t consistency;
+    uint8_t laminate;
+    uint8_t coupled; /* It is under a workflow lock. */
+};
+
+enum file_action {
+    FILE_QUERY,    /* Only asks for its state. */
+    FILE_WAIT,     /* Until what was written so far is on disk, if a flush is due; else the reason why not. */
+    FILE_FLUSH,    /* The same, starting the flush in any mode. */
+    FILE_RELEASE,  /* Flushes and drops the cached copy: something else is about to write to the file. */
+    FILE_DOOMED,   /* It is about to lose a name. Its bytes may be kept until newer files are on disk. */
+    FILE_UNLINKED, /* It lost a name, perhaps its last. */
+    FILE_RENAMED,  /* It has a new name. */
+    FILE_TRUNCATE, /* To `argument` bytes, on disk too. If it is not `known`, the caller does that itself. */
+    FILE_LAMINATE, /* Makes it read-only for good. */
+    FILE_ACTION_COUNT
+};

@@ -1,0 +1,151 @@
+#include "recovery/dead_run.h"
+
+#include "recovery/leftovers.h"
+
+#include <stdio.h>
+
+const char *dead_run_host(const struct dead_run *run, size_t rank)
+{
+    return run->roster ? run->roster[rank].host : run->parts[rank].folder ? run->host : "an unknown host";
+}
+
+bool dead_run_is_here(const struct dead_run *run, size_t rank)
+{
+    return strcmp(dead_run_host(run, rank), run->host) == 0;
+}
+
+bool dead_run_is_among(const struct dead_run *run, size_t rank, const char *hosts)
+{
+    char as_path[sizeof run->roster->host + 1];
+
+    snprintf(as_path, sizeof as_path, "/%s", dead_run_host(run, rank));
+    return hosts && pattern_list_matches(hosts, as_path);
+}
+
+static void make_parts(struct dead_run *run, size_t count)
+{
+    run->count = count;
+    run->parts = must_have(calloc(count, sizeof *run->parts));
+    for (size_t rank = 0; rank < count; rank++)
+        run->parts[rank] = (struct part){.rank = (int)rank, .run = run->id};
+}
+
+static int load_leftover(struct dead_run *run, const struct leftover *leftover)
+{
+    struct part part;
+    int error = leftover_load(leftover, &part);
+
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    if (!run->parts && part.server_count > 0)
+        make_parts(run, part.server_count);
+    if (run->parts && (size_t)part.rank < run->count) {
+        run->parts[part.rank] = part;
+        return 0;
+    }
+    /* Its server died before it had written a word. */
+    if (!part.flaws)
+        leftover_remove(&part);
+    error = part.flaws ? -ERR_DAMAGED : 0;
+    part_free(&part);
+    return error;
+}
+
+static int load_local_parts(struct dead_run *run)
+{
+    struct leftovers leftovers = {0};
+    int error = 0;
+
+    leftovers_add_run_dir(&leftovers, run->settings->run_dir);
+    for (size_t rank = 0; run->roster && rank < run->count; rank++) {
+        if (dead_run_is_here(run, rank))
+            leftovers_add_folder(&leftovers, run->roster[rank].folder);
+    }
+    for (size_t i = 0; i < leftovers.count; i++)
+        run->is_alive |= leftovers.all[i].run == run->id && leftover_is_alive(&leftovers.all[i]);
+    for (size_t i = 0; !error && !run->is_alive && i < leftovers.count; i++)
+        error = leftovers.all[i].run == run->id ? load_leftover(run, &leftovers.all[i]) : 0;
+    leftovers_free(&leftovers);
+    return error;
+}
+
+static void free_parts(struct dead_run *run)
+{
+    for (size_t rank = 0; rank < run->count; rank++)
+        part_free(&run->parts[rank]);
+    free(run->parts);
+    run->parts = NULL;
+    run->count = 0;
+}
+
+int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_t id)
+{
+    size_t count = 0;
+
+    *run = (struct dead_run){.settings = settings, .id = id, .board = board_of(settings->state_dir, id)};
+    const int lock = board_lock(&run->board, true);
+    if (lock >= 0)
+        close(lock);
+    run->is_alive = lock == -EWOULDBLOCK;
+    if (run->is_alive)
+        return 0;
+    gethostname(run->host, sizeof run->host);
+    int error = board_read_roster(&run->board, &run->roster, &count);
+    if (!error)
+        make_parts(run, count);
+    if (!error || error == -ENOENT)
+        error = load_local_parts(run);
+    /* Servers that were stopping, or another recovery, may have removed it all meanwhile. */
+    const int is_left = error || !run->roster ? 1 : board_has(&run->board, POSTING_ROSTER, 0);
+    if (is_left == 0)
+        free_parts(run);
+    run->is_all_here = true;
+    for (size_t rank = 0; rank < run->count; rank++)
+        run->is_all_here &= dead_run_is_here(run, rank);
+    return is_left < 0 ? is_left : error;
+}
+
+void dead_run_close(struct dead_run *run)
+{
+    free_parts(run);
+    free(run->roster);
+}
+
+/* 0 with no bytes if there is none. */
+static int get_summary(const struct dead_run *run, int rank, char **bytes, size_t *length)
+{
+    int error = run->is_all_here ? -ENOENT : board_get(&run->board, POSTING_SUMMARY, rank, bytes, length);
+
+    return error == -ENOENT ? 0 : error;
+}
+
+int dead_run_learn(struct dead_run *run, struct part *part, const char *lost_hosts)
+{
+    const bool is_named_lost = dead_run_is_among(run, (size_t)part->rank, lost_hosts);
+    const bool is_lost = !part->folder && (is_named_lost || dead_run_is_here(run, (size_t)part->rank));
+    char *summary = NULL;
+    size_t length = 0;
+    int error = get_summary(run, part->rank, &summary, &length);
+
+    if (error)
+        return error;
+    if (!summary) {
+        part->flaws |= is_lost ? PART_LOST : 0;
+        part->known |= is_lost;
+        part->is_given_up = is_lost;
+        error = part->folder ? part_scan_logs(part, is_named_lost) : 0;
+        return error || !part->known || run->is_all_here ? error : part_put_summary(part, &run->board);
+    }
+    /* Even this node goes by its summary from now on, so that all make the same plan. */
+    error = part_parse_summary(part, summary, length);
+    const int is_posted_lost = error ? error : board_has(&run->board, POSTING_GIVEN_UP, part->rank);
+    if (is_posted_lost < 0)
+        return is_posted_lost;
+    part->is_given_up = is_posted_lost || part->flaws & PART_LOST;
+    if (part->is_given_up || !(is_lost || part->folder))
+        return 0;
+    if (part->folder && ((error = part_open_logs(part)) != -ENOENT || !is_named_lost))
+        return error;
+    part->is_given_up = true;
+    return board_put(&run->board, POSTING_GIVEN_UP, part->rank, "", 0);
+}

@@ -1,0 +1,33 @@
+/* A run whose servers have died, as this node sees it: the parts that lie here, and the summaries of the
+ * others.
+ */
+#pragma once
+
+#include "recovery/part.h"
+
+struct dead_run {
+    const struct settings *settings;
+    uint64_t id;
+    struct board board;
+    char host[HOST_NAME_MAX + 1];
+    struct roster_entry *roster; /* NULL if there is none. */
+    struct part *parts;          /* By rank; NULL if nothing is left of the run. */
+    size_t count;
+    bool is_alive;
+    bool is_all_here; /* So the board is not needed. */
+};
+
+/* Reads the roster and this node's catalogs, and locks those against other recoveries. Always to be closed.
+ */
+int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_t id);
+void dead_run_close(struct dead_run *run);
+
+const char *dead_run_host(const struct dead_run *run, size_t rank);
+
+/* Whether that server ran on this node; and whether its host is among the patterns, which may be NULL. */
+bool dead_run_is_here(const struct dead_run *run, size_t rank);
+bool dead_run_is_among(const struct dead_run *run, size_t rank, const char *hosts);
+
+/* Makes a part known if it can: from its logs, whose summary it then posts, or from its summary. One whose
+ * logs are gone from this node, or whose host is among `lost_hosts`, is given up for all nodes. */
+int dead_run_learn(struct dead_run *run, struct part *part, const char *lost_hosts);

@@ -1,0 +1,318 @@
+#include "recovery/step.h"
+
+#include "common/kept.h"
+#include "recovery/dead_run.h"
+#include "recovery/decider.h"
+#include "recovery/leftovers.h"
+#include "recovery/replay.h"
+#include "recovery/report.h"
+
+#include <inttypes.h>
+
+struct step {
+    const struct step_terms *terms;
+    struct step_result *result;
+    struct dead_run run;
+    struct planned_file *files;
+    bool *is_awaited; /* By rank. */
+};
+
+static void count_progress(struct step *step, uint64_t fact)
+{
+    step->result->progress = checksum((uint64_t[]){step->result->progress, fact}, 2 * sizeof fact);
+}
+
+static void wait_for(struct step *step, size_t rank)
+{
+    const char *host = dead_run_host(&step->run, rank);
+    char *before = step->result->waiting_for;
+
+    if (step->is_awaited[rank])
+        return;
+    for (size_t other = 0; other < step->run.count; other++)
+        step->is_awaited[other] |= strcmp(dead_run_host(&step->run, other), host) == 0;
+    if (asprintf(&step->result->waiting_for, "%s%s%s", before ? before : "", before ? "," : "", host) < 0)
+        fatal(-ENOMEM);
+    free(before);
+    count_progress(step, rank);
+}
+
+static bool can_act(const struct part *part)
+{
+    return part->folder && !part->is_given_up;
+}
+
+static void adopt_decision(void *files, const struct decision *decision)
+{
+    struct planned_file *file = plan_find(files, decision->facts.file);
+
+    if (file && decision->facts.revision > file->decision.facts.revision)
+        decision_copy(&file->decision, decision);
+}
+
+/* Decisions come last. A replay follows its decision, so no replay is then newer than the decisions. */
+static int read_postings(struct step *step)
+{
+    const struct dead_run *run = &step->run;
+    int error = 0;
+
+    for (struct part *part = run->parts; !error && part < run->parts + run->count; part++) {
+        size_t length = 0;
+
+        error = board_get(&run->board, POSTING_REPLAYS, part->rank, (char **)&part->replays, &length);
+        part->replay_count = length / sizeof *part->replays;
+        error = error == -ENOENT ? 0 : error;
+    }
+    for (size_t rank = 0; !error && rank < run->count; rank++) {
+        char *bytes = NULL;
+        size_t length = 0;
+
+        error = board_get(&run->board, POSTING_DECISIONS, (int)rank, &bytes, &length);
+        error = error == -ENOENT ? 0
+                : error          ? error
+                                 : decisions_parse(bytes, length, adopt_decision, step->files);
+        free(bytes);
+    }
+    return error;
+}
+
+static bool is_decided_by(const struct step *step, const struct planned_file *file, const struct part *part)
+{
+    return plan_decider(file, step->run.parts, step->run.count) == part->rank;
+}
+
+static bool is_ready_to_finish(const struct step *step, const struct planned_file *file)
+{
+    return file->decision.facts.stage == DECISION_MADE && !file->decision.facts.failure &&
+           plan_replay_progress(file, step->run.parts).is_complete;
+}
+
+/* Decides, or finishes, the files that this part has to. Posts the decisions if one has changed. */
+static int act_as_decider(struct step *step, struct part *part, bool finishes)
+{
+    const struct dead_run *run = &step->run;
+    struct decider decider = {part, run->parts, run->count, run->settings->state_dir, {{0}, {0}, 0}};
+    bool has_changed = false;
+    char *bytes = NULL;
+    size_t length = 0;
+
+    for (struct planned_file *file = step->files; file; file = file->hh.next) {
+        const uint64_t revision = file->decision.facts.revision;
+
+        if (!is_decided_by(step, file, part))
+            continue;
+        if (!finishes && file->decision.facts.stage != DECISION_FINISHED)
+            decider_decide(&decider, file);
+        if (finishes && is_ready_to_finish(step, file))
+            decider_finish(&decider, file);
+        has_changed |= file->decision.facts.revision != revision;
+        if (!run->is_all_here)
+            decision_store(&file->decision, &bytes, &length);
+    }
+    int error =
+        has_changed && bytes ? board_put(&run->board, POSTING_DECISIONS, part->rank, bytes, length) : 0;
+    free(bytes);
+    return error;
+}
+
+static int act_as_holder(struct step *step, struct part *part)
+{
+    struct replay *replays = NULL;
+    size_t count = 0;
+    bool has_changed = false;
+
+    for (const struct planned_file *file = step->files; file; file = file->hh.next) {
+        const struct replay *earlier = part_replay(part, file->noted.id);
+        const bool is_due = plan_awaits_replay(file, part);
+
+        if (is_due || earlier)
+            APPEND(replays, count, is_due ? replay_file(file, part) : *earlier);
+        has_changed |= is_due;
+    }
+    free(part->replays);
+    part->replays = replays;
+    part->replay_count = count;
+    if (!has_changed || step->run.is_all_here)
+        return 0;
+    return board_put(&step->run.board, POSTING_REPLAYS, part->rank, replays, count * sizeof *replays);
+}
+
+static int act_here(struct step *step)
+{
+    struct part *const end = step->run.parts + step->run.count;
+    int error = step->run.is_all_here ? 0 : read_postings(step);
+
+    for (struct part *part = step->run.parts; !error && part < end; part++)
+        error = can_act(part) ? act_as_decider(step, part, false) : 0;
+    for (struct part *part = step->run.parts; !error && part < end; part++)
+        error = can_act(part) ? act_as_holder(step, part) : 0;
+    for (struct part *part = step->run.parts; !error && part < end; part++)
+        error = can_act(part) ? act_as_decider(step, part, true) : 0;
+    return error;
+}
+
+static void wait_unless_failed(struct step *step, int rank, bool has_failed)
+{
+    if (!step->run.parts[rank].folder && (!has_failed || step->terms->retries))
+        wait_for(step, (size_t)rank);
+}
+
+/* Notes the nodes that the file waits for. */
+static void find_awaited(struct step *step, const struct planned_file *file)
+{
+    const struct decision_facts *facts = &file->decision.facts;
+    const int decider = plan_decider(file, step->run.parts, step->run.count);
+    const struct replay_progress progress = plan_replay_progress(file, step->run.parts);
+
+    count_progress(step, facts->stage);
+    count_progress(step, facts->target);
+    if (facts->stage == DECISION_FINISHED || decider < 0)
+        return;
+    /* If a holder has failed, the decider may find that the target is no longer there. */
+    if (facts->stage == DECISION_NONE || progress.is_complete || progress.failure)
+        wait_unless_failed(step, decider, facts->failure || progress.failure);
+    for (size_t i = 0; i < file->holder_count; i++) {
+        const struct part *holder = &step->run.parts[file->holders[i]];
+
+        if (plan_awaits_replay(file, holder))
+            wait_unless_failed(step, holder->rank, plan_replay_of(file, holder) != NULL);
+    }
+}
+
+/* Returns the error that keeps the file from being finished, or 0. */
+static int tell_of_file(struct step *step, const struct planned_file *file)
+{
+    const struct dead_run *run = &step->run;
+    const struct replay_progress progress = plan_replay_progress(file, run->parts);
+    const int failure = file->decision.facts.failure ? file->decision.facts.failure : progress.failure;
+
+    if (file->decision.facts.stage == DECISION_FINISHED) {
+        const char *host = progress.flawed_part < 0 ? NULL : dead_run_host(run, (size_t)progress.flawed_part);
+        step->result->has_losses |= report_file(file, run->parts, host, step->terms->out);
+        return 0;
+    }
+    if (plan_decider(file, run->parts, run->count) < 0) {
+        step->result->has_losses = true;
+        return 0;
+    }
+    INVARIANT(failure);
+    log_warning("cannot finish %s: %s.",
+                file->decision.path && *file->decision.path ? file->decision.path : file->noted.path,
+                error_text(failure));
+    return failure;
+}
+
+static int tell_and_finish_run(struct step *step)
+{
+    const struct dead_run *run = &step->run;
+    int failure = 0;
+
+    for (const struct planned_file *file = step->files; file; file = file->hh.next) {
+        const int error = tell_of_file(step, file);
+        failure = error ? error : failure;
+    }
+    for (size_t rank = 0; !failure && rank < run->count; rank++) {
+        const struct part *part = &run->parts[rank];
+
+        if (part->flaws)
+            fprintf(step->terms->out,
+                    "The cache of server %zu on %s is %s. Files that it had not flushed keep their marks.\n",
+                    rank, dead_run_host(run, rank), part->flaws & PART_LOST ? "lost" : "damaged");
+        step->result->has_losses |= part->flaws != 0;
+    }
+    fflush(step->terms->out);
+    if (failure)
+        return explain(failure, "some files are not finished. Their bytes are safe");
+    kept_resolve(run->settings->state_dir, run->id, !step->result->has_losses);
+    return run->roster || !run->is_all_here ? board_put(&run->board, POSTING_FINISHED, 0, "", 0) : 0;
+}
+
+static void remove_logs(struct step *step)
+{
+    const struct dead_run *run = &step->run;
+    struct part *const end = run->parts + run->count;
+
+    /* First in all catalogs, so that a recovery that came after a kill would not miss the logs that are gone.
+     */
+    for (struct part *part = run->parts; part < end; part++) {
+        if (part->folder)
+            leftover_drop_files(part);
+    }
+    for (struct part *part = run->parts; part < end; part++) {
+        const size_t rank = (size_t)part->rank;
+
+        if (part->folder)
+            leftover_remove(part);
+        if (run->is_all_here || !run->roster || board_has(&run->board, POSTING_REMOVED, part->rank) == 1)
+            continue;
+        if (dead_run_is_here(run, rank) || dead_run_is_among(run, rank, step->terms->lost_hosts))
+            board_put(&run->board, POSTING_REMOVED, part->rank, "", 0);
+        else
+            wait_for(step, rank);
+    }
+    step->result->awaited = AWAITS_REMOVALS;
+    if (!step->result->waiting_for && step->terms->out)
+        board_remove(&run->board);
+}
+
+static bool has_open_files(const struct dead_run *run)
+{
+    for (const struct part *part = run->parts; part < run->parts + run->count; part++) {
+        for (const struct noted_file *file = part->files; file; file = file->hh.next) {
+            if (!file->dropped)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Returns 1 if the logs are no longer needed. */
+static int advance(struct step *step)
+{
+    struct dead_run *run = &step->run;
+    /* The roster is posted before any file is opened, and goes first when the servers stop well. */
+    int error = !run->roster && !has_open_files(run) ? 1 : board_has(&run->board, POSTING_FINISHED, 0);
+
+    for (size_t rank = 0; !error && rank < run->count; rank++) {
+        error = dead_run_learn(run, &run->parts[rank], step->terms->lost_hosts);
+        if (!error && !run->parts[rank].known)
+            wait_for(step, rank);
+    }
+    if (error || step->result->waiting_for)
+        return error;
+    step->result->awaited = AWAITS_FILES;
+    step->files = plan_files(run->parts, run->count);
+    error = act_here(step);
+    for (const struct planned_file *file = step->files; !error && file; file = file->hh.next)
+        find_awaited(step, file);
+    if (error || step->result->waiting_for || !step->terms->out)
+        return error;
+    error = tell_and_finish_run(step);
+    return error ? error : 1;
+}
+
+int recovery_step(const struct step_terms *terms, uint64_t run, struct step_result *result)
+{
+    struct step step = {.terms = terms, .result = result};
+    int error = dead_run_open(&step.run, terms->settings, run);
+
+    *result = (struct step_result){0};
+    if (!error && !step.run.is_alive && step.run.parts) {
+        step.is_awaited = must_have(calloc(step.run.count, sizeof *step.is_awaited));
+        error = advance(&step);
+    }
+    if (error > 0)
+        remove_logs(&step);
+    count_progress(&step, result->awaited);
+    plan_free(step.files);
+    free(step.is_awaited);
+    dead_run_close(&step.run);
+    if (error == -ERR_LATER_FORMAT)
+        return explain(
+            error, "run %016" PRIx64 " was of a later release of UniviStor. Recover it with that one.", run);
+    if (error >= 0)
+        return 0;
+    return explain(
+        error, "cannot recover run %016" PRIx64 ": %s.\n           Mend that, then run `univistor recover`.",
+        run, explanation(error));
+}

@@ -1,0 +1,31 @@
+/* One node's step in the recovery of a run. It does whatever has become possible there, and can be killed and
+ * taken again at any point.
+ *
+ * Only a node can read its own logs, and perhaps only some can reach a file. So the nodes work over the run's
+ * board: each posts a summary; each file's decider posts its fate; each holder writes its bytes; the decider
+ * finishes the file; one node tells the user; and only then does each remove its logs. */
+#pragma once
+
+#include "common/settings.h"
+
+#include <stdio.h>
+
+struct step_terms {
+    const struct settings *settings;
+    FILE *out; /* Hears of each file. NULL leaves that, and the end of the run, to another node. */
+    const char *lost_hosts; /* Patterns of those to give up, or NULL. */
+    bool retries;           /* What failed on other nodes is waited for, since they will try it again. */
+};
+
+enum awaited { AWAITS_SUMMARIES, AWAITS_FILES, AWAITS_REMOVALS };
+
+struct step_result {
+    bool has_losses; /* A file will never arrive whole. */
+    char
+        *waiting_for; /* Hosts that have a step to take, with commas between; or NULL. The caller frees it. */
+    enum awaited awaited;
+    uint64_t progress; /* Differs from the last step's if any node has got further since. */
+};
+
+/* A run whose servers are alive is left alone. An error is explained, and leaves the logs. */
+int recovery_step(const struct step_terms *terms, uint64_t run, struct step_result *result);

@@ -1,0 +1,33 @@
+/* What the files of server/api/ share. */
+#pragma once
+
+#include "common/fatal.h"
+#include "server/runtime/request.h"
+#include "server/runtime/task.h"
+
+/* A connected process. It ends when its last connection does. */
+struct session {
+    struct server *server;
+    uint64_t id;
+    struct hello_message identity;
+    int pid;
+    int ring; /* -1 until it maps the cache. */
+    unsigned connections;
+    unsigned users; /* Tasks that will come back to it. */
+    struct waiters unused;
+    struct handle *handles;
+    uint64_t opens;      /* That it has led. */
+    struct inbox *inbox; /* NULL until it asks for one. */
+    UT_hash_handle hh;
+};
+
+static inline void session_use(struct session *session)
+{
+    session->users++;
+}
+
+static inline void session_unuse(struct session *session)
+{
+    if (--session->users == 0)
+        task_wake_all(&session->unused);
+}

@@ -1,0 +1,27 @@
+/* Processes as they come and go. */
+#pragma once
+
+#include "server/runtime/request.h"
+#include "store/control.h"
+
+/* What applications have done here, since the server started. */
+struct session_totals {
+    uint64_t applications;
+    uint64_t opens;
+    uint64_t read[READ_KINDS];
+    uint64_t written[TIER_COUNT];
+    uint64_t blocked_ns;
+};
+
+void sessions_start(struct server *server);
+struct session_totals sessions_totals(const struct server *server);
+bool sessions_have_applications(const struct server *server);
+
+/* Around each request of the process. */
+void session_begin_request(struct session *session);
+void session_end_request(struct session *session);
+
+void session_lose_connection(struct session *session);
+
+HANDLER(hello);
+HANDLER(map);

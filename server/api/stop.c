@@ -1,0 +1,150 @@
+#include "server/api/stop.h"
+
+#include "common/fatal.h"
+#include "common/kept.h"
+#include "recovery/board.h"
+#include "server/api/handles.h"
+#include "server/api/keeping.h"
+#include "server/hosts/workflow.h"
+#include "server/member/pages.h"
+#include "server/runtime/calls.h"
+#include "server/runtime/complaints.h"
+#include "server/runtime/disk.h"
+#include "server/runtime/task.h"
+#include "store/control.h"
+
+struct stop {
+    struct ending ending;
+
+    /* At server 0. */
+    bool stays;
+    int servers_in_use;
+    struct mutex mutex;
+    bool has_discarded;
+};
+
+void stop_start(struct server *server, bool stay)
+{
+    server->stop = NEW(struct stop);
+    server->stop->stays = stay;
+}
+
+struct ending stop_ending(const struct server *server)
+{
+    return server->stop->ending;
+}
+
+void stop_soon(struct server *server)
+{
+    peer_post(server, 0, TO_PEER(stop, .leave = true));
+}
+
+static int run_phase(struct server *server, struct peer_message phase)
+{
+    struct packet **replies = peer_call_all(server, phase);
+    struct complaints complaints = {0};
+
+    for (int rank = 0; rank < server->count; rank++) {
+        int status = replies[rank]->header.status;
+        complain(&complaints, status ? explain(status, "%s", replies[rank]->body) : 0);
+    }
+    replies_free(server, replies);
+    return complaints_result(&complaints);
+}
+
+int on_flush_all(struct request *request, const struct flush_all_message *message)
+{
+    return run_phase(request->server, TO_PEER(flush_homes, message->start ? SCOPE_ALL : SCOPE_DUE));
+}
+
+int on_freeze(struct request *request, const struct freeze_message *message)
+{
+    struct server *server = request->server;
+
+    (void)message;
+    server->is_stopping = true;
+    atomic_store(&server->control->closed, true);
+    handles_end_all(server);
+    keeping_stop(server);
+    return 0;
+}
+
+int on_dismiss(struct request *request, const struct dismiss_message *message)
+{
+    pages_stop(request->server);
+    request->server->stop->ending = (struct ending){true, message->keep_logs, message->failed};
+    return 0;
+}
+
+/* The board goes before any log does. Otherwise recovery would take the missing logs for lost ones. */
+static int clear_state_folder(void *arg)
+{
+    const struct server *server = arg;
+    const struct board board = board_of(server->settings.state_dir, server->run);
+
+    workflow_host_remove_state(server);
+    if (server->stop->ending.keeps_logs)
+        return 0;
+    kept_resolve(server->settings.state_dir, server->run, !server->stop->has_discarded);
+    board_remove(&board);
+    return 0;
+}
+
+static void dismiss(void *arg)
+{
+    struct server *server = arg;
+    const struct ending ending = server->stop->ending;
+
+    disk_run(server, LANE_STATE_FOLDER, clear_state_folder, server);
+    for (int rank = 0; rank < server->count; rank++)
+        peer_post(server, rank, TO_PEER(dismiss, ending.keeps_logs, ending.has_failed));
+}
+
+static int conduct(struct server *server, const struct stop_message *how)
+{
+    struct stop *stop = server->stop;
+    int error = how->discard ? 0 : run_phase(server, TO_PEER(flush_homes, SCOPE_ALL_QUIET));
+
+    if (error && !how->leave)
+        return error;
+    if (how->only_if_idle && stop->servers_in_use > 0)
+        return 0;
+    run_phase(server, TO_PEER(freeze, 0));
+    error = run_phase(server, TO_PEER(empty_homes, how->discard));
+    stop->ending.keeps_logs = error != 0;
+    stop->has_discarded = how->discard;
+    if (!error)
+        error = run_phase(server, TO_PEER(diversions, 0));
+    stop->ending.has_failed = error != 0;
+    /* A task of its own, so that this request's reply is on its way first. */
+    task_start(dismiss, server);
+    return error;
+}
+
+int on_stop(struct request *request, const struct stop_message *message)
+{
+    struct server *server = request->server;
+    struct stop *stop = server->stop;
+
+    if (server->rank != 0)
+        return request_forward(request, 0);
+    mutex_lock(&stop->mutex);
+    int error = server->is_stopping ? (stop->ending.has_failed ? -EIO : 0) : conduct(server, message);
+    mutex_unlock(&stop->mutex);
+    if (error && request->packet->header.tag == 0) {
+        log_warning("%s", explanation(error));
+        if (stop->ending.keeps_logs)
+            log_warning("the servers stop now. `univistor recover` flushes what they held.");
+    }
+    return error;
+}
+
+int on_presence(struct request *request, const struct presence_message *message)
+{
+    struct stop *stop = request->server->stop;
+
+    stop->servers_in_use += message->present ? 1 : -1;
+    if (stop->servers_in_use == 0 && !stop->stays)
+        peer_post(request->server, 0, TO_PEER(stop, .leave = true, .only_if_idle = true));
+    return 0;
+}

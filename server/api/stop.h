@@ -1,0 +1,24 @@
+/* Flushing everything, and stopping. Server 0 conducts a stop, in phases that each go to all servers. */
+#pragma once
+
+#include "server/runtime/request.h"
+
+struct ending {
+    bool is_over; /* The rest is known only then. */
+    bool keeps_logs;
+    bool has_failed;
+};
+
+/* Unless they `stay`, the servers stop when the last application has gone. */
+void stop_start(struct server *server, bool stay);
+
+/* Has the servers flush all and stop, as at a signal. Does not wait. */
+void stop_soon(struct server *server);
+
+struct ending stop_ending(const struct server *server);
+
+HANDLER(flush_all);
+HANDLER(stop);
+HANDLER(presence);
+HANDLER(freeze);
+HANDLER(dismiss);

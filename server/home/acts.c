@@ -1,0 +1,221 @@
+#include "server/home/acts.h"
+
+#include "server/home/file.h"
+#include "server/home/flushing.h"
+#include "server/home/life.h"
+#include "server/home/resize.h"
+#include "server/runtime/calls.h"
+
+#include <stdio.h>
+
+static int wait_if_due(struct home_file *file)
+{
+    if (!home_is_marked(file) || home_flushes_unasked(file) || flush_is_coming(file->flush))
+        return home_flush_and_wait(file);
+    if (flush_failure(file->flush))
+        return flush_result(file->flush);
+    return explain(-ERR_NOT_DUE,
+                   "%s is not on disk, and no flush is due: its mode is '%s'. Run `univistor flush`.",
+                   file->path, flush_mode_name(file->mode));
+}
+
+static int release(struct home_file *file)
+{
+    int error = home_flush_and_wait(file);
+
+    while (!error && file->state == FILE_UNMARKING)
+        home_await_change(file);
+    if (error || file->state == FILE_GONE)
+        return error;
+    if (file->authorship == BYTES_SCRATCH)
+        file->authorship = BYTES_OURS;
+    if (!home_is_marked(file)) {
+        home_forget(file);
+        home_review(file);
+        return 0;
+    }
+    /* It is still open for writing, so only what is flushed can go. */
+    file->epoch++;
+    home_order(file, ORDER_TO(allow_eviction, .at_once = true));
+    return home_order_primary(file, ORDER_TO(yield)).status;
+}
+
+/* Unless it is `done`, the caller truncates the disk's copy itself. */
+static int truncate_file(struct home_file *file, uint64_t size, bool *done)
+{
+    int error = 0;
+
+    home_interrupt_flush(file);
+    *done = home_is_marked(file);
+    if (file->state == FILE_GONE)
+        return 0;
+    if (home_is_marked(file))
+        error = home_resize(file, size, false);
+    else
+        home_forget(file);
+    if (!error)
+        home_review(file);
+    return error;
+}
+
+static int act_on(struct home_file *file, const struct act_message *act, const char *path, bool *known)
+{
+    switch ((enum file_action)act->action) {
+    case FILE_WAIT:
+        return wait_if_due(file);
+    case FILE_FLUSH:
+        return home_flush_and_wait(file);
+    case FILE_RELEASE:
+        return release(file);
+    case FILE_UNLINKED:
+        file->is_deleted |= act->facts.disk.links == 0;
+        home_review(file);
+        return 0;
+    case FILE_RENAMED:
+        return *path == '/' ? home_rename(file, path) : 0;
+    case FILE_TRUNCATE:
+        return truncate_file(file, act->argument, known);
+    case FILE_LAMINATE:
+        if (file->state == FILE_WRITING)
+            return explain(-EBUSY, "cannot laminate %s: it is open for writing. Wait for its close",
+                           file->path);
+        file->is_laminated = true;
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+int on_home_act(struct request *request, const struct home_act_message *message)
+{
+    const struct act_message *act = &message->act;
+    struct home_file *file = home_enter_by_key(request->server, &act->facts.key);
+    struct act_reply reply = {.size = act->facts.disk.size};
+    bool known = file != NULL;
+    int error = 0;
+
+    if (file) {
+        error = act_on(file, act, request->tail, &known);
+        reply.marked = home_is_marked(file);
+        if (act->action == FILE_QUERY && reply.marked)
+            reply.size = max_u64(reply.size, home_size(file));
+        home_leave(file);
+    }
+    reply.known = known;
+    return error ? error : reply_with(request, &reply, sizeof reply);
+}
+
+/* False if `path` does not lie in the folder `from`, or would be too long in `to`. */
+static bool follow(const char *path, const char *from, const char *to, char moved[PATH_MAX])
+{
+    const size_t length = strlen(from);
+
+    return strncmp(path, from, length) == 0 && path[length] == '/' &&
+           snprintf(moved, PATH_MAX, "%s%s", to, path + length) < PATH_MAX;
+}
+
+struct folder_move {
+    struct server *server;
+    const char *from;
+    const char *to;
+    bool exchanged;
+    uint64_t *files;
+};
+
+static bool follows(const struct folder_move *move, const struct home_file *file, char moved[PATH_MAX])
+{
+    return follow(file->path, move->from, move->to, moved) ||
+           (move->exchanged && follow(file->path, move->to, move->from, moved));
+}
+
+/* Only marked files matter: they are the ones that recovery would have to find. */
+static void move_files(struct folder_move *move)
+{
+    char moved[PATH_MAX];
+    size_t count = 0;
+
+    for (const struct home_file *file = move->server->homes->marked; file; file = file->marked_next) {
+        if (follows(move, file, moved))
+            APPEND(move->files, count, file->id);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct home_file *file = home_enter(move->server, move->files[i]);
+
+        if (file && follows(move, file, moved))
+            home_rename(file, moved);
+        if (file)
+            home_leave(file);
+    }
+    free(move->files);
+}
+
+int on_folder_renamed(struct request *request, const struct folder_renamed_message *message)
+{
+    struct server *server = request->server;
+    const char *to = request_second_text(request);
+
+    if (*request->tail != '/' || !to || *to != '/')
+        return -EINVAL;
+    if (request->connection)
+        replies_free(server, peer_call_all(server, request_as_message(request)));
+    else
+        move_files(&(struct folder_move){server, request->tail, to, message->exchanged, NULL});
+    return 0;
+}
+
+int on_moved(struct request *request, const struct moved_message *message)
+{
+    struct home_file *file = home_enter(request->server, message->file);
+
+    if (!file)
+        return 0;
+    /* If the home has heard of a newer name meanwhile, the primary needs that one. */
+    home_rename(file, strcmp(file->path, request->tail) == 0 ? request_second_text(request) : file->path);
+    home_leave(file);
+    return 0;
+}
+
+int on_strays_gone(struct request *request, const struct strays_gone_message *message)
+{
+    struct home_file *file = home_enter(request->server, message->file);
+
+    if (!file)
+        return 0;
+    home_recount(file);
+    home_review(file);
+    home_leave(file);
+    return 0;
+}
+
+int on_evicted(struct request *request, const struct evicted_message *message)
+{
+    struct home_file *file = home_enter(request->server, message->file);
+
+    if (!file)
+        return 0;
+    if (file->state == FILE_CLEAN && home_order(file, ORDER_TO(query, .admits = ADMIT_ALL)).bytes == 0)
+        home_step(file, BYTES_GONE);
+    home_review(file);
+    home_leave(file);
+    return 0;
+}
+
+int on_needs_space(struct request *request, const struct needs_space_message *message)
+{
+    struct home_file *file = home_find(request->server, message->file);
+
+    if (file && home_is_marked(file) && !flush_failure(file->flush))
+        home_request_flush(file, HASTE_IN_ORDER);
+    return 0;
+}
+
+int on_needs_descriptor(struct request *request, const struct needs_descriptor_message *message)
+{
+    struct home_file *file = home_enter(request->server, message->file);
+
+    if (!file)
+        return 0;
+    int error = file->state == FILE_WRITING ? 0 : home_flush_and_wait(file);
+    home_leave(file);
+    return error;
+}

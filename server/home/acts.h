@@ -1,0 +1,12 @@
+/* What the guard and the tool ask about files that need not be open, and what members tell the home. */
+#pragma once
+
+#include "server/runtime/request.h"
+
+HANDLER(home_act);
+HANDLER(folder_renamed);
+HANDLER(moved);
+HANDLER(strays_gone);
+HANDLER(evicted);
+HANDLER(needs_space);
+HANDLER(needs_descriptor);

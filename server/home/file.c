@@ -1,0 +1,173 @@
+#include "server/home/file.h"
+
+#include "common/stamp.h"
+
+void home_use(struct home_file *file)
+{
+    file->users++;
+}
+
+void home_unuse(struct home_file *file)
+{
+    if (--file->users > 0 || file->state != FILE_GONE)
+        return;
+    flush_entry_free(file->flush);
+    free(file->members);
+    free(file->path);
+    free(file);
+}
+
+static void check_invariant(struct home_file *file)
+{
+    file->counts.is_flushing = flush_is_running(file->flush);
+    INVARIANT(file_state_allows(file->state, file->counts));
+    INVARIANT((file->counts.opens > 0) == (file->opens != NULL));
+}
+
+void home_unlock(struct home_file *file)
+{
+    check_invariant(file);
+    mutex_unlock(&file->mutex);
+}
+
+void home_leave(struct home_file *file)
+{
+    home_unlock(file);
+    home_unuse(file);
+}
+
+void home_await_change(struct home_file *file)
+{
+    home_unlock(file);
+    task_wait(&file->changed);
+    mutex_lock(&file->mutex);
+}
+
+static struct home_file *enter(struct home_file *file)
+{
+    if (!file)
+        return NULL;
+    home_use(file);
+    mutex_lock(&file->mutex);
+    if (file->state != FILE_GONE)
+        return file;
+    home_leave(file);
+    return NULL;
+}
+
+struct home_file *home_find(const struct server *server, uint64_t id)
+{
+    struct home_file *file;
+
+    HASH_FIND(hh, server->homes->by_id, &id, sizeof id, file);
+    return file;
+}
+
+struct home_file *home_enter(struct server *server, uint64_t id)
+{
+    return enter(home_find(server, id));
+}
+
+struct home_file *home_enter_by_key(struct server *server, const struct file_key *key)
+{
+    for (struct home_file *file;;) {
+        HASH_FIND(by_key, server->homes->by_key, key, sizeof *key, file);
+        if (!file || enter(file))
+            return file;
+    }
+}
+
+struct home_file *home_make(struct server *server, const struct file_key *key, uint64_t disk)
+{
+    struct homes *homes = server->homes;
+    struct home_file *file = NEW(struct home_file);
+
+    *file = (struct home_file){
+        .server = server, .id = server_new_id(server), .key = *key, .epoch = 1, .size = SIZE_UNKNOWN};
+    file->flush = flush_entry_create(homes->queue, disk, file);
+    HASH_ADD(hh, homes->by_id, id, sizeof file->id, file);
+    HASH_ADD(by_key, homes->by_key, key, sizeof file->key, file);
+    return enter(file);
+}
+
+void home_step(struct home_file *file, enum file_event event)
+{
+    struct homes *homes = file->server->homes;
+    const bool was_marked = home_is_marked(file);
+
+    INVARIANT(file_state_after(file->state, event, &file->state));
+    check_invariant(file);
+    if (!was_marked && home_is_marked(file))
+        DL_APPEND2(homes->marked, file, marked_prev, marked_next);
+    if (was_marked && !home_is_marked(file))
+        DL_DELETE2(homes->marked, file, marked_prev, marked_next);
+    if (file->state == FILE_GONE) {
+        HASH_DELETE(hh, homes->by_id, file);
+        HASH_DELETE(by_key, homes->by_key, file);
+    }
+    file->size = SIZE_UNKNOWN;
+    task_wake_all(&file->changed);
+}
+
+struct report *home_order_each(struct home_file *file, const uint16_t *to, size_t count, struct order order)
+{
+    return order_give(file->server, to, count, file->id, file->epoch, order);
+}
+
+struct report home_order(struct home_file *file, struct order order)
+{
+    const size_t count = file->member_count;
+
+    return reports_merge(home_order_each(file, file->members, count, order), count);
+}
+
+struct report home_order_primary(struct home_file *file, struct order order)
+{
+    return reports_merge(home_order_each(file, &file->primary, 1, order), 1);
+}
+
+uint64_t home_fresh_stamp(struct home_file *file)
+{
+    return stamp_through(home_order(file, ORDER_TO(query, .admits = ADMIT_ALL)).clock);
+}
+
+uint64_t home_size(struct home_file *file)
+{
+    return file->size != SIZE_UNKNOWN ? file->size
+                                      : home_order(file, ORDER_TO(query, .admits = ADMIT_ALL)).size;
+}
+
+int home_rename(struct home_file *file, const char *path)
+{
+    must_set_text(&file->path, path);
+    return home_order(file, order_with_tail(ORDER_TO(rename), file->path, strlen(file->path))).status;
+}
+
+void home_forget(struct home_file *file)
+{
+    if (file->state == FILE_EMPTY && file->progress.through == 0)
+        return;
+    file->progress.through = home_fresh_stamp(file);
+    file->epoch++;
+    home_order(file, ORDER_TO(forget, file->progress.through));
+    if (file->state == FILE_CLEAN)
+        home_step(file, BYTES_GONE);
+}
+
+void home_end_writing(struct home_file *file)
+{
+    if (home_order(file, ORDER_TO(end_writing, file->disk)).bytes == 0 && file->state == FILE_CLEAN)
+        home_step(file, BYTES_GONE);
+}
+
+enum admission home_admission(const struct home_file *file)
+{
+    return file->state == FILE_WRITING ? ADMIT_ALL : ADMIT_READERS;
+}
+
+void home_note_strays(struct home_file *file, const struct report *report)
+{
+    home_step(file, report->is_written ? STRAYS_FOUND : WRITERS_CLOSED);
+    if (file->state == FILE_DIRTY)
+        file->size = report->size;
+}

@@ -1,0 +1,58 @@
+/* The table of a home's files, their mutexes and their states, and the giving of orders. A call that gives
+ * orders needs the file's mutex, and waits. */
+#pragma once
+
+#include "server/home/private.h"
+
+/* Each returns the file with its mutex locked, or NULL. `disk` stands for its file system in the flush queue.
+ */
+struct home_file *home_make(struct server *server, const struct file_key *key, uint64_t disk);
+struct home_file *home_enter(struct server *server, uint64_t id);
+struct home_file *home_enter_by_key(struct server *server, const struct file_key *key);
+void home_leave(struct home_file *file);
+
+/* Without the mutex. */
+struct home_file *home_find(const struct server *server, uint64_t id);
+
+/* Keeps the struct, if not the file, until `home_unuse`. */
+void home_use(struct home_file *file);
+void home_unuse(struct home_file *file);
+
+/* Checks the invariant, and unlocks. A broken invariant ends the server, and leaves its logs to recovery. */
+void home_unlock(struct home_file *file);
+
+/* Gives up the mutex until something has changed. The file may be FILE_GONE afterwards. */
+void home_await_change(struct home_file *file);
+
+/* Moves the file on in server/home/states.c, which must allow that. Its counts have been changed before. */
+void home_step(struct home_file *file, enum file_event event);
+
+static inline bool home_is_marked(const struct home_file *file)
+{
+    return file_state_is_marked(file->state);
+}
+
+/* To some members, with a report from each for the caller to free; to all; and to the primary. */
+struct report *home_order_each(struct home_file *file, const uint16_t *to, size_t count, struct order order);
+struct report home_order(struct home_file *file, struct order order);
+struct report home_order_primary(struct home_file *file, struct order order);
+
+/* A stamp above that of every write so far. */
+uint64_t home_fresh_stamp(struct home_file *file);
+
+/* The size, without what the disk has. */
+uint64_t home_size(struct home_file *file);
+
+int home_rename(struct home_file *file, const char *path);
+
+/* Drops the cached copy, which must be clean or saved. */
+void home_forget(struct home_file *file);
+
+/* Tells the members of a file without a mark that the disk has all of it. */
+void home_end_writing(struct home_file *file);
+
+/* What the members may still admit, given the writers that the home knows of. */
+enum admission home_admission(const struct home_file *file);
+
+/* A marked file has no writer that the home knows of: takes the state that the members' report calls for. */
+void home_note_strays(struct home_file *file, const struct report *report);

@@ -1,0 +1,141 @@
+#include "server/home/flush_host.h"
+
+#include "server/home/file.h"
+
+static const char *path(void *file)
+{
+    return ((const struct home_file *)file)->path;
+}
+
+static bool is_urgent(void *file)
+{
+    return flush_is_urgent(((const struct home_file *)file)->flush);
+}
+
+static int publish(void *arg, struct flush_snapshot *snapshot)
+{
+    struct home_file *file = arg;
+    const size_t count = file->member_count;
+
+    snapshot->stamp = home_fresh_stamp(file);
+    struct report *reports = home_order_each(file, file->members, count, ORDER_TO(publish, snapshot->stamp));
+    for (size_t i = 0; i < count; i++) {
+        if (reports[i].holds_file)
+            APPEND(snapshot->holders, snapshot->holder_count,
+                   (struct flush_holder){reports[i].answer.publish.centre, file->members[i]});
+    }
+    const struct report all = reports_merge(reports, count);
+    snapshot->size = all.size;
+    snapshot->dirty = all.dirty;
+    snapshot->is_resized = file->resized_at > file->progress.through;
+    file->covered_epoch = file->state == FILE_DIRTY && !all.is_written ? file->epoch : 0;
+    return all.status;
+}
+
+static struct report order_unlocked(struct home_file *file, const uint16_t *to, size_t count,
+                                    struct order order)
+{
+    home_unlock(file);
+    const struct report report = reports_merge(home_order_each(file, to, count, order), count);
+    mutex_lock(&file->mutex);
+    return report;
+}
+
+static int prepare(void *arg, uint64_t size, uint32_t servers, struct preparation *preparation)
+{
+    struct home_file *file = arg;
+    const struct report report =
+        order_unlocked(file, &file->primary, 1, ORDER_TO(prepare, size, servers, file->wanted_stripes));
+
+    *preparation = report.answer.prepare.preparation;
+    if (preparation->plan.osts > 0)
+        file->stripes = (struct stripe_hints){preparation->plan.unit, (int32_t)preparation->plan.osts, -1};
+    return report.status;
+}
+
+static int write_body(void *arg, const struct share_terms *terms, const uint16_t *holders,
+                      struct range *damage)
+{
+    struct home_file *file = arg;
+    const struct report report = order_unlocked(
+        file, terms->alone ? &file->primary : holders, terms->alone ? 1 : terms->holder_count,
+        order_with_tail(ORDER_TO(write, *terms), holders, terms->holder_count * sizeof *holders));
+
+    *damage = report.answer.write.damage;
+    return report.status;
+}
+
+static int finish(void *arg, const struct share_terms *terms, const uint16_t *holders, struct range *damage)
+{
+    struct home_file *file = arg;
+    const struct report report = order_unlocked(
+        file, &file->primary, 1,
+        order_with_tail(ORDER_TO(finish, *terms), holders, terms->holder_count * sizeof *holders));
+
+    *damage = report.answer.finish.damage;
+    return report.status;
+}
+
+static void abort_attempt(void *arg)
+{
+    struct home_file *file = arg;
+
+    order_unlocked(file, &file->primary, 1, ORDER_TO(abort));
+}
+
+static int record(void *arg, uint64_t stamp, bool *is_behind)
+{
+    struct home_file *file = arg;
+    const struct report report = home_order(file, ORDER_TO(record, stamp, home_admission(file)));
+
+    if (file->state != FILE_WRITING)
+        home_note_strays(file, &report);
+    *is_behind = file->state != FILE_DIRTY || report.dirty > 0;
+    return report.status;
+}
+
+static bool is_unchanged(void *arg)
+{
+    const struct home_file *file = arg;
+
+    return file->state == FILE_DIRTY && file->covered_epoch == file->epoch;
+}
+
+static void allow_eviction(void *file)
+{
+    home_order(file, ORDER_TO(allow_eviction, .at_once = false));
+}
+
+static int unmark(void *arg)
+{
+    struct home_file *file = arg;
+
+    home_step(file, UNMARK_BEGUN);
+    const struct report report = order_unlocked(file, &file->primary, 1, ORDER_TO(unmark));
+    if (report.status) {
+        home_step(file, UNMARK_FAILED);
+        return report.status;
+    }
+    file->disk = report.answer.unmark.disk;
+    if (report.answer.unmark.changed)
+        home_forget(file);
+    home_step(file, UNMARK_DONE);
+    home_end_writing(file);
+    return 0;
+}
+
+static void note_deleted(void *file)
+{
+    ((struct home_file *)file)->is_deleted = true;
+}
+
+int home_conduct_flush(struct home_file *file)
+{
+    static const struct flush_host host = {path,         is_urgent,      publish,       prepare,
+                                           write_body,   finish,         abort_attempt, record,
+                                           is_unchanged, allow_eviction, unmark,        note_deleted};
+    int error = flush_conduct(&host, file, file->server->run, file->id, &file->progress);
+
+    file->covered_epoch = 0;
+    return error;
+}

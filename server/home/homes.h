@@ -1,0 +1,32 @@
+/* All the files that have their home at one server: to list them, to flush them and to end them. */
+#pragma once
+
+#include "server/runtime/request.h"
+#include "workflow/states.h"
+
+/* A file as it is at one moment. */
+struct home_facts {
+    uint64_t id;
+    const char *path;
+    uint64_t disk_size; /* 0 if all of it is in the cache. */
+    enum workflow_state state;
+    const char *failure; /* Of its last flush, or NULL. */
+};
+
+void homes_start(struct server *server);
+
+/* Visits those that are not deleted. `visit` must not wait. */
+void homes_each(const struct server *server, void (*visit)(void *arg, const struct home_facts *facts),
+                void *arg);
+
+/* Those that are marked and not deleted. */
+uint64_t homes_count_dirty(const struct server *server);
+
+HANDLER(backlog);
+HANDLER(flush_homes);
+
+/* Once all servers are frozen: flushes or discards what is left. Fails if a file still needs the logs. */
+HANDLER(empty_homes);
+
+/* Fails if a flush has ever gone beside its file. */
+HANDLER(diversions);

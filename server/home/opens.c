@@ -1,0 +1,245 @@
+#include "server/home/opens.h"
+
+#include "common/clock.h"
+#include "common/stamp.h"
+#include "server/home/file.h"
+#include "server/home/flushing.h"
+#include "server/home/life.h"
+
+#include <sys/stat.h>
+
+/* What is being staged counts as dirty until its close, so no writer may mix with it. Nor may a writer or a
+ * stager come while it is unknown whether the file has its mark. */
+static bool must_wait(const struct home_file *file, unsigned flags)
+{
+    return (file->state == FILE_STAGING && flags & OPEN_WRITE) ||
+           (file->state == FILE_UNMARKING && flags & (OPEN_WRITE | OPEN_STAGE));
+}
+
+static struct home_file *enter_for_open(struct server *server, const struct open_message *open)
+{
+    for (;;) {
+        struct home_file *file = home_enter_by_key(server, &open->facts.key);
+
+        /* All NFS mounts have one `system`, and only their devices differ. */
+        if (!file)
+            return home_make(server, &open->facts.key, open->facts.key.system ^ open->facts.device);
+        if (!must_wait(file, open->terms.flags))
+            return file;
+        home_await_change(file);
+        home_leave(file);
+    }
+}
+
+static void add_members(struct home_file *file, const uint16_t *servers, size_t count, uint16_t origin)
+{
+    const size_t before = file->member_count;
+    uint8_t known[MAX_SERVERS / 8];
+
+    memset(known, 0, (size_t)file->server->count / 8 + (file->server->count < MAX_SERVERS));
+    for (size_t i = 0; i < before; i++)
+        known[file->members[i] / 8] |= 1 << file->members[i] % 8;
+    /* Files begin their list of shards at different servers. */
+    for (size_t i = 0; i <= count; i++) {
+        uint16_t server = i < count ? servers[(i + file->key.inode) % count] : origin;
+        if (!(known[server / 8] >> server % 8 & 1))
+            APPEND(file->members, file->member_count, server);
+        known[server / 8] |= 1 << server % 8;
+    }
+    if (before == 0)
+        file->shard_count = file->member_count;
+    if (before == 1 && file->member_count > 1)
+        free(home_order_each(file, file->members, 1, ORDER_TO(end_solo)));
+}
+
+static int attach(struct home_file *file, bool writing)
+{
+    const size_t list_bytes = file->member_count * sizeof *file->members;
+    const size_t length = list_bytes + strlen(file->path);
+    char *tail = must_have(malloc(length + 1));
+    const struct order order =
+        ORDER_TO(attach, file->key, file->progress.through, (uint32_t)file->member_count,
+                 (uint32_t)file->shard_count, (uint8_t)file->mode, home_is_marked(file) || writing, writing);
+
+    memcpy(mempcpy(tail, file->members, list_bytes), file->path, length - list_bytes + 1);
+    int error = home_order(file, order_with_tail(order, tail, length)).status;
+    free(tail);
+    return error;
+}
+
+/* Forgets the cached copy of a file without a mark if something else has changed the disk's. */
+static void check_disk(struct home_file *file, const struct disk_state *disk)
+{
+    const bool changed = disk->size != file->disk.size || disk->mtime_ns != file->disk.mtime_ns;
+
+    file->disk = *disk;
+    if (!changed)
+        return;
+    home_forget(file);
+    if (file->authorship == BYTES_SCRATCH)
+        file->authorship = BYTES_OURS;
+    if (file->state == FILE_STAGING) /* The stagers may still bring bytes from before the change. */
+        file->disk.mtime_ns = -1;
+}
+
+static int admit_reader(struct home_file *file, const struct open_message *open)
+{
+    int error = attach(file, false);
+
+    /* An opener that saw the mark may have looked at the disk before the end of the flush. */
+    if (!home_is_marked(file) && (!open->is_marked || file->state == FILE_EMPTY))
+        check_disk(file, &open->facts.disk);
+    return error;
+}
+
+/* Every member has the file in its catalog by now. So if recovery finds that one has dropped it, the mark is
+ * either off or meant to stay. */
+static int mark(struct home_file *file, uint16_t origin, uint64_t token)
+{
+    const struct report report = reports_merge(home_order_each(file, &origin, 1, ORDER_TO(mark, token)), 1);
+
+    if (report.status)
+        return report.status;
+    file->primary = origin;
+    check_disk(file, &report.answer.mark.disk);
+    if (file->authorship != BYTES_SCRATCH)
+        file->authorship = file->disk.size == 0 ? BYTES_OURS : BYTES_MIXED;
+    home_tell_workflow(file, NOTICE_DIRTY);
+    return 0;
+}
+
+static int admit_writer(struct home_file *file, const struct home_open_message *message, uint16_t origin)
+{
+    const struct open_terms *terms = &message->open.terms;
+
+    /* What another open has written and expects on disk does not become scratch. */
+    if (terms->flush != FLUSH_OFF || !home_is_marked(file))
+        file->mode = terms->flush;
+    file->wanted_stripes = terms->stripes;
+    file->is_coupled |= terms->coupled;
+    file->was_read = false;
+    file->epoch++;
+
+    int error = attach(file, true);
+    if (!home_is_marked(file)) {
+        error = error ? error : mark(file, origin, message->token);
+        if (error)
+            home_order(file, ORDER_TO(end_writing, .disk.size = 0));
+    }
+    if (!error && file->authorship != BYTES_MIXED)
+        file->authorship = file->mode == FLUSH_OFF ? BYTES_SCRATCH : BYTES_OURS;
+    return error;
+}
+
+static int admit(struct home_file *file, const struct home_open_message *message, const uint16_t *servers,
+                 uint16_t origin)
+{
+    const struct open_message *open = &message->open;
+    const unsigned flags = open->terms.flags;
+
+    if (flags & OPEN_WRITE && file->is_laminated && !(open->facts.disk.mode & (S_IWUSR | S_IWGRP | S_IWOTH)))
+        return explain(-EACCES, "cannot write to %s: it is laminated", file->path);
+    if (flags & OPEN_STAGE && home_is_marked(file))
+        return explain(-EBUSY, "cannot stage %s: it is being written", file->path);
+    add_members(file, servers, open->server_count, origin);
+    int error = flags & OPEN_WRITE ? admit_writer(file, message, origin) : admit_reader(file, open);
+    return error ? explain(error, "cannot cache %s: %s", file->path, error_text(error)) : 0;
+}
+
+static uint64_t add_open(struct home_file *file, const struct open_terms *terms)
+{
+    struct home_open *open = NEW(struct home_open);
+
+    *open = (struct home_open){.id = server_new_number(file->server), .terms = *terms};
+    DL_APPEND(file->opens, open);
+    file->counts.opens++;
+    file->was_read |= terms->flags == OPEN_READ;
+    if (terms->flags & OPEN_WRITE) {
+        file->counts.writers++;
+        home_step(file, WRITER_OPENED);
+    } else if (terms->flags == OPEN_STAGE) {
+        file->counts.stagers++;
+        home_step(file, STAGER_OPENED);
+    }
+    return open->id;
+}
+
+int on_home_open(struct request *request, const struct home_open_message *message)
+{
+    const uint16_t *servers = (const uint16_t *)request->tail;
+    struct home_file *file = enter_for_open(request->server, &message->open);
+
+    must_set_text(&file->path, (const char *)(servers + message->open.server_count));
+    int error = admit(file, message, servers, (uint16_t)request->peer);
+    if (error) {
+        struct held_error held;
+        error_hold(&held, error);
+        home_review(file);
+        home_leave(file);
+        return error_restore(&held);
+    }
+    struct home_open_reply reply = {file->id, add_open(file, &message->open.terms), 0, file->stripes};
+    if (file->state != FILE_WRITING && file->state != FILE_STRAYS)
+        reply.epoch = file->epoch;
+    home_leave(file);
+    return reply_with(request, &reply, sizeof reply);
+}
+
+/* A flush that has nothing to write. */
+static void finish_staging(struct home_file *file)
+{
+    const uint64_t stamp = home_fresh_stamp(file);
+
+    home_order(file, ORDER_TO(publish, stamp));
+    home_order(file, ORDER_TO(record, stamp, ADMIT_ALL));
+    file->progress.through = stamp;
+    if (--file->counts.stagers == 0)
+        home_step(file, STAGERS_CLOSED);
+    home_end_writing(file);
+}
+
+/* The query also brings the writers' clocks here, which the next open passes on. */
+static void finish_writing(struct home_file *file, const struct open_terms *terms, bool died)
+{
+    const bool is_last = file->counts.writers == 1;
+    const struct report report =
+        home_order(file, ORDER_TO(query, is_last ? ADMIT_READERS : ADMIT_ALL, is_last && !died));
+
+    file->counts.writers--;
+    if (is_last)
+        home_note_strays(file, &report);
+    file->is_laminated |= terms->laminate && !died;
+    file->closed_at = seconds_now();
+    if (is_last && flush_failure(file->flush) && home_flushes_unasked(file))
+        home_request_flush(file, HASTE_BACKGROUND);
+    if (died && !file->is_deleted && report.size > 0)
+        log_warning("%s was never closed. It is kept as it stands.", file->path);
+}
+
+int on_home_close(struct request *request, const struct home_close_message *message)
+{
+    struct home_file *file = home_enter(request->server, message->file);
+    struct home_open *open = NULL;
+
+    if (!file)
+        return -EBADF;
+    DL_SEARCH_SCALAR(file->opens, open, id, message->open);
+    if (!open) {
+        home_leave(file);
+        return -EBADF;
+    }
+    const struct open_terms terms = open->terms;
+    DL_DELETE(file->opens, open);
+    free(open);
+    file->counts.opens--;
+    if (terms.flags == OPEN_STAGE)
+        finish_staging(file);
+    if (terms.flags & OPEN_WRITE)
+        finish_writing(file, &terms, message->died);
+    task_wake_all(&file->changed);
+    home_review(file);
+    const bool waits = terms.flags & OPEN_WRITE && terms.flush == FLUSH_SYNC && !message->died;
+    int error = waits ? home_flush_and_wait(file) : 0;
+    home_leave(file);
+    return error;
+}

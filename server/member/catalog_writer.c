@@ -1,0 +1,207 @@
+#include "server/member/catalog_writer.h"
+
+#include "server/member/logs.h"
+#include "server/member/private.h"
+#include "store/names.h"
+
+#define LEAST_LIMIT (256 * KIB)
+
+struct catalog_writer {
+    struct catalog catalog;
+    uint64_t limit; /* It is rewritten at this length. */
+    char *index;
+};
+
+/* What the catalog says of a member, to say it again in a rewrite. */
+struct catalog_notes {
+    uint16_t *servers;
+    size_t server_count;
+    enum flush_mode mode;
+    bool closed;
+    struct catalog_entry disk;
+    struct catalog_entry *truncations;
+    size_t truncation_count;
+};
+
+static int append_text(struct catalog *catalog, struct catalog_entry entry, const char *text)
+{
+    entry.text_length = (uint32_t)strlen(text);
+    return catalog_append(catalog, &entry, text);
+}
+
+static int append_start(const struct server *server, struct catalog *catalog)
+{
+    struct catalog_entry entry = {.kind = CATALOG_START,
+                                  .value = CATALOG_FORMAT,
+                                  .file = server->run,
+                                  .stamp = (uint64_t)server->rank,
+                                  .size = (uint64_t)server->count};
+
+    return append_text(catalog, entry, server->settings.instance);
+}
+
+static int append_open(struct catalog *catalog, const struct member *member,
+                       const struct catalog_notes *notes)
+{
+    struct catalog_entry open = {.kind = CATALOG_OPEN,
+                                 .value = (uint16_t)notes->mode,
+                                 .file = member->id,
+                                 .stamp = member->flushed,
+                                 .key = member->key};
+    struct catalog_entry servers = {.kind = CATALOG_MEMBERS,
+                                    .file = member->id,
+                                    .text_length = (uint32_t)(notes->server_count * sizeof(uint16_t))};
+    int error = append_text(catalog, open, member->path);
+
+    return error || notes->server_count == 1 ? error : catalog_append(catalog, &servers, notes->servers);
+}
+
+static int append_member(struct catalog *catalog, const struct member *member)
+{
+    const struct catalog_notes *notes = member->notes;
+    int error = append_open(catalog, member, notes);
+
+    if (!error && notes->disk.kind)
+        error = catalog_append(catalog, &notes->disk, NULL);
+    for (size_t i = 0; !error && i < notes->truncation_count; i++)
+        error = catalog_append(catalog, &notes->truncations[i], NULL);
+    if (!error && notes->closed)
+        error = catalog_append(catalog, &(struct catalog_entry){.kind = CATALOG_CLOSED, .file = member->id},
+                               NULL);
+    return error;
+}
+
+static struct catalog_entry log_entry(const struct server *server, enum tier tier)
+{
+    return (struct catalog_entry){.kind = CATALOG_LOG,
+                                  .value = (uint16_t)tier,
+                                  .stamp = server->control->first_chunk[tier] * CHUNK_BYTES,
+                                  .size = logs_pool(server)->tiers[tier].capacity * CHUNK_BYTES};
+}
+
+static int fill(void *arg, struct catalog *fresh)
+{
+    const struct server *server = arg;
+    int error = append_start(server, fresh);
+
+    for (int tier = 0; !error && tier < TIER_COUNT; tier++) {
+        if (logs_path(server, tier))
+            error = append_text(fresh, log_entry(server, tier), logs_path(server, tier));
+    }
+    if (!error && server->catalog_writer->index)
+        error =
+            append_text(fresh, (struct catalog_entry){.kind = CATALOG_INDEX}, server->catalog_writer->index);
+    for (const struct member *member = NULL; !error && (member = member_next(server, member));) {
+        if (member->notes)
+            error = append_member(fresh, member);
+    }
+    return error;
+}
+
+/* The new catalog is made from the members, so they must be as the old one has them. */
+static void shorten(struct server *server)
+{
+    char path[PATH_MAX];
+
+    if (server->catalog_writer->catalog.length < server->catalog_writer->limit)
+        return;
+    run_file_path(path, server->folder, server->run, server->rank, RUN_CATALOG);
+    catalog_rewrite(&server->catalog_writer->catalog, path, fill, server);
+    server->catalog_writer->limit =
+        4 * server->catalog_writer->catalog.length + LEAST_LIMIT + 16 * member_count(server);
+}
+
+int catalog_writer_start(struct server *server, const char *index)
+{
+    char path[PATH_MAX];
+
+    run_file_path(path, server->folder, server->run, server->rank, RUN_CATALOG);
+    server->catalog_writer = NEW(struct catalog_writer);
+    server->catalog_writer->limit = LEAST_LIMIT;
+    must_set_text(&server->catalog_writer->index, index);
+    int error = catalog_create(&server->catalog_writer->catalog, path);
+    return error ? error : fill(server, &server->catalog_writer->catalog);
+}
+
+int catalog_note_log(struct server *server, enum tier tier, const char *path)
+{
+    return append_text(&server->catalog_writer->catalog, log_entry(server, tier), path);
+}
+
+int catalog_note_open(struct member *member, const uint16_t *servers, size_t count)
+{
+    struct catalog_notes *notes = member->notes;
+
+    if (notes && !notes->closed && notes->server_count == count && notes->mode == member->mode)
+        return 0;
+    shorten(member->server);
+    struct catalog_notes wanted = {
+        .servers = (uint16_t *)servers, .server_count = count, .mode = member->mode};
+    int error = append_open(&member->server->catalog_writer->catalog, member, &wanted);
+    if (error)
+        return error;
+    if (!notes)
+        notes = member->notes = NEW(struct catalog_notes);
+    free(notes->servers);
+    notes->servers = must_copy(servers, count * sizeof *servers);
+    notes->server_count = count;
+    notes->mode = member->mode;
+    notes->closed = false;
+    return 0;
+}
+
+/* A truncation to the same size or less says all that an earlier one does. */
+static void keep_truncations(struct catalog_notes *notes, uint64_t newer_than, uint64_t shorter_than)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < notes->truncation_count; i++) {
+        if (notes->truncations[i].stamp > newer_than && notes->truncations[i].size < shorter_than)
+            notes->truncations[kept++] = notes->truncations[i];
+    }
+    notes->truncation_count = kept;
+}
+
+int catalog_note(struct member *member, struct catalog_entry entry)
+{
+    struct catalog_notes *notes = member->notes;
+
+    if (!notes)
+        return 0;
+    shorten(member->server);
+    entry.file = member->id;
+    int error = catalog_append(&member->server->catalog_writer->catalog, &entry, NULL);
+    if (error)
+        return error;
+    if (entry.kind == CATALOG_TRUNCATE) {
+        keep_truncations(notes, 0, entry.size);
+        APPEND(notes->truncations, notes->truncation_count, entry);
+    } else if (entry.kind == CATALOG_FLUSHED) {
+        keep_truncations(notes, entry.stamp, UINT64_MAX);
+    } else if (entry.kind == CATALOG_DISK) {
+        notes->disk = entry;
+    } else if (entry.kind == CATALOG_CLOSED) {
+        notes->closed = true;
+    }
+    return 0;
+}
+
+int catalog_note_path(struct member *member, const char *path)
+{
+    struct catalog_entry entry = {.kind = CATALOG_RENAME, .file = member->id};
+
+    must_set_text(&member->path, path);
+    return member->notes ? append_text(&member->server->catalog_writer->catalog, entry, path) : 0;
+}
+
+void catalog_note_dropped(struct member *member)
+{
+    if (!member->notes)
+        return;
+    /* If this fails, recovery finds the file gone or unmarked, and at worst saves what nobody wants. */
+    catalog_note(member, (struct catalog_entry){.kind = CATALOG_DROPPED});
+    free(member->notes->servers);
+    free(member->notes->truncations);
+    free(member->notes);
+    member->notes = NULL;
+}

@@ -1,0 +1,20 @@
+/* Keeps the catalog: notes each change before it is acted on, and rewrites the whole when it is mostly
+ * history. The catalog lies in the run folder, so no call waits. */
+#pragma once
+
+#include "server/member/member.h"
+#include "store/catalog.h"
+
+/* Makes the catalog, with the logs that there are. `index` is the folder for LevelDB, or NULL. */
+int catalog_writer_start(struct server *server, const char *index);
+
+/* Comes before `logs_add`. */
+int catalog_note_log(struct server *server, enum tier tier, const char *path);
+
+/* The file is opened for writing, and `servers` may hold its bytes. */
+int catalog_note_open(struct member *member, const uint16_t *servers, size_t count);
+
+/* These note nothing unless the catalog has the file. The second sets the member's path in any case. */
+int catalog_note(struct member *member, struct catalog_entry entry);
+int catalog_note_path(struct member *member, const char *path);
+void catalog_note_dropped(struct member *member);

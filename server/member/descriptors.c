@@ -1,0 +1,122 @@
+#include "server/member/descriptors.h"
+
+#include "server/member/private.h"
+#include "server/runtime/calls.h"
+
+#define FLUSHES_AT_ONCE 64
+
+struct descriptors {
+    struct member *holding;
+    size_t count;
+    size_t limit;
+    struct offer *offers;
+};
+
+void descriptors_start(struct server *server, size_t limit)
+{
+    server->descriptors = NEW(struct descriptors);
+    server->descriptors->limit = limit;
+}
+
+void offer_make(struct server *server, struct offer *offer)
+{
+    offer->token = server_new_number(server);
+    DL_APPEND(server->descriptors->offers, offer);
+}
+
+void offer_withdraw(struct server *server, struct offer *offer)
+{
+    DL_DELETE(server->descriptors->offers, offer);
+}
+
+struct offer *offer_find(const struct server *server, uint64_t token)
+{
+    struct offer *offer;
+
+    DL_SEARCH_SCALAR(server->descriptors->offers, offer, token, token);
+    return offer;
+}
+
+struct flush_batch {
+    struct server *server;
+    uint64_t files[FLUSHES_AT_ONCE];
+};
+
+static void flush_one(void *arg, size_t index)
+{
+    struct flush_batch *batch = arg;
+    uint64_t file = batch->files[index];
+
+    peer_call(batch->server, file_home(file), TO_PEER(needs_descriptor, file), NULL);
+}
+
+/* In `lane`, or with NULL anywhere. */
+static void flush_oldest(struct server *server, const uint64_t *lane)
+{
+    struct flush_batch batch = {.server = server};
+    size_t count = 0;
+
+    for (const struct member *member = server->descriptors->holding; member && count < FLUSHES_AT_ONCE;
+         member = member->holding.next) {
+        if (member->write_handles == 0 && (!lane || member->lane == *lane))
+            batch.files[count++] = member->id;
+    }
+    task_for_each(count, flush_one, &batch);
+}
+
+int descriptors_make_room(struct server *server, uint64_t lane, const char *path)
+{
+    const struct descriptors *descriptors = server->descriptors;
+    const size_t hard_limit = descriptors->limit + FLUSHES_AT_ONCE;
+
+    if (descriptors->count < descriptors->limit)
+        return 0;
+    flush_oldest(server, &lane);
+    if (descriptors->count >= hard_limit)
+        flush_oldest(server, NULL);
+    if (descriptors->count < hard_limit)
+        return 0;
+    return explain(
+        -EMFILE,
+        "cannot open %s: the server holds %zu files that are open for writing or cannot be flushed. "
+        "Raise `ulimit -n` before it starts",
+        path, descriptors->count);
+}
+
+void member_hold(struct member *member, int *fd, uint64_t lane)
+{
+    struct descriptors *descriptors = member->server->descriptors;
+
+    if (member->fd >= 0)
+        return;
+    member->fd = *fd;
+    member->lane = lane;
+    *fd = -1;
+    DL_APPEND2(descriptors->holding, member, holding.prev, holding.next);
+    descriptors->count++;
+}
+
+int member_let_go(struct member *member)
+{
+    struct descriptors *descriptors = member->server->descriptors;
+    const int fd = member->fd;
+
+    if (fd < 0)
+        return -1;
+    DL_DELETE2(descriptors->holding, member, holding.prev, holding.next);
+    descriptors->count--;
+    member->fd = -1;
+    return fd;
+}
+
+struct member *member_next_holding(const struct server *server, const struct member *member)
+{
+    return member ? member->holding.next : server->descriptors->holding;
+}
+
+const char *descriptors_newest_path(const struct server *server)
+{
+    const struct member *oldest = server->descriptors->holding;
+
+    return oldest ? oldest->holding.prev->path : NULL;
+}

@@ -1,0 +1,69 @@
+#include "server/member/eviction.h"
+
+#include "server/member/descriptors.h"
+#include "server/member/index.h"
+#include "server/member/private.h"
+#include "server/runtime/calls.h"
+
+struct eviction {
+    struct member *clean[TIER_COUNT];
+};
+
+void eviction_start(struct server *server)
+{
+    server->eviction = NEW(struct eviction);
+}
+
+void eviction_delist(struct member *member)
+{
+    for (int tier = 0; tier < TIER_COUNT; tier++) {
+        if (member->clean[tier].prev)
+            DL_DELETE2(member->server->eviction->clean[tier], member, clean[tier].prev, clean[tier].next);
+        member->clean[tier].prev = NULL;
+    }
+}
+
+void eviction_enlist(struct member *member)
+{
+    const bool has_clean_bytes = member_bytes(member) > member->dirty + member->unindexed;
+
+    eviction_delist(member);
+    for (int tier = 0; has_clean_bytes && tier < TIER_COUNT; tier++) {
+        if (member->bytes[tier] > 0)
+            DL_APPEND2(member->server->eviction->clean[tier], member, clean[tier].prev, clean[tier].next);
+    }
+}
+
+/* The metadata service lets only committed extents go. The flush that made these clean has committed them. */
+void evict(struct member *member)
+{
+    eviction_delist(member);
+    index_lock(member);
+    member_invalidate(member);
+    must(extent_map_erase(metadata_own(member->extents), WHOLE_FILE, member->evictable));
+    index_unlock(member);
+    if (!member->is_marked && member->handles == 0)
+        peer_post(member->server, file_home(member->id), TO_PEER(evicted, member->id));
+}
+
+bool evict_oldest(struct server *server, enum tier tier, bool even_if_open)
+{
+    struct member *member = server->eviction->clean[tier];
+
+    while (member && member->handles > 0 && !even_if_open)
+        member = member->clean[tier].next;
+    if (member)
+        evict(member);
+    return member != NULL;
+}
+
+void eviction_ask_for_flushes(struct server *server)
+{
+    for (struct member *member = NULL; (member = member_next_holding(server, member));) {
+        if (member->mode == FLUSH_ASYNC && member->write_handles > 0 && member->dirty >= CHUNK_BYTES &&
+            !member->has_asked_for_flush) {
+            member->has_asked_for_flush = true;
+            peer_post(server, file_home(member->id), TO_PEER(needs_space, member->id));
+        }
+    }
+}

@@ -1,0 +1,155 @@
+#include "server/member/gather.h"
+
+#include "common/fatal.h"
+#include "common/stamp.h"
+#include "server/member/extents.h"
+#include "server/member/index.h"
+#include "server/member/logs.h"
+#include "server/member/private.h"
+#include "server/runtime/calls.h"
+#include "store/memory.h"
+
+#define BLOCK_EXTENTS 32768
+
+/* What one server is asked for. */
+struct source {
+    int server;
+    struct range *ranges;
+    size_t count;
+};
+
+struct gathering {
+    struct member *member;
+    uint64_t stamp;
+    struct range range;
+    struct flush_block *block;
+    struct source *sources;
+    size_t source_count;
+    struct read_plan own;
+    struct range *damage;
+    int error;
+};
+
+static void want(struct gathering *gathering, int server, struct range range)
+{
+    size_t i = 0;
+
+    while (i < gathering->source_count && gathering->sources[i].server != server)
+        i++;
+    if (i == gathering->source_count)
+        APPEND(gathering->sources, gathering->source_count, (struct source){.server = server});
+
+    struct source *source = &gathering->sources[i];
+    if (source->count > 0 && source->ranges[source->count - 1].end == range.start)
+        source->ranges[source->count - 1].end = range.end;
+    else
+        APPEND(source->ranges, source->count, range);
+}
+
+static void find_sources(void *arg, struct range window, uint64_t fence, const struct extent *extents,
+                         size_t count)
+{
+    struct gathering *gathering = arg;
+
+    (void)fence;
+    gathering->block->range.end = gathering->range.end = min_u64(window.end, gathering->range.end);
+    for (size_t i = 0; i < count; i++) {
+        if (extents[i].stamp > gathering->stamp)
+            want(gathering, stamp_server(extents[i].stamp),
+                 range_intersect(extent_range(&extents[i]), gathering->range));
+    }
+}
+
+/* A hole here, and a gap in a fetch, is a part that was evicted: the disk has it already. */
+static int plan_own(void *arg, const struct extent *piece)
+{
+    struct gathering *gathering = arg;
+
+    if (piece->stamp == 0)
+        return 0;
+    flush_block_add_run(gathering->block, extent_range(piece));
+    read_plan_add(&gathering->own, gathering->member->id, piece,
+                  flush_block_at(gathering->block, extent_range(piece)));
+    return 0;
+}
+
+static int read_own(struct gathering *gathering, const struct source *source)
+{
+    struct member *member = gathering->member;
+    int error = 0;
+
+    index_lock(member);
+    for (size_t i = 0; !error && i < source->count; i++)
+        error = index_walk_locked(member, source->ranges[i], plan_own, gathering);
+    stream_fence();
+    index_unlock(member);
+    int unread = read_plan_finish(&gathering->own, gathering->damage);
+    return error ? error : unread;
+}
+
+static void scatter(struct flush_block *block, const struct source *source, const struct fetch_reply *reply)
+{
+    const struct fetch_gap *gap = (const void *)(reply + 1);
+    const struct fetch_gap *gaps_end = gap + reply->gap_count;
+    const char *bytes = (const char *)gaps_end;
+
+    for (size_t i = 0; i < source->count; i++) {
+        for (struct range rest = source->ranges[i]; !range_is_empty(rest);) {
+            bool has_gap = gap < gaps_end && gap->offset < rest.end;
+            struct range part = {rest.start, has_gap ? gap->offset : rest.end};
+
+            if (!range_is_empty(part)) {
+                memcpy(flush_block_at(block, part), bytes, part.end - part.start);
+                flush_block_add_run(block, part);
+            }
+            bytes += part.end - part.start;
+            rest.start = part.end + (has_gap ? (gap++)->length : 0);
+        }
+    }
+}
+
+static int fetch_remote(struct gathering *gathering, const struct source *source)
+{
+    struct member *member = gathering->member;
+    struct peer_message fetch = TO_PEER(fetch, member->id, (uint32_t)source->server, false, 0);
+    struct packet *reply;
+    int error = peer_call(member->server, source->server,
+                          with_tail(fetch, source->ranges, source->count * sizeof *source->ranges), &reply);
+
+    if (error == -ERR_DAMAGED)
+        *gathering->damage = (struct range){source->ranges[0].start, source->ranges[source->count - 1].end};
+    if (error)
+        return error;
+    scatter(gathering->block, source, (const void *)reply->body);
+    free(reply);
+    return 0;
+}
+
+static void gather_from(void *arg, size_t index)
+{
+    struct gathering *gathering = arg;
+    const struct source *source = &gathering->sources[index];
+    int error = source->server == gathering->member->server->rank ? read_own(gathering, source)
+                                                                  : fetch_remote(gathering, source);
+
+    if (error)
+        gathering->error = error;
+    free(source->ranges);
+}
+
+int gather_block(struct member *member, uint64_t stamp, struct range range, struct flush_block *block,
+                 struct range *damage)
+{
+    /* It streams, to leave the CPU's caches to the application. */
+    struct gathering gathering = {.member = member,
+                                  .stamp = stamp,
+                                  .range = range,
+                                  .block = block,
+                                  .own = {.server = member->server, .streams = true},
+                                  .damage = damage};
+
+    gathering.error = extents_look_up(member, range, BLOCK_EXTENTS, find_sources, &gathering);
+    task_for_each(gathering.source_count, gather_from, &gathering);
+    free(gathering.sources);
+    return gathering.error;
+}

@@ -1,0 +1,196 @@
+#include "server/member/logs.h"
+
+#include "common/fatal.h"
+#include "common/file_key.h"
+#include "server/runtime/disk.h"
+#include "server/runtime/task.h"
+#include "store/log_file.h"
+#include "store/memory.h"
+#include "store/names.h"
+
+#include <fcntl.h>
+
+/* A reader remembers the records of the chunks that it read last, so idle ones are kept. */
+struct idle_reader {
+    struct log_reader reader;
+    struct idle_reader *next;
+};
+
+struct logs {
+    struct pool pool;
+    int control_fd;
+    char *paths[TIER_COUNT];
+    struct idle_reader *readers;
+    bool is_punching;
+};
+
+struct planned_read {
+    uint64_t address;
+    struct log_span span;
+    char *into;
+};
+
+int logs_start(struct server *server, const uint64_t chunks[TIER_COUNT], uint32_t numa_nodes)
+{
+    struct logs *logs = server->logs = NEW(struct logs);
+    char path[PATH_MAX];
+
+    run_file_path(path, server->folder, server->run, server->rank, RUN_POOL);
+    /* This lock tells recovery that the server lives. Clients get another descriptor, since they would
+     * otherwise keep the lock alive. */
+    int lock = lock_file(path);
+    int fd = lock < 0 ? lock : file_reopen(lock, O_RDWR);
+    if (fd < 0)
+        return fd;
+    must_set_text(&logs->paths[TIER_DRAM], path);
+    logs->control_fd = control_create(chunks, numa_nodes, &server->control);
+    return logs->control_fd < 0 ? logs->control_fd : pool_init(&logs->pool, server->control, server->run, fd);
+}
+
+struct pool *logs_pool(const struct server *server)
+{
+    return &server->logs->pool;
+}
+
+int logs_control_fd(const struct server *server)
+{
+    return server->logs->control_fd;
+}
+
+void logs_add(struct server *server, enum tier tier, const char *path, int fd)
+{
+    server->logs->pool.tiers[tier].fd = fd;
+    must_set_text(&server->logs->paths[tier], path);
+}
+
+const char *logs_path(const struct server *server, enum tier tier)
+{
+    return server->logs ? server->logs->paths[tier] : NULL;
+}
+
+struct chunk_job {
+    const struct pool *pool;
+    uint64_t chunk;
+};
+
+static int punch(void *arg)
+{
+    const struct chunk_job *job = arg;
+
+    pool_punch(job->pool, job->chunk);
+    return 0;
+}
+
+static void punch_retired(void *arg)
+{
+    struct server *server = arg;
+    struct pool *pool = logs_pool(server);
+
+    for (struct chunk_job job = {pool, 0}; pool_next_retired(pool, &job.chunk);) {
+        disk_run(server, LANE_OF_TIER(TIER_PFS), punch, &job);
+        pool_reinstate(pool, job.chunk);
+    }
+    server->logs->is_punching = false;
+}
+
+void logs_reclaim(struct server *server)
+{
+    pool_reclaim(logs_pool(server));
+    if (logs_pool(server)->retired.count > 0)
+        task_start_once(&server->logs->is_punching, punch_retired, server);
+}
+
+static int format(void *arg)
+{
+    const struct chunk_job *job = arg;
+
+    return pool_format(job->pool, job->chunk);
+}
+
+int logs_format(struct server *server, uint64_t chunk)
+{
+    const enum tier tier = control_tier(server->control, chunk * CHUNK_BYTES);
+
+    if (tier == TIER_DRAM)
+        return 0;
+    return disk_run(server, LANE_OF_TIER(tier), format, &(struct chunk_job){logs_pool(server), chunk});
+}
+
+void read_plan_add(struct read_plan *plan, uint64_t file, const struct extent *piece, char *into)
+{
+    struct pool *pool = logs_pool(plan->server);
+    struct control *control = pool->control;
+    const enum tier tier = control_tier(control, piece->address);
+
+    if (tier == TIER_DRAM && plan->streams) {
+        stream_copy(into, pool->memory + piece->address, piece->length);
+    } else if (tier == TIER_DRAM) {
+        memcpy(into, pool->memory + piece->address, piece->length);
+    } else {
+        const struct log_span span = {
+            .fd = pool->tiers[tier].fd,
+            .position = control_position(control, piece->address),
+            .length = piece->length,
+            .file = file,
+            .offset = piece->offset,
+            .version = atomic_load(&control->chunks[piece->address / CHUNK_BYTES].freed_at)};
+        pool_pin(pool, piece->address);
+        APPEND(plan->reads, plan->count, (struct planned_read){piece->address, span, into});
+    }
+}
+
+/* The reads of a plan that lie in one log. */
+struct read_job {
+    const struct read_plan *plan;
+    int fd;
+    struct log_reader *reader;
+    struct range failed;
+};
+
+static int read_log(void *arg)
+{
+    struct read_job *job = arg;
+    int error = 0;
+
+    for (size_t i = 0; !error && i < job->plan->count; i++) {
+        const struct planned_read *read = &job->plan->reads[i];
+
+        error = read->span.fd == job->fd ? log_read(job->reader, read->span, read->into) : 0;
+        job->failed = (struct range){read->span.offset, read->span.offset + read->span.length};
+    }
+    return error;
+}
+
+static int read_tier(const struct read_plan *plan, enum tier tier, struct range *failed)
+{
+    struct logs *logs = plan->server->logs;
+    struct idle_reader *idle = logs->readers ? logs->readers : NEW(struct idle_reader);
+    struct read_job job = {.plan = plan, .fd = logs->pool.tiers[tier].fd, .reader = &idle->reader};
+
+    logs->readers = idle->next;
+    int error = disk_run(plan->server, LANE_OF_TIER(tier), read_log, &job);
+    LL_PREPEND(logs->readers, idle);
+    if (error)
+        *failed = job.failed;
+    return error;
+}
+
+int read_plan_finish(struct read_plan *plan, struct range *failed)
+{
+    bool is_read[TIER_COUNT] = {0};
+    int error = 0;
+
+    if (plan->count == 0)
+        return 0;
+    for (size_t i = 0; !error && i < plan->count; i++) {
+        const enum tier tier = control_tier(plan->server->control, plan->reads[i].address);
+
+        error = is_read[tier] ? 0 : read_tier(plan, tier, failed);
+        is_read[tier] = true;
+    }
+    for (size_t i = 0; i < plan->count; i++)
+        pool_unpin(logs_pool(plan->server), plan->reads[i].address);
+    logs_reclaim(plan->server);
+    free(plan->reads);
+    return error;
+}

@@ -1,0 +1,52 @@
+/* A member is one server's part of a file: its extents, its descriptor, and the count of its node's handles.
+ * It is made and dropped on the orders of the file's home. This is the table of members.
+ *
+ * A pointer to a member is good until the task next waits, or for as long as it has a pin or a handle. */
+#pragma once
+
+#include "common/file_key.h"
+#include "common/range.h"
+#include "server/runtime/server.h"
+
+struct member;
+
+/* A member as it is at one moment. */
+struct member_facts {
+    uint64_t id;
+    const struct file_key *key;
+    const char *path;
+    uint64_t size;
+    uint64_t dirty; /* 0 unless the file is marked. */
+    uint64_t bytes[TIER_COUNT];
+    bool is_solo;
+    /* While no rank may begin to write here, lookups stay right for as long as these two stay the same. */
+    bool admits_writers;
+    uint64_t epoch;
+    uint64_t invalidations;
+};
+
+void members_start(struct server *server);
+
+struct member *member_find(const struct server *server, uint64_t id);
+struct member_facts member_facts(const struct member *member);
+
+/* In the order in which they were made. Give NULL for the first; NULL comes after the last. */
+struct member *member_next(const struct server *server, const struct member *member);
+size_t member_count(const struct server *server);
+
+/* A member is not dropped while it has pins. */
+void member_pin(struct member *member);
+void member_unpin(struct member *member);
+
+/* Tells this node's readers that their lookups are out of date. */
+void member_invalidate(struct member *member);
+
+/* What it holds in all tiers. */
+uint64_t member_bytes(const struct member *member);
+
+/* Explains why its bytes in `range` could not be read from the logs, and returns the error. */
+int member_explain_unread(const struct member *member, struct range range, int error);
+
+/* For obey.c. The second waits until the member has no pins, and leaves it to the caller to free. */
+struct member *member_add(struct server *server, uint64_t id, const struct file_key *key);
+void member_remove(struct member *member);

@@ -1,0 +1,339 @@
+#include "server/member/obey.h"
+
+#include "common/stamp.h"
+#include "flush/primary.h"
+#include "server/member/catalog_writer.h"
+#include "server/member/delegation.h"
+#include "server/member/descriptors.h"
+#include "server/member/drain.h"
+#include "server/member/eviction.h"
+#include "server/member/extents.h"
+#include "server/member/index.h"
+#include "server/member/logs.h"
+#include "server/member/primary_host.h"
+#include "server/member/share.h"
+#include "server/member/slots.h"
+#include "server/runtime/disk.h"
+
+/* Most handlers here have no use for one of the two. */
+#define OBEY(name)                                                                                           \
+    static int obey_##name(struct member *member, const struct name##_order *order __attribute__((unused)),  \
+                           struct name##_answer *answer __attribute__((unused)))
+
+static const uint16_t *members_of(const struct attach_order *order)
+{
+    return (const uint16_t *)(order + 1);
+}
+
+static const char *path_of(const struct attach_order *order)
+{
+    return (const char *)(members_of(order) + order->member_count);
+}
+
+static struct member *make_member(struct server *server, uint64_t id, const struct attach_order *order)
+{
+    struct member *member = member_add(server, id, &order->key);
+
+    must_set_text(&member->path, path_of(order));
+    member->is_solo = order->member_count == 1;
+    member->flushed = order->flushed;
+    member->extents = must_have(metadata_file_open(server->metadata, id, members_of(order),
+                                                   order->shard_count, member->is_solo, member));
+    return member;
+}
+
+/* With every write that has returned on this node in the index. */
+static void drain_and_lock(struct member *member)
+{
+    drain(member->server);
+    index_lock(member);
+}
+
+OBEY(attach)
+{
+    if (order->writing)
+        member_recall_delegation(member);
+    if (member->admits == ADMIT_NOBODY)
+        member->admits = ADMIT_READERS;
+    member->is_marked = order->marked;
+    member_show(member);
+    eviction_enlist(member);
+
+    int error = strcmp(member->path, path_of(order)) == 0 ? 0 : catalog_note_path(member, path_of(order));
+    if (error || !order->writing)
+        return error;
+    member->mode = order->mode;
+    error = catalog_note_open(member, members_of(order), order->member_count);
+    if (!error)
+        member->admits = ADMIT_ALL;
+    return error;
+}
+
+OBEY(end_solo)
+{
+    member->is_solo = false;
+    member_show(member);
+    drain_and_lock(member);
+    member_invalidate(member);
+    must(metadata_end_solo(member->extents));
+    index_unlock(member);
+    return 0;
+}
+
+OBEY(query)
+{
+    /* The home makes stamps from this clock. The tick keeps each above those of all earlier flushes and
+     * truncations. */
+    atomic_fetch_add(&member->server->control->clock, 1);
+    drain_and_lock(member);
+    metadata_stop_merging(member->extents, stamp_through(member->indexed_fence));
+    index_unlock(member);
+    member_restrict(member, order->admits);
+    /* If this fails, recovery only says that the file was never closed. */
+    if (order->closed)
+        catalog_note(member, (struct catalog_entry){.kind = CATALOG_CLOSED});
+    return 0;
+}
+
+static void cut(struct member *member, uint64_t size, uint64_t stamp)
+{
+    member_invalidate(member);
+    must(metadata_truncate(member->extents, size, stamp));
+    index_catch_up(member);
+    member->size = max_u64(size, extent_map_end(metadata_own(member->extents)));
+    if (member->slot)
+        atomic_store(&member->slot->size, member->size);
+    /* A writer may just have raised the slot's size. Its record is in its ring by then, and raises it again.
+     */
+    drain(member->server);
+}
+
+OBEY(truncate)
+{
+    drain_and_lock(member);
+    /* Other members are cutting their parts, so there is no way back. */
+    must(catalog_note(member, (struct catalog_entry){
+                                  .kind = CATALOG_TRUNCATE, .stamp = order->stamp, .size = order->size}));
+    cut(member, order->size, order->stamp);
+    index_unlock(member);
+    return 0;
+}
+
+OBEY(forget)
+{
+    drain_and_lock(member);
+    cut(member, 0, order->stamp);
+    /* The catalog learns this at the next open, so that recovery brings back nothing that is left in the
+     * logs.
+     */
+    member->flushed = member->evictable = order->stamp;
+    index_unlock(member);
+    return 0;
+}
+
+OBEY(rename)
+{
+    return catalog_note_path(member, (const char *)(order + 1));
+}
+
+/* The extents that are newer than a stamp. */
+struct newer {
+    uint64_t stamp;
+    uint64_t bytes;
+    double moment; /* The sum of their offsets, byte by byte. */
+    uint64_t first;
+};
+
+static int weigh(void *arg, const struct extent *piece)
+{
+    struct newer *newer = arg;
+
+    if (piece->stamp > newer->stamp) {
+        newer->bytes += piece->length;
+        newer->moment += (double)piece->offset * (double)piece->length;
+    }
+    return 0;
+}
+
+/* Under the index mutex. */
+static struct newer weigh_dirty(struct member *member)
+{
+    struct newer newer = {.stamp = member->flushed};
+
+    if (member->newest > member->flushed)
+        must(index_walk_locked(member, WHOLE_FILE, weigh, &newer));
+    return newer;
+}
+
+OBEY(publish)
+{
+    uint64_t conflict;
+
+    member->has_asked_for_flush = false;
+    drain_and_lock(member);
+    metadata_stop_merging(member->extents, order->stamp);
+    const struct newer dirty = member->is_solo ? (struct newer){0} : weigh_dirty(member);
+    index_unlock(member);
+    answer->centre = dirty.bytes ? (uint64_t)(dirty.moment / (double)dirty.bytes) : 0;
+    return member->is_solo ? 0 : extents_commit(member, &conflict);
+}
+
+OBEY(write)
+{
+    return share_write_body(member, &order->terms, (const uint16_t *)(order + 1),
+                            member->primary ? primary_target(member->primary) : member->fd, &answer->damage);
+}
+
+OBEY(cancel)
+{
+    share_cancel(member, order->attempt);
+    return 0;
+}
+
+OBEY(hurry)
+{
+    share_hurry(member, order->attempt);
+    return 0;
+}
+
+static int find_newer(void *arg, const struct extent *piece)
+{
+    struct newer *newer = arg;
+
+    if (piece->stamp > newer->stamp)
+        newer->first = piece->offset;
+    return piece->stamp > newer->stamp;
+}
+
+OBEY(next_dirty)
+{
+    struct newer newer = {.stamp = order->stamp, .first = OFFSET_LIMIT};
+    int result = index_walk(member, (struct range){order->offset, OFFSET_LIMIT}, find_newer, &newer);
+
+    answer->offset = newer.first;
+    return result < 0 ? result : 0;
+}
+
+OBEY(record)
+{
+    drain_and_lock(member);
+    int error = catalog_note(member, (struct catalog_entry){.kind = CATALOG_FLUSHED, .stamp = order->stamp});
+    if (!error) {
+        member->flushed = order->stamp;
+        member->dirty = weigh_dirty(member).bytes;
+    }
+    index_unlock(member);
+    member_restrict(member, order->admits);
+    return error;
+}
+
+OBEY(allow_eviction)
+{
+    member->evictable = member->flushed;
+    eviction_enlist(member);
+    /* A second copy in the last log serves nobody, and counts against the quota. */
+    if (member->bytes[TIER_PFS] > 0 || order->at_once)
+        evict(member);
+    return 0;
+}
+
+OBEY(end_writing)
+{
+    const uint64_t size = order->disk.size;
+    const int fd = member_let_go(member);
+    struct extent first;
+
+    if (fd >= 0)
+        disk_close_later(member->server, member->lane, fd);
+    member->is_marked = false;
+    member->admits = member->admits == ADMIT_ALL ? ADMIT_READERS : member->admits;
+    member_show(member);
+    catalog_note_dropped(member);
+    obey_allow_eviction(member, &(struct allow_eviction_order){false}, NULL);
+    if (!member->is_solo || size == 0 || member->bytes[TIER_DRAM] != size)
+        return 0;
+    index_lock(member);
+    if (extent_map_first(metadata_own(member->extents), (struct range){0, size}, &first) == 0)
+        member_offer_delegation(member, &order->disk, &first);
+    index_unlock(member);
+    return 0;
+}
+
+/* `obey` ends the member once the order's own pin is off. */
+OBEY(drop)
+{
+    member->admits = ADMIT_NOBODY;
+    member_recall_delegation(member);
+    eviction_delist(member);
+    return 0;
+}
+
+static void end_member(struct member *member)
+{
+    struct server *server = member->server;
+
+    member_remove(member);
+    catalog_note_dropped(member);
+    eviction_delist(member);
+    const int fd = member_let_go(member);
+    primary_free(member->primary);
+    metadata_file_drop(member->extents);
+    logs_reclaim(server);
+    /* The last close of a deleted file frees its blocks, and whoever deleted it may be waiting for the room.
+     */
+    if (fd >= 0)
+        disk_close(server, member->lane, fd);
+    free(member->leases);
+    free(member->path);
+    free(member);
+}
+
+static void check_invariant(const struct member *member)
+{
+    INVARIANT(member->is_marked || (member->admits != ADMIT_ALL && member->fd < 0 && !member->notes));
+    INVARIANT(member->admits != ADMIT_ALL || member->notes);
+    INVARIANT(!member->primary || member->fd >= 0);
+    INVARIANT(!member->is_delegated || !member->is_marked);
+    INVARIANT(member->evictable <= member->flushed);
+    INVARIANT(member->write_handles <= member->handles && (member->handles > 0) == (member->slot != NULL));
+}
+
+static int carry_out(struct member *member, const struct order_header *header, struct report *report)
+{
+    switch ((enum order_kind)header->kind) {
+#define ORDER(name, fields, answers)                                                                         \
+    case ORDER_##name:                                                                                       \
+        return obey_##name(member, (const void *)(header + 1), &report->answer.name);
+#include "protocol/orders.def"
+#undef ORDER
+    }
+    fatal(-EPROTO);
+}
+
+struct report obey(struct server *server, const struct order_header *header)
+{
+    struct member *member = member_find(server, header->file);
+    struct report report = {0};
+
+    if (!member && header->kind == ORDER_attach)
+        member = make_member(server, header->file, (const void *)(header + 1));
+    if (!member)
+        return (struct report){.status = -ERR_DROPPED};
+    member->epoch = max_u64(member->epoch, header->epoch);
+    member_show(member);
+    member_pin(member);
+    report.status = carry_out(member, header, &report);
+    member_unpin(member);
+    check_invariant(member);
+
+    report.holds_file = member->fd >= 0;
+    report.is_open = member->handles > 0;
+    report.is_written = member->write_handles > 0;
+    report.clock = atomic_load(&server->control->clock);
+    report.size = member->size;
+    report.bytes = member_bytes(member);
+    report.dirty = member->dirty + member->unindexed;
+    if (header->kind == ORDER_drop)
+        end_member(member);
+    return report;
+}

@@ -1,0 +1,23 @@
+/* One server's share of a flush: the host of flush/writer.h. */
+#pragma once
+
+#include "flush/terms.h"
+#include "server/member/member.h"
+
+struct share_totals {
+    uint64_t bytes;
+    double seconds; /* During which a share was being written. */
+};
+
+void shares_start(struct server *server);
+struct share_totals shares_totals(const struct server *server);
+
+/* Both wait. `holders` is the tail of the order. The first syncs; the second is the primary's. */
+int share_write_body(struct member *member, const struct share_terms *terms, const uint16_t *holders,
+                     int file, struct range *damage);
+int share_write_end(struct member *member, const struct share_terms *terms, const uint16_t *holders,
+                    int target, struct range *damage);
+
+/* These may come before the share of that attempt has begun. */
+void share_cancel(struct member *member, uint64_t attempt);
+void share_hurry(struct member *member, uint64_t attempt);

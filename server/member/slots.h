@@ -1,0 +1,26 @@
+/* Counts a member's handles. While it has any it has a slot in the control segment, which shows the node's
+ * processes its size, its epoch and its leases. */
+#pragma once
+
+#include "protocol/orders.h"
+#include "server/member/member.h"
+
+void slots_start(struct server *server);
+
+/* Whether a rank may still join an open here. */
+bool member_admits(const struct member *member, bool writer);
+
+/* Lets in no more than `admits`. If the member has other handles, it tells the home when those have gone. */
+void member_restrict(struct member *member, enum admission admits);
+
+/* The first fails, explained, if there is no slot left. */
+int member_add_handle(struct member *member, bool writes);
+void member_remove_handle(struct member *member, bool writes);
+
+/* Of a member that has handles. */
+uint32_t member_slot_number(const struct member *member);
+
+/* Copies its epoch and flags to its slot, if it has one. */
+void member_show(struct member *member);
+
+void member_set_lease(struct member *member, uint64_t range_index, bool held);

@@ -1,0 +1,193 @@
+#include "server/run.h"
+
+#include "common/clock.h"
+#include "common/fatal.h"
+#include "common/instance.h"
+#include "common/stamp.h"
+#include "recovery/board.h"
+#include "recovery/recovery.h"
+#include "server/api/handles.h"
+#include "server/api/keeping.h"
+#include "server/api/sessions.h"
+#include "server/api/stop.h"
+#include "server/dispatch.h"
+#include "server/home/homes.h"
+#include "server/hosts/placement.h"
+#include "server/hosts/workflow.h"
+#include "server/member/descriptors.h"
+#include "server/member/eviction.h"
+#include "server/member/extents.h"
+#include "server/member/obey.h"
+#include "server/member/rings.h"
+#include "server/member/share.h"
+#include "server/member/slots.h"
+#include "server/runtime/calls.h"
+#include "server/runtime/connections.h"
+#include "server/runtime/disk.h"
+#include "server/runtime/loop.h"
+#include "server/runtime/orders.h"
+#include "server/runtime/peers.h"
+#include "server/runtime/task.h"
+#include "server/space/allocate.h"
+#include "server/space/compact.h"
+#include "server/space/growth.h"
+#include "server/space/tiers.h"
+#include "store/names.h"
+
+#include <sys/random.h>
+
+#define FOLDER_TRIES 3
+#define LAST_WORDS_SECONDS 5
+
+/* Collective. The lowest rank with an error prints it. */
+static bool all_succeed(const struct server *server, int error)
+{
+    const int first = peers_first_with(server, error != 0);
+
+    if (first == server->rank)
+        log_warning("%s", explanation(error));
+    return first == server->count;
+}
+
+static int draw_run(struct server *server)
+{
+    uint64_t run = 0;
+    const int error = getrandom(&run, sizeof run, 0) < 0 ? -errno : 0;
+
+    server->run = peers_agree(server, run);
+    return error ? explain(error, "cannot draw a random number: %s.", error_text(error)) : 0;
+}
+
+static int take_place(struct server *server)
+{
+    char path[PATH_MAX];
+
+    /* Servers that are just leaving may remove the folder. */
+    server->place_lock = -ENOENT;
+    for (int tries = 0; server->place_lock == -ENOENT && tries < FOLDER_TRIES; tries++) {
+        int error = instance_folder(&server->settings, true, server->folder);
+        if (error)
+            return error;
+        place_path(path, server->folder, server->local_index, "lock");
+        server->place_lock = lock_file(path);
+    }
+    if (server->place_lock == -EWOULDBLOCK)
+        return explain(-EBUSY,
+                       "instance '%s' is running on %s already. Stop it, or set another UNIVISTOR_INSTANCE.",
+                       server->settings.instance, server->host);
+    if (server->place_lock < 0)
+        return explain(server->place_lock, "cannot lock %s: %s.", path, error_text(server->place_lock));
+    return 0;
+}
+
+/* Collective. One node can be recovered without a roster. */
+static int put_roster(struct server *server)
+{
+    const struct board board = board_of(server->settings.state_dir, server->run);
+    struct roster_entry *roster = must_have(calloc(server->rank == 0 ? server->count : 1, sizeof *roster));
+    struct roster_entry mine = {0};
+    char folder[PATH_MAX];
+    int error = 0;
+
+    snprintf(mine.host, sizeof mine.host, "%s", server->host);
+    snprintf(mine.folder, sizeof mine.folder, "%s",
+             realpath(server->folder, folder) ? folder : server->folder);
+    peers_gather(server, &mine, sizeof mine, roster);
+    if (server->rank == 0)
+        error = board_put(&board, POSTING_ROSTER, 0, roster, (size_t)server->count * sizeof mine);
+    /* The descriptor stays open for as long as this process lives. */
+    if (server->rank == 0 && !error)
+        board_lock(&board, false);
+    free(roster);
+    if (!error || server->local_count == server->count)
+        return 0;
+    return explain(error, "cannot write to %s: %s. Set UNIVISTOR_STATE_DIR to a folder that all nodes share.",
+                   board.path, error_text(error));
+}
+
+/* The first server of a node sends clients on to the others, and `start` waits for one node only. So the
+ * first ones listen last. */
+static bool all_listen(struct server *server)
+{
+    const bool is_first = server->local_index == 0;
+
+    return all_succeed(server, is_first ? 0 : connections_listen(server, session_lose_connection)) &&
+           all_succeed(server, is_first ? connections_listen(server, session_lose_connection) : 0);
+}
+
+static void make_parts(struct server *server, const struct server_terms *terms)
+{
+    server->dispatch = dispatch;
+    calls_start(server);
+    disks_start(server);
+    orders_start(server, obey);
+    workflow_host_start(server);
+    placement_start(server);
+    rings_start(server);
+    slots_start(server);
+    descriptors_start(server, terms->descriptor_limit);
+    extents_start(server, tiers_index_folder(server));
+    eviction_start(server);
+    shares_start(server);
+    compactors_start(server);
+    allocator_start(server);
+    homes_start(server);
+    handles_start(server);
+    sessions_start(server);
+    keeping_start(server);
+    stop_start(server, terms->stay);
+}
+
+bool server_start(struct server *server, const struct server_terms *terms, int error)
+{
+    server->place_lock = -1;
+    gethostname(server->host, sizeof server->host);
+    peers_start(server);
+    if (server->count > MAX_SERVERS)
+        error = explain(-E2BIG, "there can be %d servers at most.", MAX_SERVERS);
+    if (!all_succeed(server, error) || !all_succeed(server, draw_run(server)))
+        return false;
+    if (server->local_index == 0)
+        recover_without_others(&server->settings);
+    if (!all_succeed(server, take_place(server)))
+        return false;
+    members_start(server);
+    if (all_succeed(server, tiers_create(server, terms->numa_nodes)) &&
+        all_succeed(server, put_roster(server))) {
+        make_parts(server, terms);
+        if (all_listen(server))
+            return true;
+    }
+    const struct board board = board_of(server->settings.state_dir, server->run);
+    if (server->rank == 0)
+        board_remove(&board);
+    return false;
+}
+
+static bool poll_peers(struct server *server)
+{
+    return peers_poll(server, sessions_have_applications(server) || calls_are_pending(server), calls_receive);
+}
+
+/* It does not spin for clients: on a core that it shares with a polling rank, a sleeper is woken far sooner.
+ */
+bool server_serve(struct server *server)
+{
+    placement_announce(server);
+    growth_start(server);
+    for (tasks_run(); !stop_ending(server).is_over; tasks_run())
+        loop_run(!poll_peers(server));
+    for (double began = seconds_now();
+         !peers_have_sent_all(server) && seconds_now() < began + LAST_WORDS_SECONDS;)
+        poll_peers(server);
+    return !stop_ending(server).has_failed;
+}
+
+void server_clean_up(struct server *server)
+{
+    if (server->place_lock < 0)
+        return;
+    if (!server->stop || !stop_ending(server).keeps_logs)
+        tiers_remove(server);
+    place_give_up(server->folder, server->local_index, server->place_lock);
+}

@@ -1,0 +1,21 @@
+/* A server's life, from its first word with the others to the removal of its logs. */
+#pragma once
+
+#include "server/runtime/server.h"
+
+/* What the process around a server decides. */
+struct server_terms {
+    bool stay; /* Until it is told to stop, and not only until the last application has gone. */
+    uint32_t numa_nodes;
+    size_t descriptor_limit; /* For files that are not on disk yet. */
+};
+
+/* Collective. `server` is zeroed but for its settings, and `error` is the explained result of loading those.
+ * Returns when all servers are ready for clients, or else false on all. */
+bool server_start(struct server *server, const struct server_terms *terms, int error);
+
+/* Takes requests until the servers have stopped. Returns whether every file arrived where it belongs. */
+bool server_serve(struct server *server);
+
+/* Follows in any case. Removes what the server made, but not logs that recovery needs. */
+void server_clean_up(struct server *server);

@@ -1,0 +1,19 @@
+/* A message in memory. */
+#pragma once
+
+#include "protocol/wire.h"
+
+/* One allocation, for `free`. On the wire, it is the header and the body. */
+struct packet {
+    struct packet *prev, *next;
+    int peer;                 /* That it came from, or goes to. */
+    int transfer;             /* Its MPI request. */
+    int fds[MAX_DESCRIPTORS]; /* Lent to a reply. */
+    int fd_count;
+    size_t sent;
+    struct wire_header header;
+    _Alignas(8) char body[];
+};
+
+/* The body is left to be filled in, and is followed by a zero. */
+struct packet *packet_make(enum message_type type, size_t length);

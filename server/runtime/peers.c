@@ -1,0 +1,240 @@
+/* The network, over nonblocking MPI. MPI has no descriptor to sleep on, so the server polls: all the time
+ * while packets flow, and ever more seldom when they do not. */
+#include "server/runtime/peers.h"
+
+#include "common/clock.h"
+#include "common/fatal.h"
+#include "server/runtime/loop.h"
+#include "server/runtime/task.h"
+
+#include <math.h>
+#include <mpi.h>
+#include <sched.h>
+#include <sys/timerfd.h>
+
+#define SPIN_SECONDS 200e-6
+#define SPIN_SECONDS_FOR_BULK 2e-3
+#define LEAST_PAUSE 20e-6
+#define MOST_PAUSE 8e-3
+#define MOST_PAUSE_IN_USE 1e-3 /* While applications are connected here. */
+#define IDLE_PER_PAUSE 16      /* So a packet is late by at most this fraction of the quiet before it. */
+#define BURST 64
+
+_Static_assert(sizeof(MPI_Request) == sizeof(int), "a packet holds its request");
+
+struct bulk {
+    MPI_Request transfer;
+    bool sending;
+    struct event done;
+    struct bulk *prev, *next;
+};
+
+struct peers {
+    struct packet *unsent;
+    struct packet *sending;
+    struct packet *receiving;
+    struct bulk *bulks;
+    double active_at;
+    int alarm; /* Ends the loop's sleep. libuv's timers are too coarse. */
+};
+
+static void on_alarm(void *arg, unsigned readiness)
+{
+    (void)arg, (void)readiness;
+}
+
+void peers_start(struct server *server)
+{
+    MPI_Comm node;
+
+    MPI_Comm_rank(MPI_COMM_WORLD, &server->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &server->count);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &server->local_index);
+    MPI_Comm_size(node, &server->local_count);
+    server->node_first = server->rank;
+    MPI_Bcast(&server->node_first, 1, MPI_INT, 0, node);
+    MPI_Comm_free(&node);
+
+    server->peers = NEW(struct peers);
+    if (server->count == 1)
+        return;
+    server->peers->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    must(server->peers->alarm < 0 ? -errno : 0);
+    loop_watch(server->peers->alarm, on_alarm, NULL);
+}
+
+int peers_first_with(const struct server *server, bool yes)
+{
+    int mine = yes ? server->rank : server->count;
+    int first;
+
+    MPI_Allreduce(&mine, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    return first;
+}
+
+uint64_t peers_agree(const struct server *server, uint64_t value)
+{
+    (void)server;
+    MPI_Bcast(&value, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+    return value;
+}
+
+void peers_gather(const struct server *server, const void *mine, size_t length, void *all)
+{
+    (void)server;
+    MPI_Gather(mine, (int)length, MPI_BYTE, all, (int)length, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
+void peers_send(struct server *server, struct packet *packet)
+{
+    DL_APPEND(server->peers->unsent, packet);
+}
+
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): requests end in a later call. */
+
+static bool is_through(MPI_Request *transfer)
+{
+    int done = 0;
+
+    MPI_Test(transfer, &done, MPI_STATUS_IGNORE);
+    return done;
+}
+
+static void await_bulk(struct peers *peers, struct bulk *bulk)
+{
+    DL_APPEND(peers->bulks, bulk);
+    peers->active_at = seconds_now();
+    event_wait(&bulk->done);
+}
+
+void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, size_t length)
+{
+    struct bulk bulk = {.sending = true};
+
+    MPI_Isend(bytes, (int)length, MPI_BYTE, to, tag, MPI_COMM_WORLD, &bulk.transfer);
+    await_bulk(server->peers, &bulk);
+}
+
+void peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room)
+{
+    struct bulk bulk = {0};
+
+    MPI_Irecv(into, (int)room, MPI_BYTE, from, tag, MPI_COMM_WORLD, &bulk.transfer);
+    await_bulk(server->peers, &bulk);
+}
+
+static bool finish_bulks(struct peers *peers)
+{
+    bool progressed = false;
+    struct bulk *bulk;
+    struct bulk *next;
+
+    DL_FOREACH_SAFE (peers->bulks, bulk, next) {
+        if (is_through(&bulk->transfer)) {
+            DL_DELETE(peers->bulks, bulk);
+            event_set(&bulk->done);
+            progressed = true;
+        }
+    }
+    return progressed;
+}
+
+static bool send_some(struct peers *peers)
+{
+    bool progressed = peers->unsent != NULL;
+    struct packet *packet;
+    struct packet *next;
+    int tested = 0;
+
+    DL_FOREACH (peers->unsent, packet)
+        MPI_Isend(&packet->header, (int)(sizeof packet->header + packet->header.length), MPI_BYTE,
+                  packet->peer, 0, MPI_COMM_WORLD, &packet->transfer);
+    DL_CONCAT(peers->sending, peers->unsent);
+    peers->unsent = NULL;
+    DL_FOREACH_SAFE (peers->sending, packet, next) {
+        if (is_through(&packet->transfer)) {
+            DL_DELETE(peers->sending, packet);
+            free(packet);
+            progressed = true;
+        } else if (++tested == BURST) {
+            break;
+        }
+    }
+    return progressed;
+}
+
+static bool receive_some(struct server *server, void (*deliver)(struct server *, struct packet *))
+{
+    struct peers *peers = server->peers;
+    bool progressed = false;
+    MPI_Message message;
+    MPI_Status status;
+    int found = 1;
+    int length;
+
+    for (int i = 0; i < BURST; i++) {
+        MPI_Improbe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, &message, &status);
+        /* MPICH looks before it makes progress, so the first call often only fetches the message. */
+        if (!found && i == 0)
+            continue;
+        if (!found)
+            break;
+        MPI_Get_count(&status, MPI_BYTE, &length);
+        struct packet *packet = packet_make(0, (size_t)length - sizeof packet->header);
+        packet->peer = status.MPI_SOURCE;
+        MPI_Imrecv(&packet->header, length, MPI_BYTE, &message, &packet->transfer);
+        DL_APPEND(peers->receiving, packet);
+        progressed = true;
+    }
+    /* In the order they were sent. */
+    for (struct packet *packet; (packet = peers->receiving) && is_through(&packet->transfer);) {
+        DL_DELETE(peers->receiving, packet);
+        deliver(server, packet);
+        progressed = true;
+    }
+    return progressed;
+}
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+/* Over TCP, bytes leave only while their sender polls. The receiver's kernel buffers them, and its core is of
+ * more use to the rank that copies them out. */
+static double spin_seconds(const struct peers *peers)
+{
+    if (!peers->bulks)
+        return SPIN_SECONDS;
+    return peers->bulks->sending ? SPIN_SECONDS_FOR_BULK : 0;
+}
+
+bool peers_poll(struct server *server, bool is_in_use, void (*deliver)(struct server *, struct packet *))
+{
+    struct peers *peers = server->peers;
+
+    if (server->count == 1)
+        return false;
+    bool sent = send_some(peers);
+    bool received = receive_some(server, deliver);
+    bool finished = finish_bulks(peers);
+    double now = seconds_now();
+
+    if (sent || received || finished) {
+        peers->active_at = now;
+        return true;
+    }
+    double idle = now - peers->active_at;
+    if (idle < spin_seconds(peers)) {
+        sched_yield();
+        return true;
+    }
+    bool in_use = is_in_use || peers->sending || peers->receiving || peers->bulks;
+    double pause =
+        fmin(fmax(idle / IDLE_PER_PAUSE, LEAST_PAUSE), in_use && idle < 1 ? MOST_PAUSE_IN_USE : MOST_PAUSE);
+    timerfd_settime(peers->alarm, 0, &(struct itimerspec){.it_value.tv_nsec = (long)(pause * 1e9)}, NULL);
+    return false;
+}
+
+bool peers_have_sent_all(const struct server *server)
+{
+    return !server->peers->unsent && !server->peers->sending;
+}

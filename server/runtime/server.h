@@ -1,0 +1,99 @@
+/* A server: who it is, and a pointer to each of its parts. Each part's state is private to the file of its
+ * name. One thread, the event thread, owns it all. docs/architecture.md has the map of the parts. */
+#pragma once
+
+#include "common/settings.h"
+
+#include <limits.h>
+#include <stddef.h>
+
+/* The id of a file or a session has its server's rank above this many bits. */
+#define ID_NUMBER_BITS 48
+
+struct request;
+
+/* When applications last did these, for the flush to keep out of their way. */
+struct activity {
+    double asked_at;
+    double written_at;
+    double spilled_at; /* A tier had no room. */
+};
+
+struct server {
+    struct settings settings;
+    uint64_t run;
+    int rank;
+    int count;
+    int local_index; /* Among the servers of this node. */
+    int local_count;
+    int node_first; /* The rank of the node's first server. */
+    char host[HOST_NAME_MAX + 1];
+    char folder[PATH_MAX]; /* Of the instance. */
+    int place_lock;        /* On this server's place in that folder. */
+
+    uint64_t last_number;
+    bool is_stopping; /* It takes no more opens or writes. */
+    struct activity activity;
+    struct control *control;
+
+    /* Runs a request's handler. */
+    int (*dispatch)(struct request *request);
+
+    /* runtime/ */
+    struct peers *peers;
+    struct calls *calls;
+    struct disks *disks;
+    struct orders *orders;
+
+    /* hosts/ */
+    struct placement *placement;
+    struct workflow_service *workflow;
+
+    /* member/ */
+    struct logs *logs;
+    struct rings *rings;
+    struct members *members;
+    struct catalog_writer *catalog_writer;
+    struct pages *pages;
+    struct metadata *metadata;
+    struct slots *slots;
+    struct descriptors *descriptors;
+    struct delegations *delegations;
+    struct eviction *eviction;
+    struct shares *shares;
+
+    /* space/ */
+    struct tiers *tiers;
+    struct growth *growth;
+    struct compactors *compactors;
+    struct allocator *allocator;
+
+    /* home/ */
+    struct homes *homes;
+
+    /* api/ */
+    struct known_disk *known_disks;
+    struct handles *handles;
+    struct sessions *sessions;
+    struct relayed *relayed;
+    struct keeping *keeping;
+    struct stop *stop;
+};
+
+/* Never 0, and never the same twice on one server. */
+static inline uint64_t server_new_number(struct server *server)
+{
+    return ++server->last_number;
+}
+
+/* Unique in the run. */
+static inline uint64_t server_new_id(struct server *server)
+{
+    return (uint64_t)server->rank << ID_NUMBER_BITS | server_new_number(server);
+}
+
+/* A file's id is given by its home. */
+static inline int file_home(uint64_t file)
+{
+    return (int)(file >> ID_NUMBER_BITS);
+}

@@ -1,0 +1,65 @@
+#include "store/names.h"
+
+#include "common/direct_calls.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define LOCK_TRIES 200
+
+void run_file_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, const char *kind)
+{
+    snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".%d.%s", folder, run, rank, kind);
+}
+
+bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank)
+{
+    char again[PATH_MAX];
+    char *end;
+
+    *run = strtoull(name, &end, 16);
+    *rank = *end == '.' ? (int)strtol(end + 1, NULL, 10) : -1;
+    run_file_path(again, "", *run, *rank, kind);
+    return *rank >= 0 && strcmp(again + 1, name) == 0;
+}
+
+int lock_file(const char *path)
+{
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        struct stat status;
+        int fd = direct_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
+
+        if (fd < 0)
+            return fd;
+        int error = direct_result(flock(fd, LOCK_EX | LOCK_NB));
+        if (!error)
+            error = direct_fstat(fd, &status);
+        if (!error && status.st_nlink > 0)
+            return fd;
+        close(fd);
+        if (error && error != -EWOULDBLOCK)
+            return error;
+        usleep(1000000 / LOCK_TRIES);
+    }
+    return -EWOULDBLOCK;
+}
+
+void place_path(char path[PATH_MAX], const char *folder, int local_index, const char *kind)
+{
+    snprintf(path, PATH_MAX, "%s/server%d.%s", folder, local_index, kind);
+}
+
+void place_give_up(const char *folder, int local_index, int lock)
+{
+    char path[PATH_MAX];
+
+    place_path(path, folder, local_index, "socket");
+    direct_unlink(AT_FDCWD, path, 0);
+    place_path(path, folder, local_index, "lock");
+    direct_unlink(AT_FDCWD, path, 0);
+    close(lock);
+    rmdir(folder);
+}

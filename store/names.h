@@ -1,0 +1,23 @@
+/* The names of what a run of servers keeps in an instance's folder, and the locks on them that tell a live
+ * server from a dead one. See docs/formats.md. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RUN_CATALOG "catalog"
+#define RUN_POOL "pool"
+
+/* FOLDER/RUN.RANK.KIND */
+void run_file_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, const char *kind);
+bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank);
+
+/* Makes the file if need be and locks it, waiting a second at most. Returns its descriptor, or -errno:
+ * -EWOULDBLOCK if another process has it. Whoever has the lock may delete the file. */
+int lock_file(const char *path);
+
+/* A server's lock on its place in an instance's folder. Giving it up removes its socket too, and the folder
+ * if that is then empty. */
+void place_path(char path[PATH_MAX], const char *folder, int local_index, const char *kind);
+void place_give_up(const char *folder, int local_index, int lock);

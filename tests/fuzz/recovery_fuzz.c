@@ -1,0 +1,71 @@
+/* What recovery reads: catalogs, chunks, summaries and decisions, and the plan that it makes of them. Checksums
+ * would stop almost every input at the door, so they are put right first, unless the first byte says not to.
+ */
+#include "recovery/plan.h"
+
+#define RUN 7
+#define MOST_RUNS 4096
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void sign_catalog(char *bytes, size_t length)
+{
+    for (size_t at = 0; length - at >= sizeof(struct catalog_entry);) {
+        struct catalog_entry *entry = (struct catalog_entry *)(bytes + at);
+        size_t stored = sizeof *entry + round_up((uint64_t)entry->text_length + 1, 8);
+
+        if (stored > length - at)
+            return;
+        entry->check = checksum(bytes + at + sizeof entry->check, stored - sizeof entry->check);
+        at += stored;
+    }
+}
+
+static void scan(struct part *part, const uint8_t *data, size_t size, bool sign)
+{
+    size_t count = size / sizeof(struct record);
+    struct record *records = must_have(calloc(count + 2, sizeof *records));
+    struct chunk_header header = chunk_header_make(RUN, 1);
+
+    memcpy(records + 1, data, count * sizeof *records);
+    for (size_t i = 1; sign && i <= count; i++) {
+        records[i].count %= MOST_RUNS;
+        record_sign(&records[i]);
+    }
+    memcpy(records + count + 1, &header, sizeof header);
+    part_scan_chunk(part, 0, (const char *)records, (count + 2) * sizeof *records);
+    free(records);
+}
+
+static void store_again(void *arg, const struct decision *decision)
+{
+    char *bytes = NULL;
+    size_t length = 0;
+
+    (void)arg;
+    decision_store(decision, &bytes, &length);
+    free(bytes);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct part parts[2] = {{.rank = 0, .run = RUN}, {.rank = 1, .run = RUN}};
+
+    if (size < 2)
+        return 0;
+    const bool sign = data[0] & 1;
+    const size_t catalog_length = min_u64(size - 2, data[1] * (size_t)8);
+    char *catalog = must_copy(data + 2, catalog_length);
+
+    if (sign)
+        sign_catalog(catalog, catalog_length);
+    part_parse_catalog(&parts[0], catalog, catalog_length);
+    scan(&parts[0], data + 2 + catalog_length, size - 2 - catalog_length, sign);
+    part_parse_summary(&parts[1], must_copy(data + 2, size - 2), size - 2);
+    board_check((const char *)data, size);
+    decisions_parse((const char *)data, size, store_again, NULL);
+    plan_free(plan_files(parts, 2));
+    part_free(&parts[0]);
+    part_free(&parts[1]);
+    return 0;
+}
