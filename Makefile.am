@@ -36,5 +36,6 @@ include romio-adio/module.am
 include benchmarks/module.am
 include benchmarks/kernels.am
 include tests/module.am
+include tests/world/module.am
 include packaging/module.am
 include scripts/module.am

@@ -97,11 +97,12 @@ static int take_one_step(const struct invocation *invocation, const char *name)
     return error ? fail(error) : EXIT_SUCCESS;
 }
 
+/* In doubt, it is. */
 static bool run_is_known(const struct settings *settings, uint64_t run)
 {
     struct found_run *runs;
-    size_t count = recovery_find_runs(settings, &runs);
-    bool known = false;
+    size_t count;
+    bool known = recovery_find_runs(settings, &runs, &count) != 0;
 
     for (size_t i = 0; i < count; i++)
         known |= runs[i].run == run;

@@ -12,6 +12,7 @@
     OWN_ERROR(DAMAGED, EBADMSG, "a checksum is wrong")                                                       \
     OWN_ERROR(DIVERTED, ESTALE, "its bytes went to a file beside it")                                        \
     OWN_ERROR(DROPPED, ESTALE, "the cache no longer has it")                                                 \
+    OWN_ERROR(IN_USE, EBUSY, "another process has locked it")                                                \
     OWN_ERROR(LATER_FORMAT, EPROTO, "it was stored by a later release")                                      \
     OWN_ERROR(MARK_TAKEN, EAGAIN, "it has a mark already")                                                   \
     OWN_ERROR(NEEDS_DESCRIPTOR, EMFILE, "the server did not receive the file")                               \

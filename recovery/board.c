@@ -106,7 +106,8 @@ int board_check(const char *stored, size_t length)
     return sizeof header;
 }
 
-int board_get(const struct board *board, enum posting kind, int rank, char **bytes, size_t *length)
+static int get_with_format(const struct board *board, enum posting kind, int rank, char **bytes,
+                           size_t *length, uint64_t *format)
 {
     char path[PATH_MAX];
     char *stored = NULL;
@@ -123,9 +124,15 @@ int board_get(const struct board *board, enum posting kind, int rank, char **byt
         free(stored);
         return start < 0 ? start : -EIO;
     }
+    memcpy(format, stored + offsetof(struct posting_header, format), sizeof *format);
     *length = stored_length - (size_t)start;
     *bytes = memmove(stored, stored + start, *length);
     return 0;
+}
+
+int board_get(const struct board *board, enum posting kind, int rank, char **bytes, size_t *length)
+{
+    return get_with_format(board, kind, rank, bytes, length, &(uint64_t){0});
 }
 
 int board_has(const struct board *board, enum posting kind, int rank)
@@ -145,7 +152,7 @@ int board_lock(const struct board *board, bool shared)
     if (fd < 0 || flock(fd, shared ? LOCK_SH | LOCK_NB : LOCK_EX) == 0 || errno != EWOULDBLOCK)
         return fd;
     close(fd);
-    return -EWOULDBLOCK;
+    return -ERR_IN_USE;
 }
 
 /* The rename takes all its postings down in one step. */
@@ -157,10 +164,11 @@ void board_remove(const struct board *board)
     remove_flat_folder(direct_rename(AT_FDCWD, board->path, AT_FDCWD, over, 0) == 0 ? over : board->path);
 }
 
-int board_read_roster(const struct board *board, struct roster_entry **roster, size_t *count)
+int board_read_roster(const struct board *board, struct roster_entry **roster, size_t *count,
+                      uint64_t *format)
 {
     size_t length;
-    int error = board_get(board, POSTING_ROSTER, 0, (char **)roster, &length);
+    int error = get_with_format(board, POSTING_ROSTER, 0, (char **)roster, &length, format);
 
     if (error)
         return error;

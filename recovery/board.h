@@ -47,10 +47,11 @@ int board_has(const struct board *board, enum posting kind, int rank);
 int board_check(const char *stored, size_t length);
 
 /* As `board_get`. */
-int board_read_roster(const struct board *board, struct roster_entry **roster, size_t *count);
+int board_read_roster(const struct board *board, struct roster_entry **roster, size_t *count,
+                      uint64_t *format);
 
 /* Opens the roster and locks it, where the file system has locks. Server 0 holds that lock as long as it
- * lives. Returns the descriptor, or -errno: -EWOULDBLOCK if another process has it. */
+ * lives. Returns the descriptor, or -errno: -ERR_IN_USE if another process has it. */
 int board_lock(const struct board *board, bool shared);
 
 void board_remove(const struct board *board);

@@ -61,6 +61,7 @@ static int load_local_parts(struct dead_run *run)
         if (dead_run_is_here(run, rank))
             leftovers_add_folder(&leftovers, run->roster[rank].folder);
     }
+    error = leftovers.error;
     for (size_t i = 0; i < leftovers.count; i++)
         run->is_alive |= leftovers.all[i].run == run->id && leftover_is_alive(&leftovers.all[i]);
     for (size_t i = 0; !error && !run->is_alive && i < leftovers.count; i++)
@@ -86,11 +87,14 @@ int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_
     const int lock = board_lock(&run->board, true);
     if (lock >= 0)
         close(lock);
-    run->is_alive = lock == -EWOULDBLOCK;
+    run->is_alive = lock == -ERR_IN_USE;
     if (run->is_alive)
         return 0;
+    /* Without the lock, it is not known that the servers are dead. */
+    if (lock < 0 && lock != -ENOENT && lock != -ENOTDIR)
+        return lock;
     gethostname(run->host, sizeof run->host);
-    int error = board_read_roster(&run->board, &run->roster, &count);
+    int error = board_read_roster(&run->board, &run->roster, &count, &run->board_format);
     if (!error)
         make_parts(run, count);
     if (!error || error == -ENOENT)

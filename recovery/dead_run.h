@@ -13,6 +13,7 @@ struct dead_run {
     struct roster_entry *roster; /* NULL if there is none. */
     struct part *parts;          /* By rank; NULL if nothing is left of the run. */
     size_t count;
+    uint64_t board_format; /* Of the roster, or 0. */
     bool is_alive;
     bool is_all_here; /* So the board is not needed. */
 };

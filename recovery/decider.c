@@ -132,6 +132,14 @@ static bool is_unwanted(const struct planned_file *file, enum fate fate, const s
     return located->presence != FILE_IS_THERE || (fate == FATE_IN_PLACE && located->disk.size == 0);
 }
 
+/* The recovery of format 1 took a mark off without noting that the file was finished. */
+static bool was_finished_unnoted(const struct decider *decider, const struct planned_file *file,
+                                 const struct located *located)
+{
+    return decider->board_format == 1 && located->presence == FILE_LOST_ITS_MARK && file->noted.disk.value &&
+           located->disk.size >= file->size;
+}
+
 static int decide_to_drop(struct decision *decision, const struct located *located)
 {
     /* The name goes first: without its mark, the file would pass for whole. */
@@ -157,7 +165,7 @@ static int decide_anew(struct decider *decider, struct planned_file *file, const
     decision->facts.stage = DECISION_NONE;
     decision->facts.presence = located->presence;
     decision->facts.fate = fate;
-    if (is_unwanted(file, fate, located))
+    if (is_unwanted(file, fate, located) || was_finished_unnoted(decider, file, located))
         return decide_to_drop(decision, located);
     return fate == FATE_IN_PLACE ? decide_in_place(decider, file, located) : decide_beside(decider, file);
 }

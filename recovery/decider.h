@@ -11,6 +11,7 @@ struct decider {
     const struct part *parts;
     size_t count;
     const char *state_dir;
+    uint64_t board_format;
     struct search_memory memory;
 };
 

@@ -23,27 +23,30 @@ static bool had_server_here(const struct board *board)
     bool found = false;
 
     gethostname(host, sizeof host);
-    board_read_roster(board, &roster, &count);
+    board_read_roster(board, &roster, &count, &(uint64_t){0});
     for (size_t i = 0; i < count; i++)
         found |= strcmp(roster[i].host, host) == 0;
     free(roster);
     return found;
 }
 
-size_t recovery_find_runs(const struct settings *settings, struct found_run **runs)
+int recovery_find_runs(const struct settings *settings, struct found_run **runs, size_t *count)
 {
     struct leftovers leftovers = {0};
     struct board board = board_of(settings->state_dir, 0);
-    size_t count = 0;
 
     *runs = NULL;
+    *count = 0;
     leftovers_add_run_dir(&leftovers, settings->run_dir);
     for (size_t i = 0; i < leftovers.count; i++)
-        add_run(runs, &count, (struct found_run){leftovers.all[i].run, true});
+        add_run(runs, count, (struct found_run){leftovers.all[i].run, true});
+    int error = leftovers.error;
     leftovers_free(&leftovers);
 
     *strrchr(board.path, '/') = '\0';
     DIR *boards = opendir(board.path);
+    if (!boards && errno != ENOENT && errno != ENOTDIR)
+        error = explain(-errno, "cannot read %s: %s", board.path, error_text(-errno));
     for (const struct dirent *entry; boards && (entry = readdir(boards));) {
         uint64_t run = strtoull(entry->d_name, NULL, 16);
         board = board_of(settings->state_dir, run);
@@ -52,10 +55,10 @@ size_t recovery_find_runs(const struct settings *settings, struct found_run **ru
             snprintf(over, sizeof over, "%s" BOARD_OVER, board.path);
             remove_flat_folder(over);
         } else if (run != 0 && board_has(&board, POSTING_ROSTER, 0) != 0) {
-            add_run(runs, &count, (struct found_run){run, had_server_here(&board)});
+            add_run(runs, count, (struct found_run){run, had_server_here(&board)});
         }
     }
     if (boards)
         closedir(boards);
-    return count;
+    return error;
 }

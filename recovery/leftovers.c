@@ -14,7 +14,7 @@ static int take_if_free(const char *path, int how)
 {
     struct stat status;
     int fd = direct_open(AT_FDCWD, path, O_RDONLY, 0);
-    int error = fd < 0 ? fd : direct_result(flock(fd, how | LOCK_NB));
+    int error = fd < 0 ? fd : lock_at_once(fd, how);
 
     if (!error)
         error = direct_fstat(fd, &status);
@@ -56,6 +56,15 @@ static int in_order(const void *left, const void *right)
     return a->run != b->run ? (a->run > b->run) - (a->run < b->run) : a->rank - b->rank;
 }
 
+static DIR *open_folder(struct leftovers *leftovers, const char *path)
+{
+    DIR *entries = opendir(path);
+
+    if (!entries && errno != ENOENT && errno != ENOTDIR)
+        leftovers->error = explain(-errno, "cannot read %s: %s", path, error_text(-errno));
+    return entries;
+}
+
 void leftovers_add_folder(struct leftovers *leftovers, const char *folder)
 {
     struct leftover found;
@@ -63,7 +72,7 @@ void leftovers_add_folder(struct leftovers *leftovers, const char *folder)
     /* Another user's folder of that name could make us write anything anywhere. */
     if (folder_check_private(folder) != 0)
         return;
-    DIR *entries = opendir(folder);
+    DIR *entries = open_folder(leftovers, folder);
     if (!entries)
         return;
     for (const struct dirent *entry; (entry = readdir(entries));) {
@@ -81,7 +90,7 @@ void leftovers_add_folder(struct leftovers *leftovers, const char *folder)
 
 void leftovers_add_run_dir(struct leftovers *leftovers, const char *run_dir)
 {
-    DIR *entries = opendir(run_dir);
+    DIR *entries = open_folder(leftovers, run_dir);
     char folder[PATH_MAX];
 
     if (!entries)
@@ -109,7 +118,7 @@ bool leftover_is_alive(const struct leftover *leftover)
     int lock = take_if_free(path, LOCK_SH);
     if (lock >= 0)
         close(lock);
-    return lock == -EWOULDBLOCK;
+    return lock == -ERR_IN_USE;
 }
 
 int leftover_load(const struct leftover *leftover, struct part *part)

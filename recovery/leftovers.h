@@ -12,6 +12,7 @@ struct leftover {
 struct leftovers {
     struct leftover *all; /* Each server with a catalog, once, by run and rank. */
     size_t count;
+    int error; /* Why there may be more. */
 };
 
 void leftovers_add_run_dir(struct leftovers *leftovers, const char *run_dir);

@@ -58,9 +58,13 @@ static bool recover_run(const struct recovery_terms *terms, uint64_t run)
 bool recover_runs(const struct recovery_terms *terms, bool anywhere)
 {
     struct found_run *runs;
-    size_t count = recovery_find_runs(terms->settings, &runs);
-    bool is_whole = true;
+    size_t count;
+    const int error = recovery_find_runs(terms->settings, &runs, &count);
+    bool is_whole = !error;
 
+    if (error)
+        log_warning("%s, so there may be more to recover. Mend that, then run `univistor recover`.",
+                    explanation(error));
     for (size_t i = 0; i < count; i++) {
         if (anywhere || runs[i].is_here)
             is_whole &= recover_run(terms, runs[i].run);
@@ -73,8 +77,9 @@ void recover_without_others(const struct settings *settings)
 {
     const struct step_terms terms = {.settings = settings, .out = stderr};
     struct found_run *runs;
-    size_t count = recovery_find_runs(settings, &runs);
+    size_t count;
 
+    recovery_find_runs(settings, &runs, &count);
     for (size_t i = 0; i < count; i++) {
         struct step_result result = {0};
         int error = runs[i].is_here ? recovery_step(&terms, runs[i].run, &result) : 0;

@@ -101,6 +101,8 @@ int replay_find_target(const struct planned_file *file, const struct part *part)
     /* This node may have the same file under another path. */
     if (located.fd < 0 && noted && facts->fate == FATE_IN_PLACE)
         locate_at(&sought, noted->path, &located);
+    if (located.fd < 0 && facts->fate == FATE_IN_PLACE)
+        locate_near(&sought, path, &(struct search_memory){0}, &located);
     if (located.fd < 0)
         return error ? error : -ENOENT;
     if (facts->fate != FATE_IN_PLACE || located.presence == FILE_IS_THERE)

@@ -91,7 +91,11 @@ static bool is_ready_to_finish(const struct step *step, const struct planned_fil
 static int act_as_decider(struct step *step, struct part *part, bool finishes)
 {
     const struct dead_run *run = &step->run;
-    struct decider decider = {part, run->parts, run->count, run->settings->state_dir, {{0}, {0}, 0}};
+    struct decider decider = {.part = part,
+                              .parts = run->parts,
+                              .count = run->count,
+                              .state_dir = run->settings->state_dir,
+                              .board_format = run->board_format};
     bool has_changed = false;
     char *bytes = NULL;
     size_t length = 0;
@@ -137,10 +141,10 @@ static int act_as_holder(struct step *step, struct part *part)
     return board_put(&step->run.board, POSTING_REPLAYS, part->rank, replays, count * sizeof *replays);
 }
 
-static int act_here(struct step *step)
+static int act_once(struct step *step)
 {
     struct part *const end = step->run.parts + step->run.count;
-    int error = step->run.is_all_here ? 0 : read_postings(step);
+    int error = 0;
 
     for (struct part *part = step->run.parts; !error && part < end; part++)
         error = can_act(part) ? act_as_decider(step, part, false) : 0;
@@ -149,6 +153,32 @@ static int act_here(struct step *step)
     for (struct part *part = step->run.parts; !error && part < end; part++)
         error = can_act(part) ? act_as_decider(step, part, true) : 0;
     return error;
+}
+
+static int failure_of(const struct step *step, const struct planned_file *file)
+{
+    const int own = file->decision.facts.failure;
+
+    return own ? own : plan_replay_progress(file, step->run.parts).failure;
+}
+
+static bool has_missed_a_file(const struct step *step)
+{
+    for (const struct planned_file *file = step->files; file; file = file->hh.next) {
+        if (file->decision.facts.stage != DECISION_FINISHED &&
+            (failure_of(step, file) == -ENOENT || failure_of(step, file) == -ESTALE))
+            return true;
+    }
+    return false;
+}
+
+/* A shared file system may answer for an old name from its cache, and a moment later no longer. */
+static int act_here(struct step *step)
+{
+    int error = step->run.is_all_here ? 0 : read_postings(step);
+
+    error = error ? error : act_once(step);
+    return !error && has_missed_a_file(step) ? act_once(step) : error;
 }
 
 static void wait_unless_failed(struct step *step, int rank, bool has_failed)
@@ -166,6 +196,8 @@ static void find_awaited(struct step *step, const struct planned_file *file)
 
     count_progress(step, facts->stage);
     count_progress(step, facts->target);
+    if (file->decision.path)
+        count_progress(step, checksum(file->decision.path, strlen(file->decision.path)));
     if (facts->stage == DECISION_FINISHED || decider < 0)
         return;
     /* If a holder has failed, the decider may find that the target is no longer there. */
@@ -184,7 +216,7 @@ static int tell_of_file(struct step *step, const struct planned_file *file)
 {
     const struct dead_run *run = &step->run;
     const struct replay_progress progress = plan_replay_progress(file, run->parts);
-    const int failure = file->decision.facts.failure ? file->decision.facts.failure : progress.failure;
+    const int failure = failure_of(step, file);
 
     if (file->decision.facts.stage == DECISION_FINISHED) {
         const char *host = progress.flawed_part < 0 ? NULL : dead_run_host(run, (size_t)progress.flawed_part);
@@ -297,6 +329,8 @@ int recovery_step(const struct step_terms *terms, uint64_t run, struct step_resu
     int error = dead_run_open(&step.run, terms->settings, run);
 
     *result = (struct step_result){0};
+    /* A step for a recovery on another node answers on the board, and what has begun there goes on there. */
+    step.run.is_all_here &= terms->out && board_has(&step.run.board, POSTING_SUMMARY, 0) == 0;
     if (!error && !step.run.is_alive && step.run.parts) {
         step.is_awaited = must_have(calloc(step.run.count, sizeof *step.is_awaited));
         error = advance(&step);

@@ -71,7 +71,7 @@ static int take_place(struct server *server)
         place_path(path, server->folder, server->local_index, "lock");
         server->place_lock = lock_file(path);
     }
-    if (server->place_lock == -EWOULDBLOCK)
+    if (server->place_lock == -ERR_IN_USE)
         return explain(-EBUSY,
                        "instance '%s' is running on %s already. Stop it, or set another UNIVISTOR_INSTANCE.",
                        server->settings.instance, server->host);

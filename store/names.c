@@ -1,6 +1,7 @@
 #include "store/names.h"
 
 #include "common/direct_calls.h"
+#include "common/error.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,6 +27,11 @@ bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank
     return *rank >= 0 && strcmp(again + 1, name) == 0;
 }
 
+int lock_at_once(int fd, int kind)
+{
+    return flock(fd, kind | LOCK_NB) == 0 ? 0 : errno == EWOULDBLOCK ? -ERR_IN_USE : -errno;
+}
+
 int lock_file(const char *path)
 {
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
@@ -34,17 +40,17 @@ int lock_file(const char *path)
 
         if (fd < 0)
             return fd;
-        int error = direct_result(flock(fd, LOCK_EX | LOCK_NB));
+        int error = lock_at_once(fd, LOCK_EX);
         if (!error)
             error = direct_fstat(fd, &status);
         if (!error && status.st_nlink > 0)
             return fd;
         close(fd);
-        if (error && error != -EWOULDBLOCK)
+        if (error && error != -ERR_IN_USE)
             return error;
         usleep(1000000 / LOCK_TRIES);
     }
-    return -EWOULDBLOCK;
+    return -ERR_IN_USE;
 }
 
 void place_path(char path[PATH_MAX], const char *folder, int local_index, const char *kind)

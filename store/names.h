@@ -13,8 +13,11 @@
 void run_file_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, const char *kind);
 bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank);
 
+/* `kind` is LOCK_SH or LOCK_EX. -ERR_IN_USE if another process has it. */
+int lock_at_once(int fd, int kind);
+
 /* Makes the file if need be and locks it, waiting a second at most. Returns its descriptor, or -errno:
- * -EWOULDBLOCK if another process has it. Whoever has the lock may delete the file. */
+ * -ERR_IN_USE if another process has it. Whoever has the lock may delete the file. */
 int lock_file(const char *path);
 
 /* A server's lock on its place in an instance's folder. Giving it up removes its socket too, and the folder

@@ -1,5 +1,6 @@
-/* What recovery reads: catalogs, chunks, summaries and decisions, and the plan that it makes of them. Checksums
- * would stop almost every input at the door, so they are put right first, unless the first byte says not to.
+/* What recovery reads: catalogs, chunks, summaries and decisions, and the plan that it makes of them.
+ * Checksums would stop almost every input at the door, so they are put right first, unless the first byte
+ * says not to.
  */
 #include "recovery/plan.h"
 

@@ -240,9 +240,8 @@ END
     name=$(printf 'x%.0s' {1..250})
     start_servers
     # shellcheck disable=SC2046 # Split on purpose.
-    job -n 1 fileio $(for _ in {1..17}; do echo shell "mkdir\${IFS}$name" chdir "$name"; done) \
+    run -0 job -n 1 fileio $(for _ in {1..17}; do echo shell "mkdir\${IFS}$name" chdir "$name"; done) \
         create f write 1 0 1K expect 1 0 1K close
-    run -0 stop_servers
     assert_contains "$output" "4095 bytes"
 }
 

@@ -7,7 +7,7 @@
 
 #define MESSAGE_TIME 100
 
-struct event {
+struct happening {
     uint64_t time;
     uint64_t sequence;
     network_action action;
@@ -28,30 +28,30 @@ void network_free(struct network *network)
     free(network->events);
 }
 
-static bool before(const struct event *a, const struct event *b)
+static bool before(const struct happening *a, const struct happening *b)
 {
     return a->time != b->time ? a->time < b->time : a->sequence < b->sequence;
 }
 
 /* The events are a binary heap. */
-static void push(struct network *network, uint64_t time, network_action action, void *arg)
+void network_at(struct network *network, uint64_t time, network_action action, void *arg)
 {
     if (network->event_count == network->event_capacity) {
         network->event_capacity = 2 * network->event_capacity + 64;
         network->events = reallocarray(network->events, network->event_capacity, sizeof *network->events);
     }
-    struct event event = {time, network->sequence++, action, arg};
+    struct happening event = {time, network->sequence++, action, arg};
     size_t at = network->event_count++;
     for (; at && before(&event, &network->events[(at - 1) / 2]); at = (at - 1) / 2)
         network->events[at] = network->events[(at - 1) / 2];
     network->events[at] = event;
 }
 
-static struct event pop(struct network *network)
+static struct happening pop(struct network *network)
 {
-    struct event *events = network->events;
-    struct event first = events[0];
-    struct event last = events[--network->event_count];
+    struct happening *events = network->events;
+    struct happening first = events[0];
+    struct happening last = events[--network->event_count];
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < network->event_count; at = child) {
         child += child + 1 < network->event_count && before(&events[child + 1], &events[child]);
@@ -71,7 +71,7 @@ static uint64_t arrival(struct network *network, uint64_t scale)
 
 void network_later(struct network *network, uint64_t scale, network_action action, void *arg)
 {
-    push(network, arrival(network, scale), action, arg);
+    network_at(network, arrival(network, scale), action, arg);
 }
 
 void network_send(struct network *network, int from, int to, network_action arrive, void *arg)
@@ -80,16 +80,23 @@ void network_send(struct network *network, int from, int to, network_action arri
     *link = max_u64(*link, arrival(network, MESSAGE_TIME));
     network->handled[from]++;
     network->handled[to]++;
-    push(network, *link, arrive, arg);
+    network_at(network, *link, arrive, arg);
+}
+
+bool network_step(struct network *network)
+{
+    if (!network->event_count)
+        return false;
+    struct happening event = pop(network);
+    network->now = event.time;
+    event.action(event.arg);
+    return true;
 }
 
 void network_run(struct network *network)
 {
-    while (network->event_count) {
-        struct event event = pop(network);
-        network->now = event.time;
-        event.action(event.arg);
-    }
+    while (network_step(network))
+        continue;
 }
 
 uint64_t network_message_count(const struct network *network)

@@ -1,0 +1,119 @@
+/* Whole servers in the simulated world of tests/world/, one process for each seed.
+ *
+ * UNIVISTOR_TEST_SEEDS is the number of seeds, and UNIVISTOR_TEST_FIRST_SEED the first. With TRACE set, each
+ * prints all that happens. */
+#include "tests/simulation/random.h"
+#include "tests/world/scenario.h"
+#include "tests/world/tally.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define SEEDS 400
+#define SEED_SECONDS 120 /* Against a loop in which no simulated time passes. */
+
+uint64_t *tallies;
+
+static uint64_t number_in(const char *variable, uint64_t otherwise)
+{
+    const char *text = getenv(variable);
+
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+/* From 2 to 64. Most faults need only a few, and those run quickly. */
+static int servers_for(uint64_t seed)
+{
+    static const uint64_t most[] = {2, 3, 3, 4, 4, 6, 8, 16, 32, 64};
+    const uint64_t bound = most[random_below(&seed, sizeof most / sizeof *most)];
+
+    return random_below(&seed, 4) == 0 ? (int)bound : 2 + (int)random_below(&seed, bound - 1);
+}
+
+/* Returns the digest, or 0 if the seed fails. */
+static uint64_t run_seed(uint64_t seed, int servers)
+{
+    uint64_t *digest = &tallies[TALLY_COUNT];
+    int status = -1;
+
+    *digest = 0;
+    fflush(stdout);
+    const pid_t pid = fork();
+    if (pid == 0) {
+        alarm(SEED_SECONDS);
+        *digest = scenario_run(seed, servers, getenv("TRACE") != NULL);
+        fflush(stdout);
+        _exit(EXIT_SUCCESS);
+    }
+    waitpid(pid, &status, 0);
+    if (status != 0)
+        printf("# seed %ju fails with %d servers (status %d)\n", (uintmax_t)seed, servers, status);
+    return *digest;
+}
+
+static void no_returned_write_is_lost_and_no_partial_file_passes_for_whole(void **state)
+{
+    static const char *const names[] = {
+#define TALLY(name) #name,
+        TALLIES
+#undef TALLY
+    };
+    const uint64_t first = number_in("UNIVISTOR_TEST_FIRST_SEED", 1);
+    const uint64_t count = number_in("UNIVISTOR_TEST_SEEDS", SEEDS);
+    unsigned failures = 0;
+
+    (void)state;
+    for (uint64_t seed = first; seed < first + count; seed++)
+        failures += run_seed(seed, servers_for(seed)) == 0;
+    for (int i = 0; i < TALLY_COUNT; i++)
+        printf("# %s: %ju\n", names[i], (uintmax_t)tallies[i]);
+    assert_int_equal(failures, 0);
+    for (int i = 0; count >= SEEDS && i < TALLY_COUNT; i++)
+        assert_true(tallies[i] > 0);
+}
+
+/* One server takes short cuts of its own. */
+static void the_same_holds_for_one_server(void **state)
+{
+    const uint64_t first = number_in("UNIVISTOR_TEST_FIRST_SEED", 1);
+    unsigned failures = 0;
+
+    (void)state;
+    for (uint64_t seed = first; seed <= first + number_in("UNIVISTOR_TEST_SEEDS", SEEDS) / 4; seed++)
+        failures += run_seed(seed, 1) == 0;
+    assert_int_equal(failures, 0);
+}
+
+static void a_seed_replays_exactly(void **state)
+{
+    uint64_t last = 0;
+
+    (void)state;
+    for (uint64_t seed = 1; seed <= 20 && !getenv("TRACE"); seed++) {
+        const uint64_t digest = run_seed(seed, servers_for(seed));
+
+        assert_true(digest != 0 && digest != last);
+        assert_int_equal(run_seed(seed, servers_for(seed)), digest);
+        last = digest;
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_returned_write_is_lost_and_no_partial_file_passes_for_whole),
+        cmocka_unit_test(the_same_holds_for_one_server),
+        cmocka_unit_test(a_seed_replays_exactly),
+    };
+
+    tallies = mmap(NULL, (TALLY_COUNT + 1) * sizeof *tallies, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
