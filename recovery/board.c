@@ -156,12 +156,13 @@ int board_lock(const struct board *board, bool shared)
 }
 
 /* The rename takes all its postings down in one step. */
-void board_remove(const struct board *board)
+bool board_remove(const struct board *board)
 {
     char over[PATH_MAX];
 
     snprintf(over, sizeof over, "%s" BOARD_OVER, board->path);
     remove_flat_folder(direct_rename(AT_FDCWD, board->path, AT_FDCWD, over, 0) == 0 ? over : board->path);
+    return board_has(board, POSTING_ROSTER, 0) == 0;
 }
 
 int board_read_roster(const struct board *board, struct roster_entry **roster, size_t *count,

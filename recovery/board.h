@@ -54,7 +54,8 @@ int board_read_roster(const struct board *board, struct roster_entry **roster, s
  * lives. Returns the descriptor, or -errno: -ERR_IN_USE if another process has it. */
 int board_lock(const struct board *board, bool shared);
 
-void board_remove(const struct board *board);
+/* Returns whether the roster is known to be gone. */
+bool board_remove(const struct board *board);
 
 /* All of a file, aligned to 8, for the caller to free. */
 int read_whole_file(int fd, char **bytes, size_t *length);

@@ -76,7 +76,8 @@ int on_dismiss(struct request *request, const struct dismiss_message *message)
     return 0;
 }
 
-/* The board goes before any log does. Otherwise recovery would take the missing logs for lost ones. */
+/* The board goes before any log does. Otherwise recovery would take the missing logs for lost ones.
+ * Returns whether the logs have to stay. */
 static int clear_state_folder(void *arg)
 {
     const struct server *server = arg;
@@ -84,18 +85,17 @@ static int clear_state_folder(void *arg)
 
     workflow_host_remove_state(server);
     if (server->stop->ending.keeps_logs)
-        return 0;
+        return true;
     kept_resolve(server->settings.state_dir, server->run, !server->stop->has_discarded);
-    board_remove(&board);
-    return 0;
+    return !board_remove(&board);
 }
 
 static void dismiss(void *arg)
 {
     struct server *server = arg;
-    const struct ending ending = server->stop->ending;
+    struct ending ending = server->stop->ending;
 
-    disk_run(server, LANE_STATE_FOLDER, clear_state_folder, server);
+    ending.keeps_logs = disk_run(server, LANE_STATE_FOLDER, clear_state_folder, server);
     for (int rank = 0; rank < server->count; rank++)
         peer_post(server, rank, TO_PEER(dismiss, ending.keeps_logs, ending.has_failed));
 }

@@ -1,6 +1,7 @@
 #include "tests/world/aftermath.h"
 
 #include "flush/target.h"
+#include "recovery/board.h"
 #include "recovery/recovery.h"
 #include "recovery/step.h"
 #include "store/names.h"
@@ -230,8 +231,30 @@ static void require_no_logs(const struct aftermath *aftermath)
     }
 }
 
+static bool has_roster(void)
+{
+    const struct inode *runs = place_find(-1, "/home/state/runs").inode;
+
+    for (const struct name *board = runs ? runs->names : NULL; board; board = board->next) {
+        char path[PATH_MAX];
+
+        snprintf(path, sizeof path, "/home/state/runs/%s/manifest", board->text);
+        if (!strstr(board->text, BOARD_OVER) && place_find(-1, path).inode)
+            return true;
+    }
+    return false;
+}
+
+static void recover_as_a_server_does(void *arg)
+{
+    recover_without_others(((const struct aftermath *)arg)->settings);
+}
+
 void aftermath_run(struct aftermath *aftermath)
 {
+    /* Servers that die at the very end of a stop leave logs that only their own nodes know of. */
+    const bool are_nodes_known = has_roster();
+
     for (uint64_t tries = pick(TROUBLED_TRIES + 1); tries > 0; tries--) {
         meddle(aftermath);
         if (one_in(2))
@@ -242,6 +265,11 @@ void aftermath_run(struct aftermath *aftermath)
     meddle(aftermath);
     if (!try_recovery(aftermath, false) && aftermath->lost_node < 0)
         fail("no node is lost and the disks are sound, but recovery fails");
+    for (int node = 0; !are_nodes_known && node < aftermath->nodes; node++) {
+        struct process *process = process_make(node, "next server");
+
+        end_recovery(process, thread_start(process, recover_as_a_server_does, aftermath));
+    }
     require_no_logs(aftermath);
 
     /* A lost node takes bytes with it, but then the file must not pass for whole. */
