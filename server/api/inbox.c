@@ -40,7 +40,7 @@ int on_inbox(struct request *request, const struct inbox_message *message)
     int error = session->inbox ? 0 : make_inbox(session);
 
     (void)message;
-    return error ? error : reply_with_descriptor(request, session->inbox->fd);
+    return !session->inbox ? error : reply_with_descriptor(request, session->inbox->fd);
 }
 
 void inbox_free(struct session *session)

@@ -140,7 +140,7 @@ uint64_t home_size(struct home_file *file)
 int home_rename(struct home_file *file, const char *path)
 {
     must_set_text(&file->path, path);
-    return home_order(file, order_with_tail(ORDER_TO(rename), file->path, strlen(file->path))).status;
+    return home_order(file, order_with_tail(ORDER_TO(rename), file->path, strlen(path))).status;
 }
 
 void home_forget(struct home_file *file)

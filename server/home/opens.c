@@ -54,6 +54,7 @@ static void add_members(struct home_file *file, const uint16_t *servers, size_t 
 
 static int attach(struct home_file *file, bool writing)
 {
+    INVARIANT(file->path);
     const size_t list_bytes = file->member_count * sizeof *file->members;
     const size_t length = list_bytes + strlen(file->path);
     char *tail = must_have(malloc(length + 1));

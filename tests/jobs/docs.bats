@@ -100,3 +100,17 @@ END
     env -u LD_PRELOAD -C "$TEST_SOURCE" \
         xargs cc -std=gnu11 -D_GNU_SOURCE -I. -shared -fPIC -Wl,-z,defs -o "$PWD/client.so" -lpthread <sources
 }
+
+@test "the_lint_finds_includes_that_point_up_or_go_round" {
+    cp -r "$TEST_SOURCE"/{cli,client,common,flush,metadata,preload,protocol,recovery,romio-adio,scheduler} \
+        "$TEST_SOURCE"/{server,store,workflow} .
+    "$TEST_SOURCE/scripts/check-includes" .
+    echo '#include "server/home/private.h"' | tee -a server/member/rings.c >>server/api/stop.c
+    echo '#include "flush/primary.h"' >>flush/target.c
+    touch server/new.c
+    run -1 "$TEST_SOURCE/scripts/check-includes" .
+    assert_contains "$output" "server/member/rings.c includes server/home/private.h, which is above it"
+    assert_contains "$output" "server/api/stop.c includes server/home/private.h, which is private"
+    assert_contains "$output" "these include each other"
+    assert_contains "$output" "server/new.c has no header"
+}

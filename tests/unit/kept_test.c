@@ -34,8 +34,8 @@ static char hidden[PATH_MAX];
 static void keep(const char *path, uint64_t id)
 {
     char whole[PATH_MAX];
-    struct stat file;
-    struct stat state;
+    struct stat file = {0};
+    struct stat state = {0};
     int fd = creat(path, 0600);
     assert_int_equal(write(fd, "12345678", id), id);
     assert_true(realpath(path, whole) && fstat(fd, &file) == 0 && stat(folder, &state) == 0);

@@ -102,6 +102,7 @@ void place_link(const struct place *place, struct inode *inode)
 {
     struct name *name = NEW(struct name);
 
+    INVARIANT(place->name);
     *name = (struct name){.text = must_have(strdup(place->name)), .inode = inode};
     DL_APPEND(place->folder->names, name);
     inode->links++;
@@ -117,6 +118,7 @@ struct inode *place_create(const struct place *place, uint32_t mode)
 
 static void remove_name(const struct place *place)
 {
+    INVARIANT(place->name);
     struct name *name = find_name(place->folder, place->name, strlen(place->name));
 
     DL_DELETE(place->folder->names, name);

@@ -259,9 +259,9 @@ static void make_ranks(struct job *job)
         const int node = user->home_node >= 0 ? user->home_node : (int)pick((uint64_t)user->nodes);
 
         job->ranks[i] = (struct rank){.job = job, .number = i, .process = process_make(node, "rank")};
+        if (user->kills_ranks && one_in(3 * job->count))
+            job->ranks[i].process->fuse = 1 + pick(120);
     }
-    if (user->kills_ranks && one_in(3))
-        job->ranks[pick(job->count)].process->fuse = 1 + pick(120);
 }
 
 void job_run(struct user *user, bool writes)

@@ -52,7 +52,7 @@ WRAP(pid_t, getpid, void)
 static char last_warning[EXPLANATION_MAX];
 
 /* Only `log_warning` calls it. */
-WRAP(int, dprintf, int fd, const char *format, ...)
+PRINTF_LIKE(2) WRAP(int, dprintf, int fd, const char *format, ...)
 {
     va_list arguments;
 

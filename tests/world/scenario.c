@@ -57,7 +57,7 @@ static void make_trouble(void)
 
 static void flush_all(struct client *client, void *arg)
 {
-    struct inode *before[MOST_USERS];
+    struct inode *before[MOST_USERS] = {0};
     const uint64_t began = network.now;
 
     (void)arg;
