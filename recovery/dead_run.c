@@ -79,6 +79,18 @@ static void free_parts(struct dead_run *run)
     run->count = 0;
 }
 
+static bool has_dead_server_here(const struct dead_run *run)
+{
+    struct leftovers leftovers = {0};
+    bool found = false;
+
+    leftovers_add_run_dir(&leftovers, run->settings->run_dir);
+    for (size_t i = 0; i < leftovers.count; i++)
+        found |= leftovers.all[i].run == run->id && !leftover_is_alive(&leftovers.all[i]);
+    leftovers_free(&leftovers);
+    return found;
+}
+
 int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_t id)
 {
     size_t count = 0;
@@ -88,8 +100,10 @@ int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_
     if (lock >= 0)
         close(lock);
     run->is_alive = lock == -ERR_IN_USE;
-    if (run->is_alive)
+    if (run->is_alive) {
+        run->is_dying = has_dead_server_here(run);
         return 0;
+    }
     /* Without the lock, it is not known that the servers are dead. */
     if (lock < 0 && lock != -ENOENT && lock != -ENOTDIR)
         return lock;
@@ -101,6 +115,7 @@ int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_
         error = load_local_parts(run);
     /* Servers that were stopping, or another recovery, may have removed it all meanwhile. */
     const int is_left = error || !run->roster ? 1 : board_has(&run->board, POSTING_ROSTER, 0);
+    run->is_dying = run->is_alive && has_dead_server_here(run);
     if (is_left == 0)
         free_parts(run);
     run->is_all_here = true;

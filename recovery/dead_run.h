@@ -15,6 +15,7 @@ struct dead_run {
     size_t count;
     uint64_t board_format; /* Of the roster, or 0. */
     bool is_alive;
+    bool is_dying;    /* It is alive, but one of its servers here is dead. */
     bool is_all_here; /* So the board is not needed. */
 };
 

@@ -95,7 +95,7 @@ static int note(void *arg, const struct catalog_entry *entry, const char *text)
         part->server_count = entry->size;
         part->instance = text;
     } else if (entry->kind == CATALOG_LOG && entry->value < TIER_COUNT) {
-        part->logs[entry->value] = (struct part_log){text, entry->stamp, entry->size, -1};
+        part->logs[entry->value] = (struct part_log){text, entry->stamp, entry->size, entry->file, -1};
     } else if (entry->kind == CATALOG_INDEX) {
         part->index = text;
     } else if (entry->kind == CATALOG_OPEN) {
@@ -190,6 +190,8 @@ static int scan_log(struct part *part, struct part_log *log, char *buffer, bool 
         return 0;
     }
     error = error ? error : direct_fstat(log->fd, &status);
+    if (!error && (uint64_t)status.st_size < log->least_length)
+        part->flaws |= PART_DAMAGED;
     for (uint64_t at = 0; !error && at < min_u64((uint64_t)status.st_size, log->capacity); at += CHUNK_BYTES)
         error = scan_chunk_at(part, log, at, buffer);
     return error;

@@ -38,6 +38,7 @@ struct part_log {
     const char *path;
     uint64_t address;
     uint64_t capacity;
+    uint64_t least_length;
     int fd;
 };
 

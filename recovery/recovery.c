@@ -1,5 +1,7 @@
 #include "recovery/recovery.h"
 
+#include "common/clock.h"
+#include "common/error.h"
 #include "common/log.h"
 #include "recovery/find_runs.h"
 #include "recovery/step.h"
@@ -8,6 +10,8 @@
 #include <stdlib.h>
 
 #define MOST_LAUNCHES 16
+#define DYING_SECONDS 10
+#define DYING_PAUSE 0.1
 
 static void tell_of_wait(uint64_t run, const struct step_result *result)
 {
@@ -20,6 +24,24 @@ static void tell_of_wait(uint64_t run, const struct step_result *result)
             "           Run `univistor recover` from a job that has those nodes. If they are gone for good,\n"
             "           `univistor recover --lost %s` saves the rest.",
             run, result->waiting_for, result->waiting_for);
+}
+
+/* The launcher ends the other servers when one has died, but a disk that hangs can keep them alive. */
+static int step_once_dead(const struct step_terms *terms, uint64_t run, struct step_result *result)
+{
+    const double deadline = seconds_now() + DYING_SECONDS;
+    int error;
+
+    while (!(error = recovery_step(terms, run, result)) && result->is_dying) {
+        if (seconds_now() > deadline)
+            return explain(
+                -ERR_IN_USE,
+                "a server of run %016" PRIx64
+                " has died, but others have not ended yet. Run `univistor recover` when they have.",
+                run);
+        sleep_seconds(DYING_PAUSE);
+    }
+    return error;
 }
 
 /* Has the other nodes take steps for as long as that gets the run further. A last step here then tells their
@@ -35,7 +57,7 @@ static bool recover_run(const struct recovery_terms *terms, uint64_t run)
         const uint64_t before = result.progress;
 
         free(result.waiting_for);
-        error = recovery_step(&here, run, &result);
+        error = step_once_dead(&here, run, &result);
         is_whole &= !result.has_losses;
         if (error || !result.waiting_for)
             break;

@@ -328,7 +328,7 @@ int recovery_step(const struct step_terms *terms, uint64_t run, struct step_resu
     struct step step = {.terms = terms, .result = result};
     int error = dead_run_open(&step.run, terms->settings, run);
 
-    *result = (struct step_result){0};
+    *result = (struct step_result){.is_dying = step.run.is_dying};
     /* A step for a recovery on another node answers on the board, and what has begun there goes on there. */
     step.run.is_all_here &= terms->out && board_has(&step.run.board, POSTING_SUMMARY, 0) == 0;
     if (!error && !step.run.is_alive && step.run.parts) {

@@ -20,6 +20,7 @@ struct step_terms {
 enum awaited { AWAITS_SUMMARIES, AWAITS_FILES, AWAITS_REMOVALS };
 
 struct step_result {
+    bool is_dying;   /* Some of its servers are dead, and others not yet. So nothing was done. */
     bool has_losses; /* A file will never arrive whole. */
     char
         *waiting_for; /* Hosts that have a step to take, with commas between; or NULL. The caller frees it. */

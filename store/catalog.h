@@ -16,7 +16,7 @@ enum catalog_kind {
      * of servers; text: the instance. */
     CATALOG_START = 1,
     /* A log, noted before it is used. `value`: its tier; `stamp`: the virtual address of its first byte;
-     * `size`: its capacity; text: its path. */
+     * `size`: its capacity; `file`: a length that it has reached, or 0; text: its path. The last counts. */
     CATALOG_LOG,
     /* The file is about to be marked, or written here. Replaces what earlier entries said of its `key`, its
      * flush mode (`value`) and its path (text). It is flushed through `stamp`, and not closed. Records of a

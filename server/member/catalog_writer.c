@@ -10,6 +10,7 @@ struct catalog_writer {
     struct catalog catalog;
     uint64_t limit; /* It is rewritten at this length. */
     char *index;
+    uint64_t log_lengths[TIER_COUNT];
 };
 
 /* What the catalog says of a member, to say it again in a rewrite. */
@@ -75,6 +76,7 @@ static struct catalog_entry log_entry(const struct server *server, enum tier tie
 {
     return (struct catalog_entry){.kind = CATALOG_LOG,
                                   .value = (uint16_t)tier,
+                                  .file = server->catalog_writer->log_lengths[tier],
                                   .stamp = server->control->first_chunk[tier] * CHUNK_BYTES,
                                   .size = logs_pool(server)->tiers[tier].capacity * CHUNK_BYTES};
 }
@@ -118,6 +120,8 @@ int catalog_writer_start(struct server *server, const char *index)
     run_file_path(path, server->folder, server->run, server->rank, RUN_CATALOG);
     server->catalog_writer = NEW(struct catalog_writer);
     server->catalog_writer->limit = LEAST_LIMIT;
+    server->catalog_writer->log_lengths[TIER_DRAM] =
+        logs_pool(server)->tiers[TIER_DRAM].capacity * CHUNK_BYTES;
     must_set_text(&server->catalog_writer->index, index);
     int error = catalog_create(&server->catalog_writer->catalog, path);
     return error ? error : fill(server, &server->catalog_writer->catalog);
@@ -126,6 +130,18 @@ int catalog_writer_start(struct server *server, const char *index)
 int catalog_note_log(struct server *server, enum tier tier, const char *path)
 {
     return append_text(&server->catalog_writer->catalog, log_entry(server, tier), path);
+}
+
+void catalog_note_chunk(struct server *server, uint64_t chunk)
+{
+    const enum tier tier = control_tier(server->control, chunk * CHUNK_BYTES);
+    const uint64_t end = control_position(server->control, chunk * CHUNK_BYTES) + CHUNK_BYTES;
+
+    if (end <= server->catalog_writer->log_lengths[tier])
+        return;
+    shorten(server);
+    server->catalog_writer->log_lengths[tier] = end;
+    catalog_note_log(server, tier, logs_path(server, tier));
 }
 
 int catalog_note_open(struct member *member, const uint16_t *servers, size_t count)

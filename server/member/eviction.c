@@ -46,11 +46,17 @@ void evict(struct member *member)
         peer_post(member->server, file_home(member->id), TO_PEER(evicted, member->id));
 }
 
+/* Its first parts must not make room for its last. */
+static bool is_being_staged(const struct member *member)
+{
+    return member->write_handles > 0 && !member->is_marked;
+}
+
 bool evict_oldest(struct server *server, enum tier tier, bool even_if_open)
 {
     struct member *member = server->eviction->clean[tier];
 
-    while (member && member->handles > 0 && !even_if_open)
+    while (member && member->handles > 0 && (!even_if_open || is_being_staged(member)))
         member = member->clean[tier].next;
     if (member)
         evict(member);

@@ -2,6 +2,7 @@
 
 #include "common/fatal.h"
 #include "common/whole_io.h"
+#include "server/member/catalog_writer.h"
 #include "server/member/index.h"
 #include "server/member/logs.h"
 #include "server/runtime/disk.h"
@@ -129,8 +130,10 @@ static int open_target(struct compactor *compactor)
         appender_open(&compactor->target, address, generation,
                       tier == TIER_DRAM ? pool->memory + address : NULL, pool->tiers[tier].fd,
                       control_position(server->control, address));
-        if (logs_format(server, chunk) == 0)
+        if (logs_format(server, chunk) == 0) {
+            catalog_note_chunk(server, chunk);
             return 0;
+        }
         close_target(compactor);
     }
     return -ERR_TIER_FULL;

@@ -57,6 +57,15 @@ assert_nothing_flushed() {
     job -n 2 fileio open large expect-share 1 0 40M close
 }
 
+@test "put_never_evicts_one_part_of_a_file_for_another" {
+    pattern 1 0 100M >large
+    start_servers
+    for _ in 1 2 3 4 5 6; do
+        run -1 tool put large
+        assert_contains "$output" "room"
+    done
+}
+
 @test "manifest_may_have_comments_blank_lines_quotes_crlf_and_a_byte_order_mark" {
     local manifest
     for name in a 'b c' 'd #1' 'é,'; do echo text >"$name"; done

@@ -136,6 +136,22 @@ crash_a_cluster() {
     cmp -n 1M f <(pattern 1 0 1M)
 }
 
+@test "recovery_does_not_take_servers_that_are_dying_for_a_running_instance" {
+    local pids launchers
+    use_shape cluster
+    UNIVISTOR_FLUSH=manual start_servers
+    job -n 3 fileio create f write 1 0 3M close
+    mapfile -t pids < <(server_pids)
+    mapfile -t launchers < <(ps -o ppid= -p "${pids[*]}" | tr -d ' ')
+    # Their launchers would end the other servers at once.
+    kill -STOP "${launchers[@]}" "${pids[0]}"
+    kill -KILL "${pids[1]}"
+    (sleep 1 && kill -CONT "${launchers[@]}" "${pids[0]}") 3>&- &
+    run -0 on_node 2 univistor recover
+    assert_contains "$output" "finished $PWD/f"
+    assert_on_disk f 1 0 3M
+}
+
 @test "a_node_that_cannot_be_reached_holds_the_run_up_until_it_is_given_up" {
     crash_a_cluster
     export UNIVISTOR_LAUNCHER='mpirun -n 2'
@@ -162,6 +178,22 @@ crash_a_cluster() {
     assert_contains "$output" "NOT WHOLE $PWD/f: bytes between 65536 and 131072"
     is_marked f
     assert_on_disk g 2 0 1K
+}
+
+@test "a_log_that_was_cut_short_keeps_the_mark_on" {
+    local log
+    use_shape tiers
+    for log in "$TEST_ROOT/ssd/.univistor-*.ssd" "$TEST_SHM/*/*.pool"; do
+        rm -f f
+        UNIVISTOR_FLUSH=manual start_servers
+        job -n 1 fileio create f write 1 0 12M close
+        kill_server
+        # shellcheck disable=SC2086 # It is a pattern.
+        truncate --no-create -s 1000 $log
+        run -1 univistor recover
+        assert_contains "$output" "NOT WHOLE $PWD/f"
+        is_marked f
+    done
 }
 
 @test "a_damaged_record_keeps_the_mark_on" {
