@@ -117,7 +117,7 @@ static int open_chunk(struct write *write)
     }
     enum tier tier = control_tier(control, given.address);
     int fd = tier == TIER_DRAM ? 0 : client_log(client, tier);
-    appender_open(write->appender, given.address, (uint32_t)given.generation,
+    appender_open(write->appender, client_run(client), given.address, (uint32_t)given.generation,
                   tier == TIER_DRAM ? client_chunk_memory(client, given.address) : NULL, fd,
                   control_position(control, given.address));
     if (fd >= 0)

@@ -11,10 +11,11 @@
 #define GATHER_BYTES (256 * KIB)
 #define CUT_UNIT 64 /* A run that must be cut is cut at a cache line. */
 
-void appender_open(struct appender *appender, uint64_t address, uint32_t generation, char *memory, int fd,
-                   uint64_t position)
+void appender_open(struct appender *appender, uint64_t run, uint64_t address, uint32_t generation,
+                   char *memory, int fd, uint64_t position)
 {
     appender->open = true;
+    appender->run = run;
     appender->address = address;
     appender->generation = generation;
     appender->memory = memory;
@@ -155,6 +156,14 @@ int appender_store(struct appender *appender, uint64_t stamp)
                                      appender->batched);
 }
 
+/* It voids the records of earlier generations, whose data is about to be overwritten. */
+static int write_header(const struct appender *appender)
+{
+    const struct chunk_header header = chunk_header_make(appender->run, appender->generation);
+
+    return write_fully(appender->fd, &header, sizeof header, appender->position + CHUNK_HEADER_AT);
+}
+
 int appender_write_data(struct appender *appender)
 {
     uint64_t length = appender->pending_length;
@@ -162,7 +171,10 @@ int appender_write_data(struct appender *appender)
     appender->pending_length = 0;
     if (length == 0)
         return 0;
-    return write_fully(appender->fd, appender->pending, length, appender->position + appender->used - length);
+    int error = length == appender->used ? write_header(appender) : 0;
+    return error ? error
+                 : write_fully(appender->fd, appender->pending, length,
+                               appender->position + appender->used - length);
 }
 
 void appender_advance(struct appender *appender)

@@ -6,6 +6,7 @@
 
 struct appender {
     bool open;
+    uint64_t run;
     uint64_t address; /* Of the chunk. */
     uint32_t generation;
     char *memory; /* The chunk, in DRAM. Else it is at `position` in `fd`. */
@@ -23,9 +24,10 @@ struct appender {
     char *gather;
 };
 
-/* Starts on an empty chunk. `memory` is NULL outside DRAM. */
-void appender_open(struct appender *appender, uint64_t address, uint32_t generation, char *memory, int fd,
-                   uint64_t position);
+/* Starts on an empty chunk. `memory` is NULL outside DRAM, where the header is written before the first data.
+ */
+void appender_open(struct appender *appender, uint64_t run, uint64_t address, uint32_t generation,
+                   char *memory, int fd, uint64_t position);
 
 /* Whether the chunk has no room worth using. */
 bool appender_is_full(const struct appender *appender);

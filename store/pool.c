@@ -128,11 +128,6 @@ bool pool_take(struct pool *pool, enum tier tier, uint32_t owner, uint64_t *chun
     return true;
 }
 
-int pool_format(const struct pool *pool, uint64_t chunk)
-{
-    return write_header(pool, chunk, generation_of(pool, chunk));
-}
-
 bool pool_is_owner(const struct pool *pool, uint64_t address, uint32_t ring)
 {
     uint64_t chunk = address / CHUNK_BYTES;
@@ -252,7 +247,7 @@ bool pool_next_retired(struct pool *pool, uint64_t *chunk)
 
 void pool_punch(const struct pool *pool, uint64_t chunk)
 {
-    if (pool_format(pool, chunk) == 0)
+    if (write_header(pool, chunk, generation_of(pool, chunk)) == 0)
         fallocate(pool->tiers[TIER_PFS].fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   (off_t)control_position(pool->control, chunk * CHUNK_BYTES),
                   (off_t)(CHUNK_BYTES - 64 * KIB));

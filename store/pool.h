@@ -53,12 +53,8 @@ void pool_add_prepared(struct pool *pool, uint32_t numa_node);
 uint64_t pool_available(const struct pool *pool, enum tier tier);
 
 /* `owner` is a ring's number plus 1, or OWNER_SERVER. False if the tier has no chunk. Outside DRAM the chunk
- * needs `pool_format` before it is written to; until then it keeps its old records, which are all dead. */
+ * keeps its old header and records, which are all dead, until an appender writes to it. */
 bool pool_take(struct pool *pool, enum tier tier, uint32_t owner, uint64_t *chunk, uint32_t *generation);
-
-/* Writes the header of a chunk, which voids the records of its earlier generations. Any thread may call it.
- */
-int pool_format(const struct pool *pool, uint64_t chunk);
 
 int64_t pool_held(const struct pool *pool, enum tier tier, uint32_t ring);
 

@@ -132,14 +132,13 @@ int catalog_note_log(struct server *server, enum tier tier, const char *path)
     return append_text(&server->catalog_writer->catalog, log_entry(server, tier), path);
 }
 
-void catalog_note_chunk(struct server *server, uint64_t chunk)
+void catalog_note_chunk(struct server *server, uint64_t address)
 {
-    const enum tier tier = control_tier(server->control, chunk * CHUNK_BYTES);
-    const uint64_t end = control_position(server->control, chunk * CHUNK_BYTES) + CHUNK_BYTES;
+    const enum tier tier = control_tier(server->control, address);
+    const uint64_t end = control_position(server->control, round_down(address, CHUNK_BYTES)) + CHUNK_BYTES;
 
     if (end <= server->catalog_writer->log_lengths[tier])
         return;
-    shorten(server);
     server->catalog_writer->log_lengths[tier] = end;
     catalog_note_log(server, tier, logs_path(server, tier));
 }

@@ -11,9 +11,9 @@ int catalog_writer_start(struct server *server, const char *index);
 /* Comes before `logs_add`. */
 int catalog_note_log(struct server *server, enum tier tier, const char *path);
 
-/* Comes after `logs_format`. A log that is cut short loses its records with its data, so recovery could not
- * tell by the log itself. */
-void catalog_note_chunk(struct server *server, uint64_t chunk);
+/* The chunk at this address has a record. A log that is cut short loses its records with its data, so
+ * recovery could not tell by the log itself. */
+void catalog_note_chunk(struct server *server, uint64_t address);
 
 /* The file is opened for writing, and `servers` may hold its bytes. */
 int catalog_note_open(struct member *member, const uint16_t *servers, size_t count);

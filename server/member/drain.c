@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/stamp.h"
+#include "server/member/catalog_writer.h"
 #include "server/member/index.h"
 #include "server/member/logs.h"
 #include "server/member/private.h"
@@ -58,6 +59,7 @@ static void index_record(struct draining *draining, const struct record *record)
 {
     struct server *server = draining->server;
 
+    catalog_note_chunk(server, record->address);
     if (!draining->member || draining->member->id != record->file) {
         announce(draining->member);
         draining->member = member_find(server, record->file);

@@ -100,22 +100,6 @@ void logs_reclaim(struct server *server)
         task_start_once(&server->logs->is_punching, punch_retired, server);
 }
 
-static int format(void *arg)
-{
-    const struct chunk_job *job = arg;
-
-    return pool_format(job->pool, job->chunk);
-}
-
-int logs_format(struct server *server, uint64_t chunk)
-{
-    const enum tier tier = control_tier(server->control, chunk * CHUNK_BYTES);
-
-    if (tier == TIER_DRAM)
-        return 0;
-    return disk_run(server, LANE_OF_TIER(tier), format, &(struct chunk_job){logs_pool(server), chunk});
-}
-
 void read_plan_add(struct read_plan *plan, uint64_t file, const struct extent *piece, char *into)
 {
     struct pool *pool = logs_pool(plan->server);

@@ -19,9 +19,6 @@ const char *logs_path(const struct server *server, enum tier tier);
 /* Frees the chunks that have become empty. Readers must have been told first that their bytes are gone. */
 void logs_reclaim(struct server *server);
 
-/* Waits while a worker writes the header of a chunk that was just taken, unless that lies in DRAM. */
-int logs_format(struct server *server, uint64_t chunk);
-
 /* Starts out zeroed, but for the first two fields. */
 struct read_plan {
     struct server *server;

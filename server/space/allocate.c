@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/fatal.h"
-#include "server/member/catalog_writer.h"
 #include "server/member/drain.h"
 #include "server/member/eviction.h"
 #include "server/member/logs.h"
@@ -131,13 +130,8 @@ static int take_from(const struct asker *asker, enum tier tier, struct chunk_rep
             return -ERR_TIER_FULL;
     } while (!pool_take(logs_pool(server), tier, asker->ring + 1, &chunk, &generation));
 
-    int error = logs_format(server, chunk);
-    if (error)
-        pool_seal(logs_pool(server), chunk);
-    else
-        catalog_note_chunk(server, chunk);
     *given = (struct chunk_reply){chunk * CHUNK_BYTES, generation};
-    return error;
+    return 0;
 }
 
 static void note_spill(struct server *server)

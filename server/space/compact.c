@@ -127,14 +127,10 @@ static int open_target(struct compactor *compactor)
         if (pool->tiers[tier].fd < 0 || !pool_take(pool, tier, OWNER_SERVER, &chunk, &generation))
             continue;
         const uint64_t address = chunk * CHUNK_BYTES;
-        appender_open(&compactor->target, address, generation,
+        appender_open(&compactor->target, server->run, address, generation,
                       tier == TIER_DRAM ? pool->memory + address : NULL, pool->tiers[tier].fd,
                       control_position(server->control, address));
-        if (logs_format(server, chunk) == 0) {
-            catalog_note_chunk(server, chunk);
-            return 0;
-        }
-        close_target(compactor);
+        return 0;
     }
     return -ERR_TIER_FULL;
 }
@@ -161,6 +157,8 @@ static int store_batch(struct compactor *compactor, const struct move *move)
             ? store(&job)
             : disk_run(server, LANE_OF_TIER(control_tier(server->control, target->address)), store, &job);
 
+    if (!error && target->batched > 0)
+        catalog_note_chunk(server, target->address);
     for (uint32_t i = 0; !error && i < target->batched; i++) {
         const struct record *record = &target->batch[i];
         const struct extent part =
