@@ -84,6 +84,11 @@ struct home_file *home_make(struct server *server, const struct file_key *key, u
 
     *file = (struct home_file){
         .server = server, .id = server_new_id(server), .key = *key, .epoch = 1, .size = SIZE_UNKNOWN};
+    LL_SEARCH_SCALAR(homes->file_systems, file->file_system, disk, disk);
+    if (!file->file_system) {
+        file->file_system = must_copy(&(struct home_disk){.disk = disk}, sizeof(struct home_disk));
+        LL_PREPEND(homes->file_systems, file->file_system);
+    }
     file->flush = flush_entry_create(homes->queue, disk, file);
     HASH_ADD(hh, homes->by_id, id, sizeof file->id, file);
     HASH_ADD(by_key, homes->by_key, key, sizeof file->key, file);

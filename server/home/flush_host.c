@@ -1,5 +1,6 @@
 #include "server/home/flush_host.h"
 
+#include "flush/block.h"
 #include "server/home/file.h"
 
 static const char *path(void *file)
@@ -41,12 +42,20 @@ static struct report order_unlocked(struct home_file *file, const uint16_t *to, 
     return report;
 }
 
+/* Large files are written in the order in which they come out of this step, so they take it one by one. */
 static int prepare(void *arg, uint64_t size, uint32_t servers, struct preparation *preparation)
 {
     struct home_file *file = arg;
-    const struct report report =
-        order_unlocked(file, &file->primary, 1, ORDER_TO(prepare, size, servers, file->wanted_stripes));
+    const struct order order = ORDER_TO(prepare, size, servers, file->wanted_stripes);
+    const bool is_large = size >= FLUSH_BLOCK_BYTES;
 
+    home_unlock(file);
+    if (is_large)
+        mutex_lock(&file->file_system->preparing);
+    const struct report report = reports_merge(home_order_each(file, &file->primary, 1, order), 1);
+    if (is_large)
+        mutex_unlock(&file->file_system->preparing);
+    mutex_lock(&file->mutex);
     *preparation = report.answer.prepare.preparation;
     if (preparation->plan.osts > 0)
         file->stripes = (struct stripe_hints){preparation->plan.unit, (int32_t)preparation->plan.osts, -1};

@@ -27,6 +27,13 @@ enum authorship {
     BYTES_SCRATCH, /* The same, with flush=off: the file is deleted when the servers stop. */
 };
 
+/* What the files of one file system share. */
+struct home_disk {
+    uint64_t disk;
+    struct mutex preparing;
+    struct home_disk *next;
+};
+
 struct home_file {
     struct server *server;
     uint64_t id;
@@ -59,6 +66,7 @@ struct home_file {
     bool is_coupled;
     bool was_read; /* Since it was last opened for writing. */
 
+    struct home_disk *file_system;
     struct flush_entry *flush;
     struct flush_progress progress;
     uint64_t resized_at;    /* The stamp of its last truncation. */
@@ -74,6 +82,7 @@ struct homes {
     struct home_file *by_id; /* Oldest first. */
     struct home_file *by_key;
     struct home_file *marked; /* In the order in which they were marked. */
+    struct home_disk *file_systems;
     struct flush_queue *queue;
     double discarded_at; /* When a file was last deleted before it reached the disk. */
     char *diversion;     /* The explanation of the last flush that went beside its file. */
