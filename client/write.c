@@ -15,6 +15,8 @@ struct write {
     struct client_file *file;
     struct appender *appender;
     uint64_t lowest_unleased; /* The lowest stamp that needs a commit; UINT64_MAX for none. */
+    bool is_uncommitted;      /* The last batch needs one. */
+    uint64_t conflict;        /* The highest that commits between its batches have named. */
     int log_error;            /* Why the last chunk could not be written. */
     enum tier failed_tier;
 };
@@ -176,6 +178,7 @@ static int publish_batch(struct write *write)
             return link_lost();
         if (passed_over)
             continue;
+        write->is_uncommitted = !leased;
         if (!leased)
             write->lowest_unleased = min_u64(write->lowest_unleased, stamp);
         counter_add(&write->client->ring->counters.written[control_tier(control, appender->address)], bytes);
@@ -203,6 +206,21 @@ static int fill_batch(struct write *write, const struct piece *pieces, size_t co
     return 0;
 }
 
+/* Merged with the next under that one's stamp, a batch would pass the commit though another node's earlier
+ * write has a stamp above its own. Recovery goes by the records' stamps, and would bring that write back. */
+static int commit_earlier_batch(struct write *write)
+{
+    uint64_t conflict = 0;
+
+    if (!write->is_uncommitted || !write->appender->open ||
+        write->file->ticket->consistency != CONSISTENCY_POSIX)
+        return 0;
+    write->is_uncommitted = false;
+    int error = client_commit(write->file, &conflict);
+    write->conflict = max_u64(write->conflict, conflict);
+    return error;
+}
+
 static int append_pieces(struct write *write, const struct piece *pieces, size_t count)
 {
     struct appender *appender = write->appender;
@@ -212,7 +230,8 @@ static int append_pieces(struct write *write, const struct piece *pieces, size_t
     while (error == 0 && at.piece < count) {
         struct position batch_start = at;
 
-        if (!appender->open)
+        error = commit_earlier_batch(write);
+        if (error == 0 && !appender->open)
             error = open_chunk(write);
         if (error == 0)
             error = fill_batch(write, pieces, count, &at);
@@ -231,7 +250,8 @@ static int append_pieces(struct write *write, const struct piece *pieces, size_t
     return error;
 }
 
-static int write_once(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *unleased)
+static int write_once(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *unleased,
+                      uint64_t *conflict)
 {
     struct client *client = file->client;
     struct write write = {.client = client,
@@ -243,12 +263,14 @@ static int write_once(struct client_file *file, const struct piece *pieces, size
     int error = append_pieces(&write, pieces, count);
     pthread_mutex_unlock(&client->write_lock);
     *unleased = write.lowest_unleased;
+    *conflict = write.conflict;
     return error;
 }
 
 int client_write(struct client_file *file, const struct piece *pieces, size_t count)
 {
     uint64_t unleased;
+    uint64_t early_conflict;
     uint64_t conflict;
     int error = pieces_check(file, pieces, count, true);
 
@@ -259,7 +281,7 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
     if (error == 0 && !control_is_live(file->client->control))
         error = link_lost();
     if (error == 0)
-        error = write_once(file, pieces, count, &unleased);
+        error = write_once(file, pieces, count, &unleased, &early_conflict);
     if (error || unleased == UINT64_MAX)
         return error;
     if (file->ticket->consistency != CONSISTENCY_POSIX) {
@@ -267,10 +289,10 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
         return 0;
     }
     error = client_commit(file, &conflict);
-    if (error || unleased > conflict)
+    if (error || unleased > max_u64(early_conflict, conflict))
         return error;
     /* An earlier write of another node has a higher stamp. The commit has raised our clock above it, so a
      * second write can lose only to one that runs at the same time. */
-    error = write_once(file, pieces, count, &unleased);
+    error = write_once(file, pieces, count, &unleased, &early_conflict);
     return error || unleased == UINT64_MAX ? error : client_commit(file, &conflict);
 }

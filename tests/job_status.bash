@@ -4,7 +4,8 @@
 assert_job_fails() {
     local status=0
     wait "$1" || status=$?
-    ((status == 1)) || fail "the job ended with $status, not 1"
+    # mpirun then kills the other ranks, and now and then reports that instead.
+    ((status == 1 || status == 9 || (status == 255 && TEST_NODES > 1))) || fail "the job ended with $status, not 1"
 }
 
 # assert_job_was_killed PID LOG: one of its ranks, by SIGKILL. mpirun passes the signal's number on, unless it has

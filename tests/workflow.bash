@@ -26,10 +26,8 @@ succeeds() {
 
 # fails NAME TEXT...: the job got an error, and said each TEXT.
 fails() {
-    local text status=0
-    wait "${launched[$1]}" || status=$?
-    # mpirun ends the other ranks with SIGKILL, and now and then reports that instead.
-    ((status == 1 || (status == 9 && $# > 1))) || fail "$1 ended with $status: $(cat "$TEST_ROOT/$1.log")" || return
+    local text
+    assert_job_fails "${launched[$1]}" || fail "$1 said: $(cat "$TEST_ROOT/$1.log")" || return
     for text in "${@:2}"; do said "$1" "$text" || return; done
 }
 

@@ -144,8 +144,10 @@ uint64_t home_size(struct home_file *file)
 
 int home_rename(struct home_file *file, const char *path)
 {
+    const size_t length = strlen(path); /* `path` may be the file's own, which is freed next. */
+
     must_set_text(&file->path, path);
-    return home_order(file, order_with_tail(ORDER_TO(rename), file->path, strlen(path))).status;
+    return home_order(file, order_with_tail(ORDER_TO(rename), file->path, length)).status;
 }
 
 void home_forget(struct home_file *file)

@@ -61,7 +61,7 @@ assert_nothing_flushed() {
     pattern 1 0 100M >large
     start_servers
     for _ in 1 2 3 4 5 6; do
-        run -1 tool put large
+        run -1 tool put --here large
         assert_contains "$output" "room"
     done
 }

@@ -91,6 +91,17 @@ static void the_same_holds_for_one_server(void **state)
     assert_int_equal(failures, 0);
 }
 
+/* In the first, a home was given its own path as a new one. In the others, the batches of one write merged.
+ */
+static void seeds_that_have_found_faults_pass(void **state)
+{
+    static const uint64_t seeds[] = {1331, 5099, 7864};
+
+    (void)state;
+    for (size_t i = 0; i < sizeof seeds / sizeof *seeds && !getenv("TRACE"); i++)
+        assert_true(run_seed(seeds[i], servers_for(seeds[i])) != 0);
+}
+
 static void a_seed_replays_exactly(void **state)
 {
     uint64_t last = 0;
@@ -110,6 +121,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_returned_write_is_lost_and_no_partial_file_passes_for_whole),
         cmocka_unit_test(the_same_holds_for_one_server),
+        cmocka_unit_test(seeds_that_have_found_faults_pass),
         cmocka_unit_test(a_seed_replays_exactly),
     };
 
