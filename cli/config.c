@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "common/option_table.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static json_t *value_as_json(const struct settings *settings, const struct option_row *option)
@@ -17,8 +18,10 @@ static json_t *value_as_json(const struct settings *settings, const struct optio
         return json_integer((json_int_t)(*(const uint64_t *)value));
     case KIND_SECONDS: {
         double seconds = *(const double *)value;
-        json_int_t whole = (json_int_t)seconds;
 
+        if (isinf(seconds))
+            return json_null();
+        json_int_t whole = (json_int_t)seconds;
         return (double)whole == seconds ? json_integer(whole) : json_real(seconds);
     }
     default:

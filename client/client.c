@@ -17,12 +17,17 @@
 
 static void adopt_defaults(struct settings *ours, const struct settings *servers)
 {
+    const bool waits_at_exit = ours->wait_at_exit;
+
 #define OPTION(name, kind, fallback, help)                                                                   \
     if (ours->source.name == SOURCE_DEFAULT)                                                                 \
         memcpy(&ours->name, &servers->name, sizeof ours->name);
 #include "common/options.def"
 #undef OPTION
     memcpy(ours->bb_dir, servers->bb_dir, sizeof ours->bb_dir);
+    if (servers->source.wait_at_exit ==
+        SOURCE_DEFAULT) /* That default depends on how the program was begun. */
+        ours->wait_at_exit = waits_at_exit;
 }
 
 static int reach_server(struct client *client, const struct hello_message *hello, double patience)

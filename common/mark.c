@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-#define MARK_VERSION 1
+#define MARK_VERSION 2
 #define SIDECAR_SUFFIX ".univistor"
 
 /* Takes hexadecimal digits and the space after them. */
@@ -33,12 +33,15 @@ int mark_parse(const char *text, size_t length, struct mark *mark)
 {
     const char *end = text + length;
     uint64_t version;
+    uint64_t state = MARK_BEHIND;
 
     memset(mark, 0, sizeof *mark);
-    if (!take_number(&text, end, &version) || version != MARK_VERSION ||
+    if (!take_number(&text, end, &version) || version == 0 || version > MARK_VERSION ||
         !take_number(&text, end, &mark->run) || !take_number(&text, end, &mark->file) ||
-        end - text >= INSTANCE_NAME_MAX)
+        (version > 1 && (!take_number(&text, end, &mark->inode) || !take_number(&text, end, &state))) ||
+        state > MARK_UNCLOSED || end - text >= INSTANCE_NAME_MAX)
         return -ERR_LATER_FORMAT;
+    mark->state = (enum mark_state)state;
     /* Anyone who can write to the file can set this, and it ends up on a terminal. */
     for (size_t i = 0; text + i < end; i++)
         mark->instance[i] = (char)((unsigned char)text[i] < ' ' || text[i] == 0x7f ? '?' : text[i]);
@@ -48,8 +51,8 @@ int mark_parse(const char *text, size_t length, struct mark *mark)
 /* Short, so that ext4 keeps it inside the inode and allocates no block. */
 static int format_mark(const struct mark *mark, char *text)
 {
-    return snprintf(text, MARK_TEXT_MAX, "%x %" PRIx64 " %" PRIx64 " %.*s", MARK_VERSION, mark->run,
-                    mark->file, INSTANCE_NAME_MAX - 1, mark->instance);
+    return snprintf(text, MARK_TEXT_MAX, "%x %" PRIx64 " %" PRIx64 " %" PRIx64 " %x %.*s", MARK_VERSION,
+                    mark->run, mark->file, mark->inode, mark->state, INSTANCE_NAME_MAX - 1, mark->instance);
 }
 
 int mark_sidecar_path(const char *path, char *sidecar)
@@ -141,6 +144,22 @@ static int set_sidecar(int fd, const char *text)
     return error;
 }
 
+/* In place, and synced: whoever reads it meanwhile, or after a power cut, finds one text or the other. */
+static int change_sidecar(int fd, const char *text)
+{
+    struct sidecar sidecar;
+    struct mark old;
+
+    int error = locate_sidecar(fd, NULL, &sidecar);
+    error = error ? error : read_sidecar(&sidecar, &old);
+    const int out = error ? error : direct_open(AT_FDCWD, sidecar.path, O_WRONLY | O_NOFOLLOW, 0);
+    if (out < 0)
+        return out;
+    error = dprintf(out, "%s%s\n", sidecar.heading, text) < 0 ? -errno : direct_result(fsync(out));
+    close(out);
+    return error;
+}
+
 static int remove_sidecar(int fd, const char *path)
 {
     struct sidecar sidecar;
@@ -154,22 +173,22 @@ static int remove_sidecar(int fd, const char *path)
     return error == -ENODATA || error == -ENOENT ? 0 : error;
 }
 
-enum operation { GET, CREATE, REMOVE };
+enum operation { GET, CREATE, REPLACE, REMOVE };
 
 static int try_attribute(int fd, enum operation operation, char *text, size_t length)
 {
-    int result =
-        direct_result(operation == GET      ? fgetxattr(fd, MARK_ATTRIBUTE, text, length)
-                      : operation == CREATE ? fsetxattr(fd, MARK_ATTRIBUTE, text, length, XATTR_CREATE)
-                                            : fremovexattr(fd, MARK_ATTRIBUTE));
+    const int flags = operation == CREATE ? XATTR_CREATE : XATTR_REPLACE;
+    int result = direct_result(operation == GET      ? fgetxattr(fd, MARK_ATTRIBUTE, text, length)
+                               : operation == REMOVE ? fremovexattr(fd, MARK_ATTRIBUTE)
+                                                     : fsetxattr(fd, MARK_ATTRIBUTE, text, length, flags));
     if (result != -EBADF)
         return result;
 
     char link[FILE_LINK_PATH_MAX];
     file_link_path(fd, link);
     return direct_result(operation == GET      ? getxattr(link, MARK_ATTRIBUTE, text, length)
-                         : operation == CREATE ? setxattr(link, MARK_ATTRIBUTE, text, length, XATTR_CREATE)
-                                               : removexattr(link, MARK_ATTRIBUTE));
+                         : operation == REMOVE ? removexattr(link, MARK_ATTRIBUTE)
+                                               : setxattr(link, MARK_ATTRIBUTE, text, length, flags));
 }
 
 /* Attributes obey the file's permissions, not the descriptor's, and a file may be created read-only. */
@@ -185,7 +204,7 @@ static int use_attribute(int fd, enum operation operation, char *text, size_t le
     return result;
 }
 
-int mark_read(int fd, struct mark *mark)
+static int read_stored(int fd, struct mark *mark)
 {
     char text[MARK_TEXT_MAX];
     int length = use_attribute(fd, GET, text, sizeof text);
@@ -200,12 +219,71 @@ int mark_read(int fd, struct mark *mark)
     return error ? error : read_sidecar(&sidecar, mark);
 }
 
-int mark_set(int fd, const struct mark *mark)
+static bool is_later(struct statx_timestamp a, struct statx_timestamp b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/* A tool that copies attributes sets them, and the original's time, after the bytes. So a copy whose last
+ * change is a write from after its birth has been written anew. */
+static bool was_overwritten(int fd)
+{
+    const unsigned needed = STATX_BTIME | STATX_MTIME | STATX_CTIME;
+    struct statx times;
+
+    return syscall(SYS_statx, fd, "", AT_EMPTY_PATH, needed, &times) == 0 &&
+           (times.stx_mask & needed) == needed && is_later(times.stx_mtime, times.stx_btime) &&
+           !is_later(times.stx_ctime, times.stx_mtime) && !is_later(times.stx_mtime, times.stx_ctime);
+}
+
+int mark_read_with_flaw(int fd, struct mark *mark, enum flaw *flaw)
+{
+    struct stat status;
+    int error = read_stored(fd, mark);
+
+    *flaw = FLAW_NONE;
+    if (error || mark->inode == 0)
+        return error;
+    error = direct_fstat(fd, &status);
+    if (error || (status.st_ino == mark->inode && mark->state != MARK_UNCLOSED))
+        return error;
+    *flaw = status.st_ino == mark->inode ? FLAW_UNCLOSED : was_overwritten(fd) ? FLAW_NONE : FLAW_COPIED;
+    return -ENODATA;
+}
+
+int mark_read(int fd, struct mark *mark)
+{
+    enum flaw flaw;
+
+    return mark_read_with_flaw(fd, mark, &flaw);
+}
+
+static int create(int fd, const struct mark *mark)
 {
     char text[MARK_TEXT_MAX];
     int error = use_attribute(fd, CREATE, text, (size_t)format_mark(mark, text));
 
     return error == -ENOTSUP ? set_sidecar(fd, text) : error;
+}
+
+int mark_set(int fd, const struct mark *mark)
+{
+    struct mark old;
+    int error = create(fd, mark);
+
+    if (error != -EEXIST || mark_read(fd, &old) != -ENODATA)
+        return error;
+    error = mark_remove(fd, NULL);
+    return error ? error : create(fd, mark);
+}
+
+int mark_change(int fd, const struct mark *mark)
+{
+    char text[MARK_TEXT_MAX];
+    int error = use_attribute(fd, REPLACE, text, (size_t)format_mark(mark, text));
+
+    error = error == -ENOTSUP ? change_sidecar(fd, text) : error;
+    return error == -ENODATA ? 0 : error;
 }
 
 int mark_remove(int fd, const char *path)

@@ -14,20 +14,43 @@
 #define INSTANCE_NAME_MAX 64
 #define MARK_TEXT_MAX 256
 
+/* Stored: never renumber them. */
+enum mark_state {
+    MARK_BEHIND,
+    MARK_INTACT,   /* Behind, and the disk still has the file as it was before it was marked. */
+    MARK_UNCLOSED, /* The disk has all that was written, but the writer was killed. */
+};
+
 struct mark {
     uint64_t run;  /* Random, drawn each time an instance's servers start. */
     uint64_t file; /* The file's id in that run. */
     char instance[INSTANCE_NAME_MAX];
+    uint64_t inode; /* Tells the file from a copy that took its attributes along; 0 if it is not known. */
+    enum mark_state state;
 };
 
-/* 0, -ENODATA for a file without a mark, -ERR_LATER_FORMAT for a mark of a later release, or another -errno.
- */
+/* A mark that no instance will ever take off is a flaw. The file can be used, but does not pass for whole. */
+enum flaw {
+    FLAW_NONE,
+    FLAW_UNCLOSED,
+    FLAW_COPIED, /* It is a copy of a file that was not whole. */
+};
+
+/* 0, -ENODATA for a file without a mark or with a flaw, -ERR_LATER_FORMAT for a mark of a later release, or
+ * another -errno. */
 int mark_read(int fd, struct mark *mark);
 
-/* -EEXIST if the file has a mark already. */
+/* The same. `flaw` gets FLAW_NONE unless the result is -ENODATA. */
+int mark_read_with_flaw(int fd, struct mark *mark, enum flaw *flaw);
+
+/* Takes the place of a flaw. -EEXIST if the file has a mark already. */
 int mark_set(int fd, const struct mark *mark);
 
-/* Succeeds if there is none. `path` is where the file was when it was marked, for its sidecar. */
+/* Gives the file's mark another state. Succeeds if it has none. */
+int mark_change(int fd, const struct mark *mark);
+
+/* Takes a flaw off too, and succeeds if there is neither. `path` is where the file was when it was marked,
+ * for its sidecar. */
 int mark_remove(int fd, const char *path);
 
 /* Explains that `path` is held by the instance in `mark` and what to do. Returns -EBUSY. */
@@ -38,9 +61,9 @@ int mark_refuse_later(const char *path);
 /* As `mark_read`, but a mark that is not of `run` is refused in one of those ways. */
 int mark_check(int fd, const char *path, uint64_t run);
 
-/* The attribute's value: "1 RUN FILE INSTANCE", with the version first and the numbers in hexadecimal. A
- * sidecar has a line before it, "INODE BIRTH", so that one left behind does not mark the name's next file.
- * -ERR_LATER_FORMAT for any other text. */
+/* The attribute's value: "2 RUN FILE INODE STATE INSTANCE", with the version first and the numbers in
+ * hexadecimal. Version 1 has no inode and no state. A sidecar has a line before it, "INODE BIRTH", so that
+ * one left behind does not mark the name's next file. -ERR_LATER_FORMAT for any other text. */
 int mark_parse(const char *text, size_t length, struct mark *mark);
 
 /* Where the sidecar of `path` would be, in PATH_MAX bytes. */

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -125,6 +126,8 @@ void option_format(const struct settings *settings, const struct option_row *opt
         format_exact_size(*(const uint64_t *)value, text);
     } else if (option->kind == KIND_COUNT) {
         snprintf(text, sizeof(setting_TEXT), "%" PRIu64, *(const uint64_t *)value);
+    } else if (option->kind == KIND_SECONDS && isinf(*(const double *)value)) {
+        snprintf(text, sizeof(setting_TEXT), "none");
     } else if (option->kind == KIND_SECONDS) {
         uint64_t ms = (uint64_t)(*(const double *)value * 1000 + 0.5);
 
@@ -204,7 +207,11 @@ static bool parse_value(struct settings *settings, const struct option_row *opti
         settings->dram_fraction = 0;
         return true;
     }
-    if (has_suffix(option->name, "_dir"))
+    if (option->offset == FIELD(max_lag) && (strcasecmp(text, "none") == 0 || strcasecmp(text, "off") == 0)) {
+        settings->max_lag = INFINITY;
+        return true;
+    }
+    if (has_suffix(option->name, "_dir") || (option->offset == FIELD(on_flush) && strchr(text, '/')))
         return parse_folder(text, field);
     if (has_suffix(option->name, "_rate") && has_suffix(text, "/s"))
         text[strlen(text) - strlen("/s")] = '\0';
@@ -231,6 +238,8 @@ static const char *wanted(const struct option_row *option)
         return "a name of at most 63 bytes, without spaces or slashes";
     if (option->offset == FIELD(dram_size))
         return "a size such as 512M or 1.5G, or a share of memory such as 25%";
+    if (option->offset == FIELD(max_lag))
+        return "a time such as 90 or 10min, or none";
     return kinds[option->kind].wanted;
 }
 

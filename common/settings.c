@@ -112,6 +112,11 @@ static uint64_t share_of_memory(double fraction, const char *run_dir)
 
 static void work_out_defaults(struct settings *settings)
 {
+    const char *entry = variable(ENTRY_VARIABLE);
+
+    /* The shell that ran `univistor env` has no guard, so it would see the files as the disk has them. */
+    if (settings->source.wait_at_exit == SOURCE_DEFAULT)
+        settings->wait_at_exit = entry && strcmp(entry, "env") == 0 && !settings->workflow;
     if (!settings->instance[0])
         name_instance(settings->instance);
     if (!settings->state_dir[0])

@@ -22,6 +22,9 @@ typedef enum flush_mode setting_FLUSH;
 typedef enum consistency setting_CONSISTENCY;
 typedef enum scheduler_mode setting_SCHEDULER;
 
+/* `univistor env` and `univistor run` set this variable to their own name. The second wins. */
+#define ENTRY_VARIABLE "UNIVISTOR_INTERNAL_ENTRY"
+
 /* Plain data: copy it to give one file its own hints. */
 struct settings {
 #define OPTION(name, kind, fallback, help) setting_##kind name;

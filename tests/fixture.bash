@@ -32,6 +32,8 @@ fixture_setup() {
     export UNIVISTOR_INSTANCE=${TEST_SHM##*.} UNIVISTOR_RUN_DIR=$TEST_SHM
     export UNIVISTOR_STATE_DIR=$TEST_ROOT/state UNIVISTOR_PFS_DIR=$TEST_ROOT/pfs
     export UNIVISTOR_DRAM_SIZE=64M UNIVISTOR_FALLBACK=off UNIVISTOR_SCHEDULER=off
+    # Most tests look at what a job has left in the cache.
+    export UNIVISTOR_WAIT_AT_EXIT=off
 
     local shapes=${TEST_SHAPE:-node}
     TEST_SHAPES=

@@ -48,7 +48,7 @@ int obey_mark(struct member *member, const struct mark_order *order, struct mark
     struct server *server = member->server;
     const struct primary_host host = {member, &server->settings, on_disk, note_baseline, moved};
     const struct offer *offer = offer_find(server, order->token);
-    struct mark mark = {.run = server->run, .file = member->id};
+    struct mark mark = {.run = server->run, .file = member->id, .inode = member->key.inode};
 
     INVARIANT(offer && member->fd < 0 && member->notes);
     snprintf(mark.instance, sizeof mark.instance, "%s", server->settings.instance);

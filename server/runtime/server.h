@@ -16,7 +16,9 @@ struct request;
 struct activity {
     double asked_at;
     double written_at;
-    double spilled_at; /* A tier had no room. */
+    double spilled_at;        /* A tier had no room. */
+    unsigned waiting_writers; /* They wait for a flush to make room, and so are not at rest. */
+    double waited_seconds;    /* All such waits together. */
 };
 
 struct server {

@@ -21,7 +21,7 @@
 
 static char folder[PATH_MAX];
 static bool without_attributes;
-static const struct mark sample = {UINT64_MAX, 7, "job 12"};
+static const struct mark sample = {.run = UINT64_MAX, .file = 7, .instance = "job 12"};
 
 /* These three stand in for libc's, to play a file system without extended attributes. */
 static long unsupported(void)
@@ -168,15 +168,18 @@ static void sidecar_left_behind_does_not_mark_the_next_file(void **state)
     close(old);
 }
 
-static void only_version_1_parses(void **state)
+static void only_versions_1_and_2_parse(void **state)
 {
-    const char *refused[] = {"", "2 1 1 x", "1 1 1", "1  1 x", "1 10000000000000000 1 x", "1 g 1 x"};
+    static const struct mark parsed = {.run = 255, .file = 42, .instance = "a?"};
+    const char *refused[] = {"",        "3 1 1 1 0 x", "2 1 1 x", "2 1 1 1 3 x",
+                             "0 1 1 x", "1 1 1",       "1  1 x",  "1 10000000000000000 1 x",
+                             "1 g 1 x"};
     struct mark mark;
     (void)state;
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
         assert_int_equal(mark_parse(refused[i], strlen(refused[i]), &mark), -ERR_LATER_FORMAT);
     assert_int_equal(mark_parse("1 ff 2a a\033", 10, &mark), 0);
-    assert_memory_equal(&mark, (&(struct mark){255, 42, "a?"}), sizeof mark);
+    assert_memory_equal(&mark, &parsed, sizeof mark);
 }
 
 static void folder_that_others_can_enter_is_passed_over(void **state)
@@ -226,7 +229,7 @@ int main(void)
         TEST(read_only_file_is_marked_and_reopened_and_stays_read_only),
         TEST(sidecar_serves_even_the_longest_name),
         TEST(sidecar_left_behind_does_not_mark_the_next_file),
-        TEST(only_version_1_parses),
+        TEST(only_versions_1_and_2_parse),
         TEST(folder_that_others_can_enter_is_passed_over),
         TEST(socket_works_in_a_folder_with_a_long_name),
     };

@@ -161,11 +161,13 @@ WRAP(int, fsetxattr, int fd, const char *name, const void *value, size_t length,
 {
     struct inode *inode = reach("setxattr", fd);
 
-    (void)name, (void)flags;
-    if (inode && inode->mark_length > 0)
-        errno = EEXIST;
-    if (!inode || inode->mark_length > 0)
+    (void)name;
+    if (!inode)
         return -1;
+    if ((inode->mark_length > 0) != (flags == XATTR_REPLACE)) {
+        errno = flags == XATTR_REPLACE ? ENODATA : EEXIST;
+        return -1;
+    }
     memcpy(inode->mark, value, inode->mark_length = length);
     return 0;
 }
