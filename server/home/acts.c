@@ -204,9 +204,12 @@ int on_needs_space(struct request *request, const struct needs_space_message *me
 {
     struct home_file *file = home_find(request->server, message->file);
 
-    if (file && home_is_marked(file) && !flush_failure(file->flush))
-        home_request_flush(file, HASTE_IN_ORDER);
-    return 0;
+    if (!file || !home_is_marked(file) || flush_failure(file->flush))
+        return file && home_is_marked(file) ? flush_result(file->flush) : 0;
+    home_use(file);
+    int error = home_await_flush(file, home_request_flush(file, HASTE_IN_ORDER));
+    home_unuse(file);
+    return error;
 }
 
 int on_needs_descriptor(struct request *request, const struct needs_descriptor_message *message)
