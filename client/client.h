@@ -29,6 +29,13 @@ struct client_identity {
 int client_connect(const struct settings *settings, const struct client_identity *identity, double patience,
                    struct client **client);
 
+/* The process is ending normally: the files that it leaves open will count as closed. */
+void client_end_normally(struct client *client);
+
+/* With `wait_at_exit`, waits until the files that it has written are on disk, and says so if that is slow.
+ * Gives up, with a warning, on a flush that fails or stalls. */
+void client_await_own_files(struct client *client);
+
 /* Leaves. Files still open count as never closed; what was written to them is kept. Takes NULL. */
 void client_disconnect(struct client *client);
 
@@ -107,8 +114,11 @@ int client_delete(struct client *client, const char *path);
 
 struct cached_file {
     bool known;
-    bool marked; /* The disk may be behind. */
+    bool marked;     /* The disk may be behind. */
+    bool is_version; /* The disk's copy may be part of a checkpoint. */
+    bool has_time;   /* The cache has a newer modification time than the disk. */
     uint64_t size;
+    int64_t mtime_ns;
 };
 
 /* `state` may be NULL. */

@@ -70,7 +70,7 @@ static int fill_gap(struct fetch *fetch, int server, const struct fetch_gap *gap
     struct client *client = file->client;
 
     if (gap->log_position == UINT64_MAX) {
-        int64_t got = read_fully(file->fd, into, gap->length, gap->offset);
+        int64_t got = client_read_disk(file, into, gap->length, gap->offset);
         if (got < 0)
             return explain((int)got, "cannot read %s: %s", file->path, strerror((int)-got));
         memset(into + got, 0, gap->length - (uint64_t)got);

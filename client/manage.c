@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define QUIET_WAIT_SECONDS 2
+
 int client_make_read_only(int fd)
 {
     struct disk_state disk;
@@ -47,7 +49,12 @@ int client_act(struct client *client, int fd, enum file_action action, uint64_t 
         }
     }
     if (!error && state)
-        *state = (struct cached_file){.known = reply.known, .marked = reply.marked, .size = reply.size};
+        *state = (struct cached_file){.known = reply.known,
+                                      .marked = reply.marked,
+                                      .is_version = reply.is_version,
+                                      .has_time = reply.has_time,
+                                      .size = reply.size,
+                                      .mtime_ns = reply.mtime_ns};
     return error;
 }
 
@@ -80,6 +87,27 @@ int client_folder_renamed(struct client *client, const char *from, const char *t
     int error = link_call(&client->link, call, NULL);
     free(paths);
     return error;
+}
+
+void client_end_normally(struct client *client)
+{
+    link_call(&client->link, CALL(depart, .is_normal = true), NULL);
+}
+
+void client_await_own_files(struct client *client)
+{
+    if (!client->settings.wait_at_exit || !client->has_written)
+        return;
+    int error = link_call(&client->link, CALL(depart, .patience = QUIET_WAIT_SECONDS, .waits = true), NULL);
+    if (error == -ERR_WOULD_WAIT) {
+        log_warning("%s waits until its files are on disk. UNIVISTOR_WAIT_AT_EXIT=off lets it end sooner.",
+                    program_invocation_short_name);
+        error = link_call(&client->link, CALL(depart, .patience = INFINITY, .waits = true), NULL);
+    }
+    if (error)
+        log_warning(
+            "%s\n           %s ends before all its files are on disk. `univistor wait` tells when they are.",
+            explanation(error), program_invocation_short_name);
 }
 
 int client_flush_all(struct client *client, bool start)

@@ -156,8 +156,10 @@ static int announce(struct client_file *file, struct call call, struct open_repl
 static int announce_as_leader(struct client_file *file, const struct open_request *request)
 {
     struct ticket *ticket = file->ticket;
-    struct open_message message = {.terms = {request->stripes, ticket->flags, ticket->flush,
-                                             ticket->consistency, file->laminate, request->coupled},
+    const struct settings *settings = &file->client->settings;
+    struct open_message message = {.terms = {request->stripes, settings->max_lag, ticket->flags,
+                                             ticket->flush, ticket->consistency, file->laminate,
+                                             request->coupled, settings->wait_at_exit},
                                    .server_count = request->servers ? (uint32_t)request->server_count : 0};
     const size_t list_bytes = message.server_count * sizeof *request->servers;
     struct open_reply reply;
@@ -229,6 +231,8 @@ int client_open(struct client *client, const struct open_request *request, struc
         file_free(file);
         return error;
     }
+    if (request->flags & OPEN_WRITE)
+        client->has_written = true;
     if (with_head)
         add_head(file);
     *result = file;
@@ -277,7 +281,8 @@ int client_close(struct client_file *file)
     /* With one server, what any process asks next queues behind this message. */
     bool must_wait =
         client_server_count(client) > 1 ||
-        (file->leads && flags & OPEN_WRITE && (file->ticket->flush == FLUSH_SYNC || file->laminate)) ||
+        (file->leads && flags & OPEN_WRITE &&
+         (file->ticket->flush == FLUSH_SYNC || file->laminate || isfinite(client->settings.max_lag))) ||
         flags & OPEN_STAGE;
     int closed = 0;
     if (file->delegated)

@@ -140,6 +140,13 @@ static int read_remote(struct read *read, const struct extent *extent, char *int
     return fetch_add(file, &read->remote, (struct wanted){range, into, stamp_server(extent->stamp)});
 }
 
+int64_t client_read_disk(const struct client_file *file, char *into, uint64_t length, uint64_t offset)
+{
+    const uint64_t limit = atomic_load(&file->slot->disk_limit);
+
+    return offset < limit ? read_fully(file->fd, into, min_u64(length, limit - offset), offset) : 0;
+}
+
 /* One system call for many small runs. */
 static int64_t read_sieved(struct read *read, struct range range, char *into)
 {
@@ -149,8 +156,8 @@ static int64_t read_sieved(struct read *read, struct range range, char *into)
             read->sieve = malloc(SIEVE_BYTES);
         if (!read->sieve)
             return -ENOMEM;
-        int64_t got = read_fully(read->file->fd, read->sieve,
-                                 min_u64(SIEVE_BYTES, read->sieve_end - range.start), range.start);
+        int64_t got = client_read_disk(read->file, read->sieve,
+                                       min_u64(SIEVE_BYTES, read->sieve_end - range.start), range.start);
         if (got < 0)
             return got;
         read->sieved = (struct range){range.start, range.start + (uint64_t)got};
@@ -165,7 +172,7 @@ static int read_hole(struct read *read, struct range range, char *into)
 {
     struct client_file *file = read->file;
     int64_t got = read->sieve_end ? read_sieved(read, range, into)
-                                  : read_fully(file->fd, into, range.end - range.start, range.start);
+                                  : client_read_disk(file, into, range.end - range.start, range.start);
 
     if (got < 0)
         return explain((int)got, "cannot read %s: %s", file->path, strerror((int)-got));

@@ -27,7 +27,8 @@ static int cached_size(struct client_file *file, uint64_t *size)
     return 0;
 }
 
-/* The disk is shrunk as soon as the file is, so the size is the larger of the disk's and the cache's. */
+/* The larger of the cache's and the disk's. The limit is read first: a flush lifts it after it has cut the
+ * disk. */
 int client_size(struct client_file *file, uint64_t *size)
 {
     struct stat status;
@@ -35,10 +36,11 @@ int client_size(struct client_file *file, uint64_t *size)
 
     if (error)
         return error;
+    const uint64_t limit = file->slot ? atomic_load(&file->slot->disk_limit) : UINT64_MAX;
     error = direct_fstat(file->fd, &status);
     if (error)
         return explain(error, "cannot get the size of %s: %s", file->path, error_text(error));
-    *size = max_u64(*size, (uint64_t)status.st_size);
+    *size = max_u64(*size, min_u64((uint64_t)status.st_size, limit));
     return 0;
 }
 
@@ -75,7 +77,8 @@ int client_sync(struct client_file *file, uint64_t clock)
     atomic_raise(&file->client->control->clock, clock);
     if (!file->leads || !(file->ticket->flags & OPEN_WRITE))
         return 0;
-    struct call call = CALL(sync, file->ticket->home.file, file->ticket->flush == FLUSH_SYNC);
+    struct call call = CALL(sync, file->ticket->home.file, file->client->settings.flush_interval,
+                            file->ticket->flush == FLUSH_SYNC);
     return file->ticket->flush == FLUSH_SYNC ? link_call(&file->client->link, call, NULL)
                                              : link_post(&file->client->link, call);
 }

@@ -23,6 +23,7 @@ struct client {
     _Atomic int logs[TIER_COUNT]; /* Fetched when first needed. */
     char *last_folder;            /* The folder of the last open. `attach_lock` covers it. */
     bool last_folder_is_lustre;
+    _Atomic bool has_written; /* It has led an open for writing. */
 
     pthread_mutex_t write_lock;
     struct appender appenders[TIER_COUNT]; /* By the first tier that a file asks for. */
@@ -110,6 +111,10 @@ bool client_copy_out(struct client *client, char *into, const char *from, uint64
 
 /* Makes this node's writes to the file visible everywhere. Gives the conflict stamp. */
 int client_commit(struct client_file *file, uint64_t *conflict);
+
+/* As `read_fully` from the real file, but without the bytes that a truncation has yet to cut off it. It has
+ * to follow the lookup that found a hole. */
+int64_t client_read_disk(const struct client_file *file, char *into, uint64_t length, uint64_t offset);
 
 /* Takes the write permissions off a file that is being laminated. */
 int client_make_read_only(int fd);

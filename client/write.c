@@ -1,6 +1,7 @@
 /* The write path: copy, stamp, record, announce. docs/architecture.md follows one write through it. */
 #include "client/state.h"
 
+#include "common/file_time.h"
 #include "common/log.h"
 #include "common/stamp.h"
 
@@ -157,6 +158,7 @@ static int publish_batch(struct write *write)
         bytes += record_bytes(&appender->batch[i]);
     }
     write->log_error = appender->memory ? 0 : appender_write_data(appender);
+    const int64_t now_ns = file_clock_ns();
     while (write->log_error == 0) {
         int error = make_ring_room(write->client);
         if (error)
@@ -166,6 +168,8 @@ static int publish_batch(struct write *write)
         write->log_error = appender_store(appender, stamp);
         if (write->log_error)
             break;
+        if (atomic_load_explicit(&slot->written_ns, memory_order_relaxed) < now_ns)
+            atomic_store_explicit(&slot->written_ns, now_ns, memory_order_relaxed);
         ring_push(write->client->ring, appender->batch, appender->batched);
         atomic_fetch_add(&slot->version, 1);
         atomic_raise(&slot->size, end);

@@ -17,8 +17,11 @@
     OWN_ERROR(MARK_TAKEN, EAGAIN, "it has a mark already")                                                   \
     OWN_ERROR(NEEDS_DESCRIPTOR, EMFILE, "the server did not receive the file")                               \
     OWN_ERROR(NO_FOLDER, ENOENT, "its folder has vanished")                                                  \
+    OWN_ERROR(NO_NAME, ENOENT, "it was deleted meanwhile")                                                   \
     OWN_ERROR(NOT_CACHEABLE, ENOTSUP, "it cannot be cached")                                                 \
     OWN_ERROR(NOT_DUE, EAGAIN, "no flush is due")                                                            \
+    OWN_ERROR(PROGRAM_FAILED, EIO, "a program that was run for it has failed")                               \
+    OWN_ERROR(STALLED, ETIMEDOUT, "its file system has taken nothing for 10 s")                              \
     OWN_ERROR(TIER_FULL, ENOSPC, "the tier is full")                                                         \
     OWN_ERROR(WOULD_WAIT, EAGAIN, "it would have to wait for a disk")
 

@@ -1,6 +1,7 @@
 #include "common/file_key.h"
 
 #include "common/direct_calls.h"
+#include "common/file_time.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -45,6 +46,7 @@ struct file_system {
     dev_t device;
     uint64_t id;
     bool stable_handles; /* FUSE, for one, makes them up on each node. */
+    bool is_private;     /* To this node. */
 };
 
 /* Slots are claimed once and never change, so that neither a thread nor a fork can find a lock held. */
@@ -118,7 +120,8 @@ static int identify_system(int fd, dev_t device, struct file_system *system)
         if (system_types[i].magic == magic)
             naming = system_types[i].naming;
 
-    *system = (struct file_system){device, hash_bytes(HASH_START, &magic, sizeof magic), naming != BY_MOUNT};
+    *system = (struct file_system){device, hash_bytes(HASH_START, &magic, sizeof magic), naming != BY_MOUNT,
+                                   naming == BY_BOOT_AND_DEVICE};
     if (naming == BY_MOUNT)
         return hash_mount(device, &system->id);
     if (naming != BY_HANDLE)
@@ -186,7 +189,9 @@ static struct disk_state state_of(const struct stat *status)
 {
     return (struct disk_state){
         .size = (uint64_t)status->st_size,
-        .mtime_ns = (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000000000U + status->st_mtim.tv_nsec),
+        .mtime_ns = time_to_ns(status->st_mtim),
+        .ctime_ns = time_to_ns(status->st_ctim),
+        .atime_ns = time_to_ns(status->st_atim),
         .links = (uint32_t)status->st_nlink,
         .mode = status->st_mode,
     };
@@ -222,6 +227,23 @@ int file_describe(int fd, struct file_key *key, struct disk_state *state)
     if (!error && state)
         *state = key ? facts.disk : state_of(&status);
     return error;
+}
+
+bool file_is_unread(int fd, int64_t atime_ns)
+{
+    struct file_system system = {0};
+    struct stat status;
+    char byte;
+
+    if (direct_fstat(fd, &status) != 0 || time_to_ns(status.st_atim) != atime_ns ||
+        find_system(fd, status.st_dev, &system) != 0 || !system.is_private)
+        return false;
+    const int reader = file_reopen(fd, O_RDONLY);
+    if (reader < 0)
+        return false;
+    const bool has_read = pread(reader, &byte, 1, 0) >= 0 && direct_fstat(fd, &status) == 0;
+    close(reader);
+    return has_read && time_to_ns(status.st_atim) != atime_ns;
 }
 
 bool file_key_equal(const struct file_key *a, const struct file_key *b)

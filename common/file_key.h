@@ -15,6 +15,8 @@ struct file_key {
 struct disk_state {
     uint64_t size;
     int64_t mtime_ns;
+    int64_t ctime_ns;
+    int64_t atime_ns;
     uint32_t links;
     uint32_t mode;
 };
@@ -35,6 +37,10 @@ int file_examine(int fd, struct file_facts *facts);
 /* Describes an open file; O_PATH will do. Either result may be NULL. Makes raw system calls, so the guard
  * can use it. */
 int file_describe(int fd, struct file_key *key, struct disk_state *state);
+
+/* Whether nobody has read the file since its access time was `atime_ns`. False where that cannot be told: on
+ * a shared file system, or one that keeps no access times. It reads the file to find that out. */
+bool file_is_unread(int fd, int64_t atime_ns);
 
 bool file_key_equal(const struct file_key *a, const struct file_key *b);
 

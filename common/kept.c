@@ -3,25 +3,33 @@
 #include "common/direct_calls.h"
 #include "common/file_key.h"
 #include "common/folders.h"
-#include "common/log.h"
 
-#include <dirent.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define NOTES_FOLDER "%s/kept-1/%016" PRIx64
 #define HIDDEN_FOLDER "/.univistor-kept-"
-#define NAMES_TRIED 100
+#define TRIES 3 /* Another server may remove a folder, as empty, between its making and its use. */
 
-static int note_path(struct kept_place place, uint64_t id, const char *kind, char *path)
+int kept_notes_folder(struct kept_place place, char folder[PATH_MAX])
 {
     int length =
-        snprintf(path, PATH_MAX, NOTES_FOLDER "/%" PRIx64 ".%s", place.state_dir, place.run, id, kind);
+        snprintf(folder, PATH_MAX, "%s/kept-%d/%016" PRIx64, place.state_dir, place.format, place.run);
 
     return length < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
+
+static int note_path(struct kept_place place, uint64_t number, const char *kind, const char *suffix,
+                     char path[PATH_MAX])
+{
+    int error = kept_notes_folder(place, path);
+    const size_t length = strlen(path);
+
+    if (!error && (size_t)snprintf(path + length, PATH_MAX - length, "/%" PRIx64 ".%s%s", number, kind,
+                                   suffix) >= PATH_MAX - length)
+        error = -ENAMETOOLONG;
+    return error;
 }
 
 /* Cuts `path` to its folder, and removes that if it is empty. */
@@ -35,60 +43,89 @@ static bool remove_parent(char *path)
     return rmdir(path) == 0;
 }
 
-static int write_note(struct kept_place place, uint64_t id, const char *kind, const char *target)
+/* A note is replaced by a rename, so that no kill leaves it missing. */
+int kept_write_note(struct kept_place place, uint64_t number, const char *kind, const char *text)
 {
     char path[PATH_MAX];
+    char fresh[PATH_MAX];
+    int error = note_path(place, number, kind, "", path);
 
-    int error = note_path(place, id, kind, path);
-    if (!error)
-        error = direct_result(symlink(target, path));
-    if (error == -ENOENT || error == -EEXIST) {
-        direct_unlink(AT_FDCWD, path, 0);
+    error = error ? error : direct_result(symlink(text, path));
+    for (int tries = 0; error == -ENOENT && tries < TRIES; tries++) {
         make_parents_of(path);
-        error = direct_result(symlink(target, path));
+        error = direct_result(symlink(text, path));
     }
-    return error;
+    if (error != -EEXIST)
+        return error;
+    error = note_path(place, number, kind, KEPT_UNFINISHED, fresh);
+    if (error)
+        return error;
+    direct_unlink(AT_FDCWD, fresh, 0);
+    error = direct_result(symlink(text, fresh));
+    return error ? error : direct_rename(AT_FDCWD, fresh, AT_FDCWD, path, 0);
 }
 
-static bool read_note(struct kept_place place, uint64_t id, const char *kind, char *target)
+bool kept_read_note(struct kept_place place, uint64_t number, const char *kind, char text[PATH_MAX])
 {
     char path[PATH_MAX];
-    ssize_t length = note_path(place, id, kind, path) == 0 ? readlink(path, target, PATH_MAX - 1) : -1;
+    ssize_t length = note_path(place, number, kind, "", path) == 0 ? readlink(path, text, PATH_MAX - 1) : -1;
 
-    target[length < 0 ? 0 : length] = '\0';
+    text[length < 0 ? 0 : length] = '\0';
     return length > 0;
 }
 
-static void remove_note(struct kept_place place, uint64_t id, const char *kind)
+void kept_remove_note(struct kept_place place, uint64_t number, const char *kind)
 {
     char path[PATH_MAX];
 
-    if (note_path(place, id, kind, path) == 0 && direct_unlink(AT_FDCWD, path, 0) == 0 && remove_parent(path))
+    if (note_path(place, number, kind, "", path) == 0 && direct_unlink(AT_FDCWD, path, 0) == 0 &&
+        remove_parent(path))
         remove_parent(path);
 }
 
-void kept_unlink(const char *hidden)
+/* The path comes first and goes last, since recovery finds the others by it. */
+int kept_note(struct kept_place place, uint64_t id, const char *path, const char *hidden,
+              const struct kept_terms *terms)
 {
-    char path[PATH_MAX];
+    char text[128];
+    int error = kept_write_note(place, id, NOTE_PATH, path);
 
-    snprintf(path, sizeof path, "%s", hidden);
-    direct_unlink(AT_FDCWD, path, 0);
-    remove_parent(path);
+    snprintf(text, sizeof text, "%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64, terms->system,
+             terms->first, terms->last, terms->file, (uint64_t)terms->mtime_ns);
+    if (!error && hidden)
+        error = kept_write_note(place, id, NOTE_HIDDEN, hidden);
+    return error ? error : kept_write_note(place, id, NOTE_TERMS, text);
 }
 
 void kept_remove_notes(struct kept_place place, uint64_t id)
 {
-    remove_note(place, id, "file");
-    remove_note(place, id, "was");
+    kept_remove_note(place, id, NOTE_TERMS);
+    kept_remove_note(place, id, NOTE_HIDDEN);
+    kept_remove_note(place, id, NOTE_PATH);
 }
 
-static void kept_drop(struct kept_place place, uint64_t id)
+int kept_note_landed(struct kept_place place, uint64_t system, uint64_t round)
 {
-    char hidden[PATH_MAX];
+    char text[32];
 
-    if (read_note(place, id, "file", hidden) && strstr(hidden, HIDDEN_FOLDER))
-        kept_unlink(hidden);
-    kept_remove_notes(place, id);
+    snprintf(text, sizeof text, "%" PRIx64, round);
+    return kept_write_note(place, system, NOTE_LANDED, text);
+}
+
+bool kept_parse_terms(const char *text, struct kept_terms *terms)
+{
+    uint64_t numbers[5];
+
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        char *end;
+
+        numbers[i] = strtoull(text, &end, 16);
+        if (end == text)
+            return false;
+        text = end;
+    }
+    *terms = (struct kept_terms){numbers[0], numbers[1], numbers[2], numbers[3], (int64_t)numbers[4]};
+    return *text == '\0';
 }
 
 static bool can_hold(const char *folder, uint64_t device)
@@ -99,128 +136,86 @@ static bool can_hold(const char *folder, uint64_t device)
            access(folder, W_OK) == 0;
 }
 
-static bool name_below(struct kept_place place, uint64_t id, const char *top, char hidden[PATH_MAX])
+static bool name_below(const struct kept_search *search, const char *top, char hidden[PATH_MAX])
 {
-    return snprintf(hidden, PATH_MAX, "%s" HIDDEN_FOLDER "%016" PRIx64 "/%" PRIx64, top, place.run, id) <
-           PATH_MAX;
+    return snprintf(hidden, PATH_MAX, "%s" HIDDEN_FOLDER "%016" PRIx64 "/%" PRIx64, top, search->place.run,
+                    search->id) < PATH_MAX - (int)sizeof KEPT_UNFINISHED;
 }
 
 /* The highest folder that takes the link is one that the program cannot remove, so its rmdir never notices.
  * A lower one serves where project quotas forbid links between folders. */
-bool kept_choose(struct kept_place place, uint64_t id, const char *path, uint64_t device, bool state_is_near,
-                 unsigned nth, char hidden[PATH_MAX])
+bool kept_choose(const struct kept_search *search, unsigned nth, char hidden[PATH_MAX])
 {
+    const char *path = search->path;
     char folder[PATH_MAX];
 
-    if (state_is_near && nth-- == 0)
-        return name_below(place, id, place.state_dir, hidden);
+    if (search->state_is_near && nth-- == 0)
+        return name_below(search, search->place.state_dir, hidden);
     for (const char *slash = path; slash; slash = strchr(slash + 1, '/')) {
         snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        if (can_hold(slash == path ? "/" : folder, device) && nth-- == 0)
-            return name_below(place, id, folder, hidden);
+        if (can_hold(slash == path ? "/" : folder, search->device) && nth-- == 0)
+            return name_below(search, folder, hidden);
     }
     return false;
 }
 
-int kept_note(struct kept_place place, uint64_t id, const char *path, const char *hidden)
+/* Links the file `fd` to `name`, or with -1 creates that. The folder is private, because the file may have
+ * relied on its own folders to keep others out. */
+static int make_hidden(const char *name, int fd, uint32_t permissions)
 {
-    int error = write_note(place, id, "was", path);
+    char self[FILE_LINK_PATH_MAX];
+    char folder[PATH_MAX];
+    int result = -ENOENT;
 
-    return error ? error : write_note(place, id, "file", hidden);
-}
-
-/* The folder is private, because the file may have relied on its own folders to keep others out. */
-static int make_hidden_folder(const char *path)
-{
-    return mkdir(path, 0700) != 0 && errno != EEXIST ? -errno : folder_check_private(path);
+    file_link_path(fd, self);
+    snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(name, '/') - name), name);
+    for (int tries = 0; result == -ENOENT && tries < TRIES; tries++) {
+        result = mkdir(folder, 0700) != 0 && errno != EEXIST ? -errno : folder_check_private(folder);
+        if (result == 0)
+            result = fd >= 0 ? direct_link(AT_FDCWD, self, AT_FDCWD, name, AT_SYMLINK_FOLLOW)
+                             : direct_open(AT_FDCWD, name, O_RDONLY | O_CREAT | O_EXCL, permissions);
+    }
+    if (result < 0)
+        rmdir(folder);
+    return result;
 }
 
 int kept_link(int fd, const char *hidden)
 {
-    char self[FILE_LINK_PATH_MAX];
-    char folder[PATH_MAX];
-    int tries = 3;
-    int error;
-
-    file_link_path(fd, self);
-    snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(hidden, '/') - hidden), hidden);
-    /* Another server may remove the folder, as empty, between the two steps. */
-    do {
-        error = make_hidden_folder(folder);
-        if (!error)
-            error = direct_link(AT_FDCWD, self, AT_FDCWD, hidden, AT_SYMLINK_FOLLOW);
-    } while (error == -ENOENT && --tries > 0);
-    if (error)
-        rmdir(folder);
-    return error;
+    return make_hidden(hidden, fd, 0);
 }
 
-static bool is_same_file(const char *path, const struct stat *file)
+static void name_unfinished(const char *hidden, char name[PATH_MAX])
 {
-    struct stat status;
-
-    return direct_stat(AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) == 0 && status.st_dev == file->st_dev &&
-           status.st_ino == file->st_ino;
+    snprintf(name, PATH_MAX, "%.*s" KEPT_UNFINISHED, PATH_MAX - (int)sizeof KEPT_UNFINISHED, hidden);
 }
 
-/* Not under its old name: the program meant to delete it, and it may be a lock file and no checkpoint. */
-static int link_beside(const char *hidden, const struct stat *file, char *old, char *path)
+int kept_open_unfinished(const char *hidden, bool creates, uint32_t permissions)
 {
-    int error = -EEXIST;
+    char name[PATH_MAX];
 
-    make_parents_of(old);
-    for (int i = 1; error == -EEXIST && i <= NAMES_TRIED; i++) {
-        int length = i == 1 ? snprintf(path, PATH_MAX, "%s.previous", old)
-                            : snprintf(path, PATH_MAX, "%s.previous.%d", old, i);
-        if (length >= PATH_MAX)
-            return -ENAMETOOLONG;
-        error = is_same_file(path, file) ? 0 : direct_link(AT_FDCWD, hidden, AT_FDCWD, path, 0);
-    }
-    return error;
+    name_unfinished(hidden, name);
+    return creates ? make_hidden(name, -1, permissions | S_IRUSR)
+                   : direct_open(AT_FDCWD, name, O_RDONLY | O_NOFOLLOW, 0);
 }
 
-static void offer_back(struct kept_place place, uint64_t id)
+int kept_finish(const char *hidden)
 {
-    char hidden[PATH_MAX];
-    char old[PATH_MAX];
-    char path[PATH_MAX];
-    struct stat file = {0};
+    char name[PATH_MAX];
 
-    read_note(place, id, "was", old);
-    int error = read_note(place, id, "file", hidden)
-                    ? direct_stat(AT_FDCWD, hidden, &file, AT_SYMLINK_NOFOLLOW)
-                    : -ENOENT;
-    if (error == -ENOENT || (!error && is_same_file(old, &file))) {
-        kept_drop(place, id); /* The deletion never happened. */
+    name_unfinished(hidden, name);
+    return direct_rename(AT_FDCWD, name, AT_FDCWD, hidden, 0);
+}
+
+/* The name may come from a note, which must not be able to make us delete just any file. */
+void kept_unlink(const char *hidden)
+{
+    char name[PATH_MAX];
+
+    if (!strstr(hidden, HIDDEN_FOLDER))
         return;
-    }
-    if (!error)
-        error = old[0] ? link_beside(hidden, &file, old, path) : -EIO;
-    if (error) {
-        log_warning("%s was deleted before newer files had reached the disk, and cannot be put back: %s.\n"
-                    "           It is at %s.",
-                    old, strerror(-error), hidden);
-        return;
-    }
-    log_warning("%s was deleted before newer files had reached the disk.\n           It is back, as %s.", old,
-                path);
-    kept_drop(place, id);
-}
-
-void kept_resolve(const char *state_dir, uint64_t run, bool successors_arrived)
-{
-    const struct kept_place place = {state_dir, run};
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof path, NOTES_FOLDER, state_dir, run);
-    DIR *notes = opendir(path);
-    if (!notes)
-        return;
-    for (const struct dirent *entry; (entry = readdir(notes));) {
-        char *kind;
-        uint64_t id = strtoull(entry->d_name, &kind, 16);
-        if (strcmp(kind, ".was") == 0)
-            (successors_arrived ? kept_drop : offer_back)(place, id);
-    }
-    closedir(notes);
+    name_unfinished(hidden, name);
+    if (direct_unlink(AT_FDCWD, hidden, 0) != 0)
+        direct_unlink(AT_FDCWD, name, 0);
+    remove_parent(name);
 }

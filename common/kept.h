@@ -1,36 +1,76 @@
-/* Files that a program deleted, or renamed over, while newer ones were still only in the cache. Each keeps a
- * hidden hard link until those have arrived, so that a lost node does not take both checkpoints with it.
+/* Versions of files that a program has retired, and that stay on disk until a newer checkpoint has landed.
+ * One is kept under a hidden name, or in place: its own file still has it, under a mark that says so.
  *
- * STATE_DIR/kept-1/RUN/ has two symbolic links for each: ID.file to the hard link, and ID.was to the old
- * path. Symbolic links, because a file system orders them before the deletion without an fsync. */
+ * STATE_DIR/kept-2/RUN/ has the notes that lead recovery to them. They are symbolic links, because a file
+ * system orders those before a deletion without an fsync. See docs/formats.md. */
 #pragma once
 
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+#define KEPT_FORMAT 2
+
+/* The names of the notes: a number in hexadecimal, a dot, and one of these. */
+#define NOTE_PATH "was"      /* By id: the path that the version had. */
+#define NOTE_HIDDEN "file"   /* By id: its hidden name. Absent if it is kept in place. */
+#define NOTE_TERMS "for"     /* By id. Absent in format 1, where every kept file counts. */
+#define NOTE_LANDED "landed" /* By file system: the last round that has landed. Absent means 0. */
+#define NOTE_SAVED "saved"   /* By file: the hidden name of recovery's copy of what was kept in place. */
+
+#define KEPT_UNFINISHED ".partial" /* Ends a hidden name while its file is being written. */
+
 struct kept_place {
     const char *state_dir;
     uint64_t run;
+    int format;
 };
 
-/* The `nth` place, counted from 0, that could take the hidden name of the file at `path`: a folder of the
- * same file system. The state folder comes first if it is one, as `state_is_near` says. False if there are no
- * more. Of the file systems, this call and `kept_link` ask only the file's, and `kept_note` only the state
- * folder's. `id` is unique in the run. */
-bool kept_choose(struct kept_place place, uint64_t id, const char *path, uint64_t device, bool state_is_near,
-                 unsigned nth, char hidden[PATH_MAX]);
+/* Which checkpoints a version is part of: those of the rounds from `first` to `last` on its file system. */
+struct kept_terms {
+    uint64_t system;
+    uint64_t first;
+    uint64_t last;
+    uint64_t file; /* Its id in the run, or 0. */
+    int64_t mtime_ns;
+};
 
-/* Notes, or notes anew, that `hidden` is about to become a name of the file at `path`. */
-int kept_note(struct kept_place place, uint64_t id, const char *path, const char *hidden);
+/* A search for the folders that could take a hidden name of the file at `path`. */
+struct kept_search {
+    struct kept_place place;
+    uint64_t id; /* Unique in the run. */
+    const char *path;
+    uint64_t device;
+    bool state_is_near; /* The state folder is on that device, and comes first. */
+};
+
+/* The `nth` hidden name, counted from 0. False if there are no more. Of the file systems, this call and the
+ * three after it ask only the file's, and those about notes only the state folder's. */
+bool kept_choose(const struct kept_search *search, unsigned nth, char hidden[PATH_MAX]);
 
 /* Gives the open file its hidden name. */
 int kept_link(int fd, const char *hidden);
 
-/* Together they let the deletion take effect. Freeing a large file can take a while. */
+/* Makes, or opens, the unfinished file of a hidden name. Returns a descriptor that is open for reading, which
+ * leaves a Lustre layout to be chosen. */
+int kept_open_unfinished(const char *hidden, bool creates, uint32_t permissions);
+int kept_finish(const char *hidden);
+
+/* Removes a hidden name, finished or not. Freeing a large file can take a while. */
 void kept_unlink(const char *hidden);
+
+/* Notes, or notes anew, a version that is about to be kept. `hidden` is NULL for one that is kept in place.
+ */
+int kept_note(struct kept_place place, uint64_t id, const char *path, const char *hidden,
+              const struct kept_terms *terms);
+int kept_note_landed(struct kept_place place, uint64_t system, uint64_t round);
 void kept_remove_notes(struct kept_place place, uint64_t id);
 
-/* Ends all that a run kept. If the newer files did not all arrive, each kept one comes back as PATH.previous,
- * and the user is told. */
-void kept_resolve(const char *state_dir, uint64_t run, bool successors_arrived);
+/* Single notes. The folder goes with its last one. */
+int kept_notes_folder(struct kept_place place, char folder[PATH_MAX]);
+int kept_write_note(struct kept_place place, uint64_t number, const char *kind, const char *text);
+bool kept_read_note(struct kept_place place, uint64_t number, const char *kind, char text[PATH_MAX]);
+void kept_remove_note(struct kept_place place, uint64_t number, const char *kind);
+
+/* False if the text is not that of a NOTE_TERMS. */
+bool kept_parse_terms(const char *text, struct kept_terms *terms);

@@ -286,15 +286,27 @@ int mark_change(int fd, const struct mark *mark)
     return error == -ENODATA ? 0 : error;
 }
 
-int mark_remove(int fd, const char *path)
+/* Returns `error`, which is that of a call on the attribute, unless there are no attributes. */
+static int remove_sidecars(int error, int fd, const char *path)
 {
-    int error = use_attribute(fd, REMOVE, NULL, 0);
-
     if (error != -ENOTSUP)
         return error == -ENODATA ? 0 : error;
     /* The old name first: the guard may be moving the sidecar from there at this moment. */
     error = path ? remove_sidecar(fd, path) : 0;
     return error ? error : remove_sidecar(fd, NULL);
+}
+
+int mark_remove(int fd, const char *path)
+{
+    return remove_sidecars(use_attribute(fd, REMOVE, NULL, 0), fd, path);
+}
+
+int mark_remove_sidecar(int fd, const char *path)
+{
+    char text[MARK_TEXT_MAX];
+    const int length = use_attribute(fd, GET, text, sizeof text);
+
+    return remove_sidecars(length < 0 ? length : 0, fd, path);
 }
 
 int mark_refuse(const char *path, const struct mark *mark)

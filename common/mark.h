@@ -53,6 +53,9 @@ int mark_change(int fd, const struct mark *mark);
  * for its sidecar. */
 int mark_remove(int fd, const char *path);
 
+/* The same, but leaves an attribute as it is. */
+int mark_remove_sidecar(int fd, const char *path);
+
 /* Explains that `path` is held by the instance in `mark` and what to do. Returns -EBUSY. */
 int mark_refuse(const char *path, const struct mark *mark);
 /* The same for a mark of a later release. */

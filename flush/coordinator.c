@@ -5,8 +5,7 @@
 #include "flush/target.h"
 
 #define END_BYTES (256 * KIB)
-#define SPREAD_FROM (4 * MIB) /* The primary writes a smaller file alone. */
-#define TRIES_AFTER_EIO 3
+#define MOST_TRIES 3
 
 struct attempt {
     const struct flush_host *host;
@@ -61,7 +60,7 @@ static int write_target(struct attempt *attempt)
     terms.range = (struct range){terms.range.end, size};
     terms.alone = true;
     if (!error)
-        error = host->finish(attempt->file, &terms, holders, &attempt->damage);
+        error = host->finish(attempt->file, &terms, holders, snapshot->time, &attempt->damage);
     if (error)
         host->abort(attempt->file);
     free(holders);
@@ -73,13 +72,13 @@ static int write_target(struct attempt *attempt)
 static int conclude_in_place(const struct attempt *attempt)
 {
     bool is_behind;
-    int error = attempt->host->record(attempt->file, attempt->snapshot.stamp, &is_behind);
+    int error = attempt->host->record(attempt->file, &attempt->snapshot, &is_behind);
 
     if (error)
         return error;
     attempt->progress->through = attempt->snapshot.stamp;
     if (!is_behind)
-        return attempt->host->unmark(attempt->file);
+        return attempt->host->unmark(attempt->file, true);
     attempt->host->allow_eviction(attempt->file);
     return 0;
 }
@@ -94,7 +93,9 @@ static int conclude_elsewhere(const struct attempt *attempt)
             attempt->host->note_deleted(attempt->file);
         return 0;
     }
-    int error = is_final ? attempt->host->unmark(attempt->file) : 0;
+    int error = is_final ? attempt->host->unmark(attempt->file, false) : 0;
+    if (is_final && !error && attempt->preparation.fate == FATE_RESCUED)
+        attempt->host->note_deleted(attempt->file);
     return error ? error : -ERR_DIVERTED;
 }
 
@@ -113,6 +114,10 @@ static int try_once(struct attempt *attempt)
         return error;
     if (attempt->preparation.fate == FATE_POSTPONED)
         return -ERR_NO_FOLDER;
+    if (attempt->preparation.fate == FATE_RESCUED && host->is_doomed(attempt->file)) {
+        host->abort(attempt->file);
+        attempt->preparation.fate = FATE_DROPPED;
+    }
     if (attempt->preparation.fate == FATE_DROPPED) {
         host->note_deleted(attempt->file);
         return 0;
@@ -130,6 +135,12 @@ static int explain_diversion(const struct attempt *attempt)
     char beside[PATH_MAX];
 
     target_name_beside(beside, path, attempt->run, attempt->id, "");
+    if (attempt->preparation.fate == FATE_RESCUED)
+        return explain(
+            -ERR_DIVERTED,
+            "%s was deleted, or moved to another file system, before its bytes had arrived. A moved "
+            "copy is not whole.\n           What was written through the cache is in %s.",
+            path, beside);
     return explain(-ERR_DIVERTED,
                    "something else changed %s while it was cached, so it is left as it is.\n"
                    "           What was written through the cache is in %s.",
@@ -147,7 +158,7 @@ int flush_conduct(const struct flush_host *host, void *file, uint64_t run, uint6
         free(attempt.snapshot.holders);
         if (error == -ERR_DIVERTED)
             return explain_diversion(&attempt);
-        if (error != -EIO || tries == TRIES_AFTER_EIO)
+        if ((error != -EIO && error != -ERR_NO_NAME) || tries == MOST_TRIES)
             return error ? explain_failure(&attempt, error) : 0;
     }
 }

@@ -4,12 +4,15 @@
 
 #include "flush/terms.h"
 
+#define SPREAD_FROM (4 * MIB) /* The primary writes a smaller file alone. */
+
 /* All the writes that an attempt has to bring to the disk. */
 struct flush_snapshot {
     uint64_t stamp; /* They are those through this one. */
     uint64_t size;
     uint64_t dirty;
     bool is_resized;
+    struct file_time time;
     struct flush_holder *holders; /* For the coordinator to free. */
     size_t holder_count;
 };
@@ -20,8 +23,8 @@ struct flush_progress {
     uint64_t through; /* The disk has every write through this stamp. */
 };
 
-/* `file` is what `flush_conduct` was given. All but `path` and `is_urgent` wait. Writers go on meanwhile, but
- * nothing resizes or drops the file. */
+/* `file` is what `flush_conduct` was given. All but `path`, `is_urgent` and `is_doomed` wait. Writers go on
+ * meanwhile, but nothing resizes or drops the file. */
 struct flush_host {
     const char *(*path)(void *file);
     bool (*is_urgent)(void *file);
@@ -34,19 +37,23 @@ struct flush_host {
      */
     int (*prepare)(void *file, uint64_t size, uint32_t servers, struct preparation *preparation);
     int (*write)(void *file, const struct share_terms *terms, const uint16_t *holders, struct range *damage);
-    int (*finish)(void *file, const struct share_terms *terms, const uint16_t *holders, struct range *damage);
+    int (*finish)(void *file, const struct share_terms *terms, const uint16_t *holders, struct file_time time,
+                  struct range *damage);
     void (*abort)(void *file);
 
-    /* Has every member note in its catalog that the disk has all through `stamp`. `is_behind` gets whether
-     * the file has newer writes, or writers. */
-    int (*record)(void *file, uint64_t stamp, bool *is_behind);
+    /* Has every member note in its catalog that the disk has the snapshot. `is_behind` gets whether the file
+     * has newer writes, or writers. */
+    int (*record)(void *file, const struct flush_snapshot *snapshot, bool *is_behind);
 
     /* Whether the file had no writer at the snapshot, and has had none since. */
     bool (*is_unchanged)(void *file);
 
     /* Either lets the members evict what is recorded. */
     void (*allow_eviction)(void *file);
-    int (*unmark)(void *file);
+    int (*unmark)(void *file, bool is_in_place);
+
+    /* Whether the guard has seen a program set out to delete it. */
+    bool (*is_doomed)(void *file);
 
     /* The file has no name any more, so its cached bytes are to go. */
     void (*note_deleted)(void *file);

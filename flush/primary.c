@@ -27,6 +27,9 @@ struct primary {
     bool has_yielded;
     enum content content;
     enum revival revival;
+    int64_t atime_ns;              /* When it was marked. */
+    struct file_time outside_time; /* That another program has given it since. */
+    struct file_time settled_time; /* That it has, such that any later change will show. */
 
     /* During an attempt. */
     enum fate fate;
@@ -39,6 +42,7 @@ struct job {
     struct primary primary;
     char path[PATH_MAX];
     uint64_t size;
+    struct file_time time;
     struct disk_state disk;
 };
 
@@ -55,9 +59,17 @@ static int note_baseline(const struct primary *primary)
     return primary->host.note_baseline(primary->host.arg, &baseline);
 }
 
+/* A program may set the time of a file that is still empty without changing its fate. */
+static void note_outside_time(struct primary *primary, const struct disk_state *disk)
+{
+    if (!primary->is_changing && disk->mtime_ns != primary->left.mtime_ns)
+        primary->outside_time = (struct file_time){disk->ctime_ns, disk->mtime_ns};
+}
+
 static int begin_change(struct primary *primary)
 {
     primary->is_changing = true;
+    primary->settled_time = (struct file_time){0};
     if (primary->content == CONTENT_UNTOUCHED)
         primary->content = primary->left.size > 0 ? CONTENT_MIXED : CONTENT_OURS;
     return note_baseline(primary);
@@ -83,6 +95,28 @@ static int describe(void *arg)
     struct job *job = arg;
 
     return file_describe(job->primary.fd, NULL, &job->disk);
+}
+
+/* Synced, so that no power cut leaves a changed file that passes for intact. */
+static int mark_as_behind(void *arg)
+{
+    struct job *job = arg;
+
+    job->primary.mark.state = MARK_BEHIND;
+    int error = mark_change(job->primary.fd, &job->primary.mark);
+    const int target = error ? error : target_open_in_place(job->primary.fd, true);
+    return target < 0 ? target : direct_result(close(target));
+}
+
+/* Comes before anything changes the file. */
+static int end_intact(struct primary *primary)
+{
+    struct job job;
+    int error = primary->mark.state == MARK_INTACT ? run(primary, mark_as_behind, &job, "") : 0;
+
+    if (!error)
+        primary->mark.state = MARK_BEHIND;
+    return error;
 }
 
 static int set_mark(void *arg)
@@ -115,6 +149,7 @@ int primary_create(const struct primary_host *host, int fd, const char *path, co
     /* If this cannot be noted, recovery takes the file for changed, which loses nothing. */
     if (job.disk.size != disk->size || job.disk.mtime_ns != disk->mtime_ns)
         end_change(primary, &job.disk);
+    primary->atime_ns = job.disk.atime_ns;
     *disk = job.disk;
     *result = primary;
     return 0;
@@ -143,6 +178,19 @@ static int cut(void *arg)
     return error;
 }
 
+/* Between `begin_change` and `end_change`. `disk` is as for `cut`. */
+static int cut_to(struct primary *primary, uint64_t size, struct disk_state *disk)
+{
+    struct job job;
+
+    job.size = size;
+    int error = run(primary, cut, &job, "");
+    *disk = job.disk;
+    if (!error && size == 0)
+        primary->content = CONTENT_OURS;
+    return error;
+}
+
 int primary_shrink(struct primary *primary, uint64_t size)
 {
     const struct baseline baseline = baseline_of(primary);
@@ -152,9 +200,11 @@ int primary_shrink(struct primary *primary, uint64_t size)
     if (!error && job.disk.size > size) {
         if (size > 0 && !baseline_holds(&baseline, &job.disk))
             return -ERR_CHANGED;
-        job.size = size;
+        error = end_intact(primary);
+        if (error)
+            return error;
         error = begin_change(primary);
-        error = error ? error : run(primary, cut, &job, "");
+        error = error ? error : cut_to(primary, size, &job.disk);
         /* The caller must hear whether the disk was cut, so a failure to note the new size is not passed on.
          */
         if (job.disk.mode != 0)
@@ -167,8 +217,7 @@ int primary_shrink(struct primary *primary, uint64_t size)
 
 struct prepare_job {
     struct job job;
-    uint32_t servers;
-    struct stripe_hints stripes;
+    struct flush_outline outline;
     bool is_renamed; /* The job's path is then the new one. */
     struct preparation preparation;
     char partial[PATH_MAX];
@@ -187,8 +236,11 @@ static int find_presence(const struct job *job, enum presence *presence)
     int error = direct_stat(AT_FDCWD, folder, &status, 0);
     if (error)
         *presence = FOLDER_IS_GONE;
-    else
-        *presence = job->primary.revival == REVIVAL_NONE ? FILE_IS_DELETED : FOLDER_IS_BACK;
+    else if (job->primary.revival != REVIVAL_NONE)
+        *presence = FOLDER_IS_BACK;
+    else /* A move to another file system reads the file before it deletes it. */
+        *presence =
+            file_is_unread(job->primary.fd, job->primary.atime_ns) ? FILE_IS_DELETED : FILE_MAY_BE_MOVED;
     return error == -ENOENT || error == -ENOTDIR ? 0 : error;
 }
 
@@ -198,15 +250,16 @@ static int open_target(struct prepare_job *prepare)
     const struct job *job = &prepare->job;
     const struct primary *primary = &job->primary;
     const enum fate fate = prepare->preparation.fate;
-    const uint64_t size = max_u64(job->size, fate == FATE_BESIDE ? 0 : job->disk.size);
+    const struct flush_outline *outline = &prepare->outline;
+    const uint64_t old_bytes = fate == FATE_BESIDE ? 0 : min_u64(job->disk.size, outline->disk_limit);
 
-    prepare->preparation.plan =
-        layout_choose(primary->fd, size, prepare->servers, &prepare->stripes, primary->host.settings);
+    prepare->preparation.plan = layout_choose(primary->fd, max_u64(outline->size, old_bytes),
+                                              outline->servers, &outline->stripes, primary->host.settings);
     if (fate == FATE_IN_PLACE)
         return target_open_in_place(primary->fd, primary->content == CONTENT_UNTOUCHED && job->disk.size > 0);
     target_name_beside(prepare->partial, job->path, primary->mark.run, primary->mark.file, PARTIAL_SUFFIX);
     int target = target_create(prepare->partial, job->disk.mode & 0777);
-    int error = target >= 0 && fate == FATE_RECREATED ? target_copy_from(target, primary->fd) : 0;
+    int error = target >= 0 && old_bytes > 0 ? target_copy_from(target, primary->fd, old_bytes) : 0;
     if (!error)
         return target;
     close(target);
@@ -238,10 +291,22 @@ static int decide_and_open(void *arg)
     return job->primary.target < 0 ? job->primary.target : 0;
 }
 
-int primary_prepare(struct primary *primary, const char *path, uint64_t size, uint32_t servers,
-                    const struct stripe_hints *stripes, struct preparation *preparation)
+static int begin_in_place(struct primary *primary, const struct prepare_job *prepare)
 {
-    struct prepare_job prepare = {.job.size = size, .servers = servers, .stripes = *stripes};
+    struct disk_state disk = prepare->job.disk;
+    int error = end_intact(primary);
+
+    note_outside_time(primary, &disk);
+    error = error ? error : begin_change(primary);
+    if (!error && disk.size > prepare->outline.disk_limit)
+        error = cut_to(primary, prepare->outline.disk_limit, &disk);
+    return error;
+}
+
+int primary_prepare(struct primary *primary, const char *path, const struct flush_outline *outline,
+                    struct preparation *preparation)
+{
+    struct prepare_job prepare = {.outline = *outline};
     char *known = must_have(strdup(path));
     int error = run(primary, decide_and_open, &prepare.job, known);
 
@@ -259,7 +324,7 @@ int primary_prepare(struct primary *primary, const char *path, uint64_t size, ui
     must_set_text(&primary->partial, *prepare.partial ? prepare.partial : NULL);
     if (primary->fate == FATE_POSTPONED)
         primary->revival = REVIVAL_AWAITS_FOLDER;
-    error = primary->fate == FATE_IN_PLACE ? begin_change(primary) : 0;
+    error = primary->fate == FATE_IN_PLACE ? begin_in_place(primary, &prepare) : 0;
     if (error)
         primary_abort(primary);
     return error;
@@ -287,49 +352,61 @@ static int complete_and_close(void *arg)
     struct job *job = arg;
     const struct primary *primary = &job->primary;
     char beside[PATH_MAX];
-    int error = target_complete(primary->target, job->size);
+    int error = target_complete(primary->target, job->size, &job->time);
 
-    if (!error && primary->fate == FATE_BESIDE) {
+    if (!error && (primary->fate == FATE_BESIDE || primary->fate == FATE_RESCUED)) {
         target_name_beside(beside, job->path, primary->mark.run, primary->mark.file, "");
         error = target_name(primary->partial, beside, true);
     } else if (!error && primary->fate == FATE_RECREATED) {
         error = target_name(primary->partial, job->path, primary->revival == REVIVAL_DONE);
     }
     int looked = close_target(job);
-    return error ? error : looked;
+    if (error || looked || primary->fate != FATE_IN_PLACE)
+        return error ? error : looked;
+    /* While the file has its mark, it matters more that another program's change will show. */
+    if (job->disk.mtime_ns == job->disk.ctime_ns) {
+        target_set_time(primary->fd, &(struct file_time){1, job->disk.mtime_ns - NANOSECONDS}, &job->disk);
+        job->time = (struct file_time){0};
+    }
+    return job->disk.links == 0 ? -ERR_NO_NAME : 0;
 }
 
-static int end_attempt(struct primary *primary, int (*work)(void *job), const char *path, uint64_t size)
+static int end_attempt(struct primary *primary, int (*work)(void *job), struct job *job, const char *path)
 {
-    struct job job;
-
-    job.size = size;
-    int error = run(primary, work, &job, path);
-    int noted = job.disk.mode != 0 ? end_change(primary, &job.disk) : 0;
+    int error = run(primary, work, job, path);
+    int noted = job->disk.mode != 0 ? end_change(primary, &job->disk) : 0;
 
     primary->target = -1;
     must_set_text(&primary->partial, NULL);
     return error ? error : noted;
 }
 
-int primary_complete(struct primary *primary, const char *path, uint64_t size)
+int primary_complete(struct primary *primary, const char *path, uint64_t size, struct file_time time)
 {
-    int error = end_attempt(primary, complete_and_close, path, size);
+    struct job job;
 
+    job.size = size;
+    job.time = file_time_later(time, primary->outside_time);
+    int error = end_attempt(primary, complete_and_close, &job, path);
     if (!error && primary->fate == FATE_RECREATED)
         primary->revival = REVIVAL_DONE;
+    if (!error && primary->fate == FATE_IN_PLACE)
+        primary->settled_time = job.time;
     return error;
 }
 
 int primary_abort(struct primary *primary)
 {
-    return primary->target < 0 ? 0 : end_attempt(primary, close_target, "", 0);
+    struct job job;
+
+    return primary->target < 0 ? 0 : end_attempt(primary, close_target, &job, "");
 }
 
 int primary_yield(struct primary *primary)
 {
     primary->has_yielded = true;
-    return note_baseline(primary);
+    int error = note_baseline(primary);
+    return error ? error : end_intact(primary);
 }
 
 static int remove_mark(void *arg)
@@ -339,28 +416,69 @@ static int remove_mark(void *arg)
     return mark_remove(job->primary.fd, job->path);
 }
 
+struct unmark_job {
+    struct job job;
+    struct unmark_terms terms;
+    bool is_changed;
+    bool is_retimed;
+};
+
+static void settle_time(struct unmark_job *unmark)
+{
+    struct job *job = &unmark->job;
+    struct primary *primary = &job->primary;
+
+    note_outside_time(primary, &job->disk);
+    const struct file_time time = file_time_later(unmark->terms.time, primary->outside_time);
+    unmark->is_retimed = time.changed_ns != primary->settled_time.changed_ns;
+    if (unmark->is_retimed)
+        unmark->is_changed = !target_set_time(primary->fd, &time, &job->disk);
+}
+
 static int remove_mark_and_close(void *arg)
 {
-    struct job *job = arg;
+    struct unmark_job *unmark = arg;
+    struct job *job = &unmark->job;
+    const struct baseline baseline = baseline_of(&job->primary);
     int error = describe(job);
 
-    error = error ? error : remove_mark(job);
+    if (error)
+        return error;
+    unmark->is_changed = job->primary.has_yielded || !baseline_holds(&baseline, &job->disk);
+    if (!unmark->is_changed)
+        settle_time(unmark);
+    job->primary.mark.state = MARK_UNCLOSED;
+    error = unmark->terms.is_unclosed ? mark_change(job->primary.fd, &job->primary.mark) : remove_mark(job);
     if (!error)
         close(job->primary.fd);
     return error;
 }
 
-int primary_unmark(struct primary *primary, const char *path, struct disk_state *disk, bool *changed)
+int primary_unmark(struct primary *primary, const char *path, const struct unmark_terms *terms,
+                   struct disk_state *disk, bool *changed)
 {
-    const struct baseline baseline = baseline_of(primary);
-    struct job job;
-    int error = run(primary, remove_mark_and_close, &job, path);
+    struct unmark_job unmark = {.terms = *terms};
+    int error = run(primary, remove_mark_and_close, &unmark.job, path);
 
-    if (error)
-        return error;
-    *disk = job.disk;
-    *changed = primary->has_yielded || !baseline_holds(&baseline, disk);
-    return 0;
+    if (error && unmark.is_retimed)
+        end_change(primary, &unmark.job.disk);
+    *disk = unmark.job.disk;
+    *changed = unmark.is_changed;
+    return error;
+}
+
+static int remove_sidecar(void *arg)
+{
+    const struct job *job = arg;
+
+    return mark_remove_sidecar(job->primary.fd, job->path);
+}
+
+int primary_abandon(struct primary *primary, const char *path)
+{
+    struct job job;
+
+    return run(primary, remove_sidecar, &job, path);
 }
 
 int primary_discard(struct primary *primary, const char *path)

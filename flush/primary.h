@@ -39,20 +39,24 @@ void primary_free(struct primary *primary);
  */
 int primary_shrink(struct primary *primary, uint64_t size);
 
-/* Begins an attempt to flush `size` bytes from `servers` holders. If the fate has a target, that is open
- * afterwards, until `primary_complete` or `primary_abort`. */
-int primary_prepare(struct primary *primary, const char *path, uint64_t size, uint32_t servers,
-                    const struct stripe_hints *stripes, struct preparation *preparation);
+/* Begins an attempt at a flush. If the fate has a target, that is open afterwards, until `primary_complete`
+ * or `primary_abort`. The first of those gives -ERR_NO_NAME if the file has been deleted meanwhile. */
+int primary_prepare(struct primary *primary, const char *path, const struct flush_outline *outline,
+                    struct preparation *preparation);
 int primary_target(const struct primary *primary);
-int primary_complete(struct primary *primary, const char *path, uint64_t size);
+int primary_complete(struct primary *primary, const char *path, uint64_t size, struct file_time time);
 int primary_abort(struct primary *primary);
 
 /* Lets other programs change the file from now on. */
 int primary_yield(struct primary *primary);
 
 /* Takes the mark off. If that succeeds it closes the file, and gives its state and whether that may differ
- * from the cached copy. */
-int primary_unmark(struct primary *primary, const char *path, struct disk_state *disk, bool *changed);
+ * from the cached copy, now or without its showing. */
+int primary_unmark(struct primary *primary, const char *path, const struct unmark_terms *terms,
+                   struct disk_state *disk, bool *changed);
+
+/* The file is deleted. An attribute stays, since a hidden name must not make it pass for whole. */
+int primary_abandon(struct primary *primary, const char *path);
 
 /* Leaves the file as if it had not been written to. Fails if old bytes were overwritten: it then keeps its
  * mark, since it must not pass for whole. */

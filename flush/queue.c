@@ -13,7 +13,7 @@
 
 enum phase {
     PHASE_IDLE,
-    PHASE_HELD, /* Asked for, but there are holds. */
+    PHASE_HELD, /* Asked for, but there are holds or it is deferred. */
     PHASE_QUEUED,
     PHASE_RUNNING,
     PHASE_RUNNING_THEN_AGAIN,
@@ -42,6 +42,8 @@ struct flush_entry {
     void *file;
     enum phase phase;
     bool is_urgent;
+    bool is_pressing;
+    bool is_deferred;
     unsigned holds;
     unsigned waiters;
     uint64_t begun; /* Flushes are numbered from 1. */
@@ -103,9 +105,21 @@ static void set_phase(struct flush_entry *entry, enum phase phase)
     }
 }
 
+static bool is_kept_back(const struct flush_entry *entry)
+{
+    return entry->holds > 0 || (entry->is_deferred && !entry->is_pressing);
+}
+
 static void enqueue(struct flush_entry *entry)
 {
-    set_phase(entry, entry->holds > 0 ? PHASE_HELD : PHASE_QUEUED);
+    set_phase(entry, is_kept_back(entry) ? PHASE_HELD : PHASE_QUEUED);
+}
+
+/* Follows a change to what keeps the flush back. */
+static void requeue(struct flush_entry *entry)
+{
+    if (entry->phase == (is_kept_back(entry) ? PHASE_QUEUED : PHASE_HELD))
+        enqueue(entry);
 }
 
 static void untime(struct flush_entry *entry)
@@ -148,6 +162,8 @@ uint64_t flush_request(struct flush_entry *entry, enum haste haste, bool running
     const bool hurries = haste != HASTE_BACKGROUND && !entry->is_urgent;
 
     entry->is_urgent |= hurries;
+    entry->is_pressing |= haste == HASTE_AT_ONCE;
+    requeue(entry);
     if (flush_is_running(entry)) {
         if (hurries)
             entry->queue->host.hurry(entry->file);
@@ -166,8 +182,10 @@ uint64_t flush_request(struct flush_entry *entry, enum haste haste, bool running
 
 void flush_request_later(struct flush_entry *entry, double seconds)
 {
-    if (entry->due_at > 0)
+    if (entry->due_at > 0) {
+        entry->due_at = fmin(entry->due_at, seconds_now() + seconds);
         return;
+    }
     entry->due_at = seconds_now() + seconds;
     DL_APPEND2(entry->queue->timed, entry, timed_prev, timed_next);
     set_alarm(entry->queue, TIMED_SECONDS);
@@ -252,6 +270,7 @@ void flush_ended(struct flush_entry *entry, int error, bool retries)
     }
     entry->disk->running--;
     entry->is_urgent &= again;
+    entry->is_pressing &= again;
     entry->phase = PHASE_IDLE;
     if (again)
         enqueue(entry);
@@ -261,11 +280,24 @@ void flush_ended(struct flush_entry *entry, int error, bool retries)
 void flush_count_hold(struct flush_entry *entry, int change)
 {
     entry->holds += (unsigned)change;
-    if (entry->phase == (entry->holds > 0 ? PHASE_QUEUED : PHASE_HELD))
-        enqueue(entry);
+    requeue(entry);
     /* Not at once: whoever held the flush back is about to change the file. */
     if (entry->phase == PHASE_QUEUED)
         set_alarm(entry->queue, PACE_QUIET_SECONDS);
+}
+
+void flush_defer(struct flush_entry *entry, bool is_deferred)
+{
+    if (entry->is_deferred == is_deferred)
+        return;
+    entry->is_deferred = is_deferred;
+    requeue(entry);
+    dispatch(entry->queue, entry->disk);
+}
+
+bool flush_is_pressing(const struct flush_entry *entry)
+{
+    return entry->is_pressing;
 }
 
 bool flush_is_held(const struct flush_entry *entry)

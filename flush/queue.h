@@ -44,7 +44,7 @@ void flush_entry_free(struct flush_entry *entry);
 enum haste {
     HASTE_BACKGROUND, /* It yields to writers. */
     HASTE_IN_ORDER,   /* At full speed, in its place in the queue. */
-    HASTE_AT_ONCE,
+    HASTE_AT_ONCE,    /* The flush is pressing: it begins even if it is deferred. */
 };
 
 /* Asks for a flush of all that was written so far. `running_suffices` says that a flush that is running has
@@ -63,6 +63,10 @@ void flush_ended(struct flush_entry *entry, int error, bool retries);
 /* While there are holds, no flush of the file begins. `change` is 1 or -1. */
 void flush_count_hold(struct flush_entry *entry, int change);
 bool flush_is_held(const struct flush_entry *entry);
+
+/* A deferred flush stays asked for, and begins only if it is pressing. */
+void flush_defer(struct flush_entry *entry, bool is_deferred);
+bool flush_is_pressing(const struct flush_entry *entry);
 
 /* Counts those who wait for a result. */
 void flush_count_waiter(struct flush_entry *entry, int change);

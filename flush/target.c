@@ -24,6 +24,8 @@ enum fate target_fate(enum presence presence, const struct baseline *baseline, c
         return baseline_holds(baseline, now) ? FATE_IN_PLACE : FATE_BESIDE;
     case FILE_IS_DELETED:
         return FATE_DROPPED;
+    case FILE_MAY_BE_MOVED:
+        return FATE_RESCUED;
     case FOLDER_IS_GONE:
         return FATE_POSTPONED;
     case FOLDER_IS_BACK:
@@ -62,16 +64,16 @@ int target_create(const char *partial, uint32_t permissions)
     return direct_open(AT_FDCWD, partial, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, permissions);
 }
 
-int target_copy_from(int target, int file)
+int target_copy_from(int target, int file, uint64_t limit)
 {
     int source = file_reopen(file, O_RDONLY);
     ssize_t copied = 0;
 
     if (source < 0)
         return source;
-    while ((copied = sendfile(target, source, NULL, GIB)) > 0)
-        continue;
-    int error = direct_result(copied);
+    while (limit > 0 && (copied = sendfile(target, source, NULL, min_u64(limit, GIB))) > 0)
+        limit -= (uint64_t)copied;
+    int error = copied < 0 ? -errno : 0;
     close(source);
     return error;
 }
@@ -85,23 +87,38 @@ int target_sync(int target)
     return error;
 }
 
-int target_complete(int target, uint64_t size)
+/* It fails on another user's file, which is no error. */
+static bool set_mtime(int file, int64_t mtime_ns, struct disk_state *disk)
 {
-    struct stat status;
-    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
-    int error = direct_fstat(target, &status);
+    const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, time_from_ns(mtime_ns)};
+    char link[FILE_LINK_PATH_MAX];
 
-    if (!error && (uint64_t)status.st_size < size) {
+    file_link_path(file, link);
+    if (futimens(file, times) != 0 && errno == EBADF)
+        syscall(SYS_utimensat, AT_FDCWD, link, times, 0);
+    return file_describe(file, NULL, disk) == 0 && disk->mtime_ns != disk->ctime_ns;
+}
+
+/* The change time is the file system's present. The kernel's clock for it moves only every few milliseconds,
+ * so one nanosecond less makes a time that no later write can get. */
+bool target_set_time(int file, const struct file_time *time, struct disk_state *disk)
+{
+    if (time->changed_ns == 0)
+        return file_describe(file, NULL, disk) == 0;
+    return set_mtime(file, time->mtime_ns, disk) ||
+           (time->mtime_ns % NANOSECONDS != 0 && set_mtime(file, time->mtime_ns - 1, disk));
+}
+
+int target_complete(int target, uint64_t size, const struct file_time *time)
+{
+    struct disk_state disk;
+    int error = file_describe(target, NULL, &disk);
+
+    if (!error && disk.size < size)
         error = direct_result(ftruncate(target, (off_t)size));
-        error = error ? error : direct_fstat(target, &status);
-    }
     if (error)
         return error;
-    /* Lustre keeps whole seconds, so another program's rewrite within this second would go unseen unless the
-     * time is set back. That fails on another user's file, which is no error. */
-    times[1] = status.st_mtim;
-    times[1].tv_sec--;
-    futimens(target, times);
+    target_set_time(target, time, &disk);
     return target_sync(target);
 }
 

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "common/file_key.h"
+#include "common/file_time.h"
 #include "flush/terms.h"
 
 #include <limits.h>
@@ -28,6 +29,7 @@ enum presence {
     FOLDER_IS_GONE, /* The file was deleted with its folder, unseen by the guard and so perhaps by accident.
                      */
     FOLDER_IS_BACK,
+    FILE_MAY_BE_MOVED, /* It was deleted, perhaps as the last step of a move to another file system. */
 };
 
 /* The size and time at which we last left the user's file. */
@@ -52,14 +54,19 @@ void target_name_beside(char beside[PATH_MAX], const char *path, uint64_t run, u
 int target_open_in_place(int file, bool overwrites);
 int target_create(const char *partial, uint32_t permissions);
 
-/* Copies all of `file` to the start of a new target. */
-int target_copy_from(int target, int file);
+/* Copies `file` to the start of a new target, up to `limit`. */
+int target_copy_from(int target, int file, uint64_t limit);
 
 /* Syncs, and drops the file from the page cache, since the logs have its bytes. */
 int target_sync(int target);
 
-/* Once all is written: makes the target at least `size` long, and syncs it. */
-int target_complete(int target, uint64_t size);
+/* Gives a file its modification time, unless that is zeros or the file is another user's. `disk` gets its
+ * state afterwards. Returns whether a change from now on will show in that time: where a file system has
+ * whole seconds, one within the same second would not. */
+bool target_set_time(int file, const struct file_time *time, struct disk_state *disk);
+
+/* Once all is written: makes the target at least `size` long, sets its time, and syncs it. */
+int target_complete(int target, uint64_t size, const struct file_time *time);
 
 /* Gives a complete new target its name. Without `replaces`, a file of that name makes it fail. */
 int target_name(const char *partial, const char *name, bool replaces);

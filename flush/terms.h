@@ -1,6 +1,8 @@
 /* What the servers of one flush tell each other. Plain data that can be sent. */
 #pragma once
 
+#include "common/file_time.h"
+#include "common/stripe_hints.h"
 #include "flush/plan.h"
 
 /* Where a file's cached bytes go. flush/target.h decides it. Stored: never renumber them. */
@@ -10,6 +12,24 @@ enum fate {
     FATE_RECREATED,    /* Into a new file at its path. */
     FATE_POSTPONED,    /* Nowhere yet: they stay in the cache. */
     FATE_DROPPED,      /* Nowhere: the user has deleted the file. */
+    FATE_RESCUED,      /* Into a new file beside where it was: it may have been moved without them. */
+};
+
+/* The `disk_limit` of a file whose disk has no bytes that a truncation has cut off. */
+#define NO_DISK_LIMIT UINT64_MAX
+
+/* What the primary is asked to prepare. */
+struct flush_outline {
+    uint64_t size;
+    uint64_t disk_limit; /* The disk has yet to be cut here. */
+    uint32_t servers;    /* The holders. */
+    struct stripe_hints stripes;
+};
+
+/* How the mark comes off. */
+struct unmark_terms {
+    struct file_time time;
+    bool is_unclosed; /* It leaves a flaw. */
 };
 
 /* What the primary has decided for one attempt at a flush. */

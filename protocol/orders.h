@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/file_key.h"
-#include "common/stripe_hints.h"
+#include "common/kept.h"
 #include "flush/terms.h"
 
 /* Which ranks may still join an open at a member. A member that is told to admit less than the ranks that it
@@ -40,6 +40,8 @@ struct report {
     bool holds_file; /* It has a descriptor, and so can write a share of a flush. */
     bool is_open;    /* By a process of its node. */
     bool is_written;
+    bool has_lost_writer; /* One was killed, since the file was last opened without having writers. */
+    struct file_time time;
     uint64_t clock;
     uint64_t size;
     uint64_t bytes;

@@ -19,11 +19,13 @@ enum open_flag {
 
 struct open_terms {
     struct stripe_hints stripes;
+    double max_lag;
     uint32_t flags;
     uint8_t flush;
     uint8_t consistency;
     uint8_t laminate;
     uint8_t coupled; /* It is under a workflow lock. */
+    uint8_t waits_at_exit;
 };
 
 enum file_action {
@@ -32,9 +34,12 @@ enum file_action {
     FILE_FLUSH,    /* The same, starting the flush in any mode. */
     FILE_RELEASE,  /* Flushes and drops the cached copy: something else is about to write to the file. */
     FILE_DOOMED,   /* It is about to lose a name. Its bytes may be kept until newer files are on disk. */
-    FILE_UNLINKED, /* It lost a name, perhaps its last. */
+    FILE_UNLINKED, /* It lost a name, perhaps its last. To the home, `argument` says that it is kept. */
     FILE_RENAMED,  /* It has a new name. */
     FILE_TRUNCATE, /* To `argument` bytes, on disk too. If it is not `known`, the caller does that itself. */
+    FILE_SHORTEN,  /* The same for a caller without a descriptor: the disk may follow later. */
+    FILE_SET_TIME, /* `argument` is its modification time. If it is not `marked`, the caller sets the disk's.
+                    */
     FILE_LAMINATE, /* Makes it read-only for good. */
     FILE_ACTION_COUNT
 };

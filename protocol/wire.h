@@ -3,8 +3,10 @@
 #pragma once
 
 #include "common/file_key.h"
+#include "common/kept.h"
 #include "common/range.h"
 #include "common/settings.h"
+#include "protocol/survey.h"
 #include "protocol/terms.h"
 #include "workflow/terms.h"
 
@@ -45,6 +47,17 @@ enum flush_scope {
     SCOPE_DUE,       /* Those whose flush is due anyway. */
     SCOPE_ALL,       /* All but scratch. */
     SCOPE_ALL_QUIET, /* The same, without reporting files that were diverted. */
+};
+
+/* The answer to a step is a flag, where its line names one. */
+enum round_step {
+    ROUND_NO_CUT,
+    ROUND_CUT,      /* Answered when the home's part of the round is over: whether it has failed. */
+    ROUND_FORGIVEN, /* Deleted files are no longer owed. */
+    ROUND_FAILED,
+    ROUND_LANDED,
+    ROUND_ASKED, /* Whether the server keeps files. It comes when all homes know of the landing. */
+    ROUND_NOTED, /* Recovery would know that it has landed. */
 };
 
 enum message_type {
@@ -109,17 +122,19 @@ struct fetch_gap {
     uint64_t log_position; /* In the server's burst buffer log; UINT64_MAX if the real file has them. */
 };
 
-/* Ages in seconds, since servers share no clock. */
-struct backlog_reply {
-    double oldest;    /* Of the closed files that wait for the disk; negative if there is none. */
-    double discarded; /* Since a file was last deleted before it got there. */
-    bool short_of_space;
+struct doom_reply {
+    struct kept_terms terms;
+    bool keeps;
+    bool is_known; /* The cache has seen a program use it. */
 };
 
 struct act_reply {
     uint64_t size;
+    int64_t mtime_ns;
+    uint32_t has_time; /* If not, the disk's stands. */
     uint32_t known;
     uint32_t marked;
+    uint32_t is_version; /* It is part of a checkpoint. */
 };
 
 struct claim_reply {

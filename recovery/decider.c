@@ -3,6 +3,7 @@
 #include "common/direct_calls.h"
 #include "common/folders.h"
 #include "common/mark.h"
+#include "recovery/kept_files.h"
 #include "recovery/replay.h"
 
 #include <stdio.h>
@@ -51,17 +52,47 @@ static int adopt_target(struct decision *decision, int fd)
     return 0;
 }
 
+static int change_mark(int fd, enum mark_state state)
+{
+    struct mark mark;
+    int error = mark_read(fd, &mark);
+
+    if (!error && mark.inode == 0) { /* It is of format 1. */
+        struct file_key key = {0};
+        error = file_describe(fd, &key, NULL);
+        mark.inode = key.inode;
+    }
+    mark.state = state;
+    return error ? error : mark_change(fd, &mark);
+}
+
+/* The disk may have the last whole checkpoint, and recovery may yet fail to bring a newer one. */
+static int end_intact(const struct decider *decider, const struct located *located)
+{
+    struct mark mark;
+    int error = mark_read(located->fd, &mark);
+
+    if (error || mark.state != MARK_INTACT)
+        return error;
+    kept_save_intact(decider->state_dir, located->fd, located->path, &mark);
+    return change_mark(located->fd, MARK_BEHIND);
+}
+
 static int decide_in_place(struct decider *decider, struct planned_file *file, const struct located *located)
 {
     struct catalog_entry changing = file->noted.disk;
-    int target = target_open_in_place(located->fd, located->disk.size > 0 && !changing.value);
+    int error = end_intact(decider, located);
+    int target = error ? error : target_open_in_place(located->fd, located->disk.size > 0 && !changing.value);
 
     if (target < 0)
         return target;
-    close(target);
     /* A later recovery must not take our own writes for another program's. */
     changing.value = true;
-    int error = changing.kind && !file->noted.disk.value ? part_note(decider->part, &changing) : 0;
+    error = changing.kind && !file->noted.disk.value ? part_note(decider->part, &changing) : 0;
+    /* The holders write all that lies beyond the limit anew, so this can be repeated. */
+    if (!error && located->disk.size > file->disk_limit)
+        error = direct_result(ftruncate(target, (off_t)file->disk_limit));
+    close(target);
     return error ? error : adopt_target(&file->decision, located->fd);
 }
 
@@ -198,7 +229,7 @@ static int complete_target(const struct planned_file *file, int found, int last_
     int target = target_open_in_place(found, false);
     int error = target < 0 ? target : last_byte < 0 ? 0 : replay_last_byte(file, last_byte, target);
 
-    error = error ? error : target_complete(target, file->size);
+    error = error ? error : target_complete(target, file->size, &file->noted.time);
     error = error ? error : file_describe(target, NULL, &disk);
     if (target >= 0)
         close(target);
@@ -228,7 +259,7 @@ static int finish(struct decider *decider, struct planned_file *file)
         /* Without this note, a recovery that found the mark off would save a needless copy. */
         part_note(decider->part, &(struct catalog_entry){
                                      .kind = CATALOG_FLUSHED, .file = file->noted.id, .stamp = UINT64_MAX});
-        error = mark_remove(found, path);
+        error = file->noted.closed ? mark_remove(found, path) : change_mark(found, MARK_UNCLOSED);
         decision->facts.stage = error ? DECISION_MADE : DECISION_FINISHED;
         decision->facts.is_whole = !error;
     }

@@ -44,8 +44,10 @@ static void note_open(struct part *part, const struct catalog_entry *entry, cons
         file->id = entry->file;
         HASH_ADD(hh, part->files, id, sizeof file->id, file);
     }
-    if (file->dropped)
+    if (file->dropped) {
         file->disk.kind = 0;
+        file->time = (struct file_time){0};
+    }
     file->key = entry->key;
     file->path = path;
     file->mode = entry->value;
@@ -71,6 +73,9 @@ static void note_change(struct noted_file *file, const struct catalog_entry *ent
         break;
     case CATALOG_DISK:
         file->disk = *entry;
+        break;
+    case CATALOG_TIME:
+        file->time = (struct file_time){(int64_t)entry->stamp, entry->mtime_ns};
         break;
     case CATALOG_CLOSED:
         file->closed = true;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/fatal.h"
+#include "common/file_time.h"
 #include "common/settings.h"
 #include "recovery/board.h"
 #include "store/catalog.h"
@@ -20,6 +21,7 @@ struct noted_file {
     bool closed;
     uint64_t flushed;
     struct catalog_entry disk; /* Its kind is 0 if there is none. */
+    struct file_time time;
     struct catalog_entry *truncations;
     size_t truncation_count;
     UT_hash_handle hh;

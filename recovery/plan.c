@@ -29,6 +29,7 @@ static void merge(struct planned_file *file, const struct noted_file *noted, con
 
     all->flushed = max_u64(all->flushed, noted->flushed);
     all->closed |= noted->closed;
+    all->time = file_time_later(all->time, noted->time);
     if (noted->mode != FLUSH_OFF)
         all->mode = noted->mode;
     /* The primary holds the file, so its path is the freshest. */
@@ -67,10 +68,13 @@ static void find_size(struct planned_file *file)
 {
     const struct catalog_entry *last = NULL;
 
+    file->disk_limit = NO_DISK_LIMIT;
     for (size_t i = 0; i < file->noted.truncation_count; i++) {
         const struct catalog_entry *truncation = &file->noted.truncations[i];
         if (truncation->stamp > file->noted.flushed && (!last || truncation->stamp > last->stamp))
             last = truncation;
+        if (truncation->stamp > file->noted.flushed && truncation->value)
+            file->disk_limit = min_u64(file->disk_limit, truncation->size);
     }
     file->size = max_u64(last ? last->size : 0, extent_map_end(file->newest));
 }

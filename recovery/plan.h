@@ -14,6 +14,7 @@ struct planned_file {
     uint16_t *holders; /* The parts that have bytes of `newest`. */
     size_t holder_count;
     uint64_t size;            /* Without what the disk has. */
+    uint64_t disk_limit;      /* The disk has yet to be cut here. */
     struct decision decision; /* The latest that is known. */
     UT_hash_handle hh;
 };

@@ -1,8 +1,8 @@
 #include "recovery/step.h"
 
-#include "common/kept.h"
 #include "recovery/dead_run.h"
 #include "recovery/decider.h"
+#include "recovery/kept_files.h"
 #include "recovery/leftovers.h"
 #include "recovery/replay.h"
 #include "recovery/report.h"

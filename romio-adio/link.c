@@ -14,6 +14,9 @@ static struct {
     struct client *client;
     bool tried;
     bool fell_back;
+    pid_t pid; /* That connected. A child of a fork must leave the connection alone. */
+    bool exits_well;
+    struct client *finalized; /* The client after MPI_Finalize, if the process waits at its exit. */
 } process;
 
 int ADIOI_UNIVISTOR_Selected(const char *filename)
@@ -67,9 +70,32 @@ void at_finalize(MPI_Comm_delete_attr_function *action, void *argument)
 static int leave(MPI_Comm comm, int key, void *value, void *unused)
 {
     (void)comm, (void)key, (void)value, (void)unused;
-    client_disconnect(process.client);
+    client_end_normally(process.client);
+    if (process.settings.wait_at_exit)
+        process.finalized = process.client;
+    else
+        client_disconnect(process.client);
     process.client = NULL;
     return MPI_SUCCESS;
+}
+
+/* MPI_Abort exits too, but not with 0. */
+static void note_exit(int status, void *unused)
+{
+    (void)unused;
+    process.exits_well = status == 0;
+}
+
+/* After the program's own exit handlers, which may close files. Not in MPI_Finalize, where the other ranks
+ * would poll meanwhile. */
+__attribute__((destructor)) static void end_process(void)
+{
+    if (process.pid != getpid())
+        return;
+    if (process.client && process.exits_well)
+        client_end_normally(process.client);
+    if (process.finalized || (process.client && process.exits_well))
+        client_await_own_files(process.finalized ? process.finalized : process.client);
 }
 
 static struct client_identity identify(MPI_Comm comm)
@@ -118,7 +144,9 @@ static int connect_all(MPI_Comm comm)
         process.settings = *client_settings(client);
         process.settings.workflow = workflow;
         process.client = client;
+        process.pid = getpid();
         at_finalize(leave, NULL);
+        on_exit(note_exit, NULL);
     }
     return error;
 }

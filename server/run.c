@@ -7,11 +7,11 @@
 #include "recovery/board.h"
 #include "recovery/recovery.h"
 #include "server/api/handles.h"
-#include "server/api/keeping.h"
 #include "server/api/sessions.h"
 #include "server/api/stop.h"
 #include "server/dispatch.h"
 #include "server/home/homes.h"
+#include "server/hosts/on_flush.h"
 #include "server/hosts/placement.h"
 #include "server/hosts/workflow.h"
 #include "server/member/descriptors.h"
@@ -21,6 +21,7 @@
 #include "server/member/rings.h"
 #include "server/member/share.h"
 #include "server/member/slots.h"
+#include "server/rounds/keeping.h"
 #include "server/runtime/calls.h"
 #include "server/runtime/connections.h"
 #include "server/runtime/disk.h"
@@ -123,6 +124,7 @@ static void make_parts(struct server *server, const struct server_terms *terms)
     orders_start(server, obey);
     workflow_host_start(server);
     placement_start(server);
+    on_flush_start(server);
     rings_start(server);
     slots_start(server);
     descriptors_start(server, terms->descriptor_limit);

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#define CATALOG_FORMAT 1
+#define CATALOG_FORMAT 2
 #define CATALOG_TEXT_MAX 32768
 
 /* Stored: never renumber them. */
@@ -25,7 +25,8 @@ enum catalog_kind {
     /* Text: the ranks, as 16-bit numbers, of the servers that may hold its bytes. Absent if only this one. */
     CATALOG_MEMBERS,
     /* Writes with a stamp of at most `stamp` end at `size`, and the file is at least that long until a later
-     * truncation. The disk has been shrunk already. Void once the file is flushed through `stamp`. */
+     * truncation. The disk has been shrunk already, unless `value` is 1. Void once the file is flushed
+     * through `stamp`. */
     CATALOG_TRUNCATE,
     /* The disk has every write of every server with a stamp of at most `stamp`. */
     CATALOG_FLUSHED,
@@ -40,6 +41,9 @@ enum catalog_kind {
     CATALOG_DROPPED,
     /* Text: the folder that the server's LevelDB is made in, if it needs one. Only to be removed. */
     CATALOG_INDEX,
+    /* Its modification time is `mtime_ns`. Of all servers' entries, the one with the highest `stamp`, which
+     * is a time too, counts. Void once it is dropped. Not in format 1. */
+    CATALOG_TIME,
 };
 
 /* Followed by `text_length` bytes of text and a zero, padded with zeros to a multiple of 8. */

@@ -48,8 +48,10 @@ enum slot_flag {
 struct file_slot {
     OWN_LINE _Atomic uint64_t version;       /* Rises after each write on this node. */
     _Atomic uint64_t size;                   /* The file is at least this long. */
+    _Atomic int64_t written_ns;              /* The time of the last write, until the server takes it. */
     OWN_LINE _Atomic uint64_t invalidations; /* Rises when lookups go out of date in any other way. */
     _Atomic uint64_t epoch;                  /* Rises before anyone may change the file. */
+    _Atomic uint64_t disk_limit;             /* The disk's bytes from here on have been truncated. */
     _Atomic uint32_t flags;
 };
 

@@ -69,6 +69,17 @@ static int prepare_move(struct visit *visit, struct name *name, bool exchange)
     return 0;
 }
 
+static void tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
+{
+    bool is_of_interest =
+        subject->holder == HELD_BY_US ||
+        (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0);
+
+    /* The call does not fail for this. A server that missed it finds out at the flush. */
+    if (is_of_interest && visit_client(visit))
+        client_act(visit->client, subject->fd, action, 0, NULL);
+}
+
 static void prepare_removal(struct visit *visit, struct name *name)
 {
     const struct subject *subject = &name->subject;
@@ -76,20 +87,7 @@ static void prepare_removal(struct visit *visit, struct name *name)
     /* Recovery knows one name of each file, and it may be this one. */
     if (subject->holder == HELD_BY_US && subject->status.st_nlink > 1)
         flush(visit, name);
-    if (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0 &&
-        visit_client(visit))
-        client_act(visit->client, subject->fd, FILE_DOOMED, 0, NULL);
-}
-
-static void tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
-{
-    bool is_of_interest =
-        subject->holder == HELD_BY_US ||
-        (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0);
-
-    /* The call has happened and cannot fail any more. A server that missed it finds out at the flush. */
-    if (is_of_interest && visit_client(visit))
-        client_act(visit->client, subject->fd, action, 0, NULL);
+    tell_cache(visit, subject, FILE_DOOMED);
 }
 
 /* NULL if it cannot be found. The caller frees it. */

@@ -1,6 +1,7 @@
 #include "preload/guard/probe.h"
 
 #include "common/direct_calls.h"
+#include "common/file_time.h"
 #include "common/mark.h"
 #include "flush/striping/lustre_abi.h"
 
@@ -116,9 +117,8 @@ enum finding probe(struct place place)
 
 static bool looks_flushed(const struct stat *status)
 {
-    double lag = (double)(status->st_ctim.tv_sec - status->st_mtim.tv_sec) +
-                 (double)(status->st_ctim.tv_nsec - status->st_mtim.tv_nsec) * 1e-9;
-    return S_ISREG(status->st_mode) && status->st_size > 0 && lag > 0.5;
+    return S_ISREG(status->st_mode) && status->st_size > 0 &&
+           time_to_ns(status->st_ctim) != time_to_ns(status->st_mtim);
 }
 
 bool may_be_cached(struct place place)

@@ -21,8 +21,8 @@ enum finding {
 enum finding probe(struct place place);
 enum finding probe_descriptor(int fd);
 
-/* Whether a file without a mark may be one that was flushed. A flush sets `mtime` back a second, so that
- * trails `ctime`, as it does not in a file that was last written by plain calls. */
+/* Whether a file without a mark may be one that was flushed. A flush sets `mtime`, so that
+ * differs from `ctime`, as it does not in a file that was last written by plain calls. */
 bool may_be_cached(struct place place);
 bool descriptor_may_be_cached(int fd);
 

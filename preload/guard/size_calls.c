@@ -1,4 +1,4 @@
-/* The size of a file that is behind is the cache's to tell and to change.
+/* The size and the time of a file that is behind are the cache's to tell and to change.
  *
  * fstat is left alone. It describes what its descriptor can read; a larger size would have tar pad the file
  * with zeros, and mmap end in SIGBUS. */
@@ -6,6 +6,7 @@
 
 #include "client/workflow.h"
 #include "common/file_key.h"
+#include "common/file_time.h"
 #include "common/log.h"
 #include "common/range.h"
 #include "preload/guard/sniff.h"
@@ -20,6 +21,8 @@ struct true_size {
     bool known;
     uint64_t inode;
     uint64_t bytes;
+    bool has_time;
+    struct timespec mtime;
 };
 
 /* Must come before the real call. Otherwise a flush that ended between the two would leave the program with a
@@ -40,14 +43,15 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
      * it. */
     if (subject.holder == HELD_BY_US)
         error = subject_act(&visit, &subject, path, FILE_QUERY, 0, &state);
-    *size = (struct true_size){state.known && state.marked, subject.status.st_ino, state.size};
+    *size = (struct true_size){state.known && state.marked, subject.status.st_ino, state.size, state.has_time,
+                               time_from_ns(state.mtime_ns)};
     subject_close(&subject);
     visit_end(&visit);
     return error;
 }
 
 /* The blocks grow too, or tar --sparse would take the file for one hole and never open it. */
-#define WITH_TRUE_SIZE(folder, path, flags, call, inode_field, size_field, blocks_field)                     \
+#define WITH_TRUE_SIZE(folder, path, flags, call, inode_field, size_field, blocks_field, time_field)         \
     struct true_size size;                                                                                   \
     int error = ask_size(folder, path, flags, &size);                                                        \
     if (error)                                                                                               \
@@ -56,11 +60,16 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     if (result == 0 && size.known && (inode_field) == size.inode) {                                          \
         (size_field) = (__typeof__(size_field))size.bytes;                                                   \
         (blocks_field) = (__typeof__(blocks_field))(round_up(size.bytes, BLOCK_BYTES) / BLOCK_BYTES);        \
+        if (size.has_time) {                                                                                 \
+            (time_field).tv_sec = size.mtime.tv_sec;                                                         \
+            (time_field).tv_nsec = (__typeof__((time_field).tv_nsec))size.mtime.tv_nsec;                     \
+        }                                                                                                    \
     }                                                                                                        \
     return result
 
 #define STAT_BODY(folder, flags, call)                                                                       \
-    WITH_TRUE_SIZE(folder, path, flags, call, status->st_ino, status->st_size, status->st_blocks)
+    WITH_TRUE_SIZE(folder, path, flags, call, status->st_ino, status->st_size, status->st_blocks,            \
+                   status->st_mtim)
 
 /* Programs built before glibc 2.33, such as all of conda's, call the forms with a version. Later releases
  * hide those from dlsym; on 64-bit Linux they are the plain forms under another name. */
@@ -117,10 +126,39 @@ static int resize_in_cache(struct place place, const char *name, off64_t length,
         return 0;
     subject_find(&visit, place, &subject);
     if (subject.holder != HELD_BY_US || opened_for_writing || subject_is_writable(&subject))
-        error = subject_act(&visit, &subject, name, FILE_TRUNCATE, (uint64_t)length, &state);
+        error = subject_act(&visit, &subject, name, opened_for_writing ? FILE_TRUNCATE : FILE_SHORTEN,
+                            (uint64_t)length, &state);
     subject_close(&subject);
     visit_end(&visit);
     return error ? error : state.known;
+}
+
+/* A flushed checkpoint that PnetCDF empties has to stay on disk until its successor is there, so it is
+ * resized as MPI-IO would. Another caller might go on to write through a descriptor. Returns whether it was.
+ */
+static bool resize_checkpoint(struct place place, off64_t length)
+{
+    struct visit visit;
+    struct subject subject;
+    struct cached_file state = {0};
+    struct client_file *file;
+    bool is_done = false;
+
+    if (!place.path || length < 0 || !may_be_cached(place) || !visit_begin(&visit))
+        return false;
+    subject_find(&visit, place, &subject);
+    if (subject.fd >= 0 && length < subject.status.st_size && is_called_by(CLOBBERER) &&
+        visit_client(&visit) && client_settings(visit.client)->flush == FLUSH_ASYNC &&
+        client_act(visit.client, subject.fd, FILE_QUERY, 0, &state) == 0 && state.is_version &&
+        client_open(visit.client,
+                    &(struct open_request){.path = place.path, .flags = OPEN_WRITE, .alone = true},
+                    &file) == 0) {
+        is_done = client_resize(file, (uint64_t)length, false) == 0;
+        client_close(file);
+    }
+    subject_close(&subject);
+    visit_end(&visit);
+    return is_done;
 }
 
 static int resize_path(const char *path, off64_t length)
@@ -129,6 +167,8 @@ static int resize_path(const char *path, off64_t length)
 
     if (probe(place) == FOUND_SUSPECT)
         return resize_in_cache(place, path, length, false);
+    if (resize_checkpoint(place, length))
+        return 1;
     visit_to_drop_copy(place);
     return 0;
 }
@@ -154,7 +194,7 @@ static int claim_and_clobber(const char *path)
         log_warning("%s", explanation(error));
     subject_find(&visit, (struct place){AT_FDCWD, path, true}, &subject);
     if (!error)
-        error = subject_act(&visit, &subject, path, FILE_TRUNCATE, 0, &state);
+        error = subject_act(&visit, &subject, path, FILE_SHORTEN, 0, &state);
     if (!error && !state.known && NEXT(truncate)(path, 0) != 0)
         error = -errno;
     client_release_claims(visit.client, &claims, error ? OUTCOME_NOTHING : OUTCOME_EMPTIED);
@@ -203,5 +243,5 @@ DEFINE_TRUNCATE_CALLS(64)
 EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struct statx *status)
 {
     WITH_TRUE_SIZE(folder, path, flags, NEXT(statx)(folder, path, flags, mask | STATX_INO, status),
-                   status->stx_ino, status->stx_size, status->stx_blocks);
+                   status->stx_ino, status->stx_size, status->stx_blocks, status->stx_mtime);
 }

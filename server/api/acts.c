@@ -2,8 +2,22 @@
 
 #include "common/error.h"
 #include "server/api/identify.h"
-#include "server/api/keeping.h"
+#include "server/rounds/keeping.h"
 #include "server/runtime/calls.h"
+
+static int doom(struct request *request, const struct file_facts *facts)
+{
+    struct server *server = request->server;
+    struct doom_reply home = {0};
+
+    if (facts->disk.links == 1) {
+        keep_deleted_begin(server);
+        peer_ask(server, file_key_home(&facts->key, server->count), TO_PEER(doom, *facts), &home,
+                 sizeof home);
+        keep_deleted_end(server, request->fd, facts, home.keeps ? &home.terms : NULL, !home.is_known);
+    }
+    return reply_with(request, &(struct act_reply){0}, sizeof(struct act_reply));
+}
 
 int on_act(struct request *request, const struct act_message *message)
 {
@@ -16,13 +30,12 @@ int on_act(struct request *request, const struct act_message *message)
     int error = identify_file(request, facts, message->action == FILE_DOOMED);
     if (error)
         return error;
-    if (message->action == FILE_DOOMED) {
-        if (facts->disk.links == 1 && facts->disk.size > 0)
-            keep_file(server, request->fd, facts);
-        return reply_with(request, &(struct act_reply){0}, sizeof(struct act_reply));
+    if (message->action == FILE_DOOMED)
+        return doom(request, facts);
+    if (message->action == FILE_UNLINKED) {
+        home.act.argument = facts->disk.links == 1 && is_kept(server, &facts->key);
+        facts->disk.links -= (uint32_t)home.act.argument;
     }
-    if (message->action == FILE_UNLINKED && facts->disk.links == 1 && is_kept(server, &facts->key))
-        facts->disk.links = 0;
     return peer_call(server, file_key_home(&facts->key, server->count),
                      (struct peer_message){MESSAGE_home_act, &home, request->tail, request->tail_length},
                      &request->reply);

@@ -159,7 +159,6 @@ int on_fetch(struct request *request, const struct fetch_message *message)
     struct server *server = request->server;
     struct fetch fetch = {.request = request,
                           .member = member_find(server, message->file),
-                          .file = message->file,
                           .direct = message->direct,
                           .plan.server = server};
     int error = message->server < (uint32_t)server->count ? check_ranges(request) : -EINVAL;
@@ -170,6 +169,7 @@ int on_fetch(struct request *request, const struct fetch_message *message)
         return relay_fetch(request, message);
     if (!fetch.member)
         return -EBADF;
+    fetch.file = member_facts(fetch.member).logged_as;
     member_pin(fetch.member);
     error = answer(&fetch, message->tray);
     member_unpin(fetch.member);

@@ -101,11 +101,13 @@ void handles_count_in_transit(struct server *server, int change)
         task_wake_all(&server->handles->none_in_transit);
 }
 
-static int close_handle(struct handle *handle, bool died)
+/* With `is_abandoned`, its process has not closed it. */
+static int close_handle(struct handle *handle, bool is_abandoned)
 {
     struct session *session = handle->session;
     struct server *server = session->server;
-    const struct home_close_message close = {handle->file, handle->open, died};
+    const struct home_close_message close = {handle->file, handle->open,
+                                             is_abandoned && !session->ends_normally, !is_abandoned};
     uint64_t conflict;
     int error = 0;
 
@@ -114,7 +116,9 @@ static int close_handle(struct handle *handle, bool died)
     DL_DELETE(session->handles, handle);
     if (writes(handle->flags)) {
         drain(server);
-        if (died) {
+        if (close.died && handle->flags & OPEN_WRITE)
+            member_note_killed_writer(handle->member);
+        if (is_abandoned) {
             /* Readers may have seen a record in its ring that the fence had passed, and that never counted.
              */
             member_invalidate(handle->member);

@@ -1,5 +1,6 @@
 #include "server/api/opens.h"
 
+#include "server/api/departure.h"
 #include "server/api/handles.h"
 #include "server/api/identify.h"
 #include "server/api/lookups.h"
@@ -49,12 +50,14 @@ static int open_at_home(struct request *request, const struct home_open_message 
     if (error)
         return error;
     request->session->opens++;
+    if (message->open.terms.flags & OPEN_WRITE && message->open.terms.waits_at_exit)
+        departure_note_file(request->session, home.file);
     error = answer_open(request, member_find(server, home.file), &message->open.terms, &home);
     if (!error)
         return 0;
     struct held_error held;
     error_hold(&held, error);
-    peer_call(server, file_home(home.file), TO_PEER(home_close, home.file, home.open, true), NULL);
+    peer_call(server, file_home(home.file), TO_PEER(home_close, home.file, home.open, false, false), NULL);
     return error_restore(&held);
 }
 
@@ -65,8 +68,8 @@ static const char *check_open(const struct request *request, const struct open_m
     const unsigned flags = message->terms.flags;
 
     if (request->session->ring < 0 || (flags & OPEN_STAGE && flags != OPEN_STAGE) ||
-        message->terms.flush > FLUSH_OFF || !S_ISREG(message->facts.disk.mode) ||
-        message->server_count > request->tail_length / sizeof *servers)
+        message->terms.flush > FLUSH_OFF || !(message->terms.max_lag >= 0) ||
+        !S_ISREG(message->facts.disk.mode) || message->server_count > request->tail_length / sizeof *servers)
         return NULL;
     for (size_t i = 0; i < message->server_count; i++) {
         if (servers[i] >= request->server->count)

@@ -16,7 +16,10 @@ struct session {
     unsigned users; /* Tasks that will come back to it. */
     struct waiters unused;
     struct handle *handles;
-    uint64_t opens;      /* That it has led. */
+    uint64_t opens;    /* That it has led. */
+    uint64_t *awaited; /* The files that it waits for at its end. */
+    size_t awaited_count;
+    bool ends_normally;
     struct inbox *inbox; /* NULL until it asks for one. */
     UT_hash_handle hh;
 };

@@ -4,6 +4,7 @@
 #include "server/api/handles.h"
 #include "server/api/inbox.h"
 #include "server/api/private.h"
+#include "server/home/homes.h"
 #include "server/hosts/placement.h"
 #include "server/hosts/workflow.h"
 #include "server/member/drain.h"
@@ -14,7 +15,7 @@
 
 struct sessions {
     struct session *table;
-    unsigned applications;
+    uint64_t told_job;           /* The last that was told to say that it waits. */
     struct session_totals ended; /* Of the sessions that have ended; but `applications` counts all. */
 };
 
@@ -25,7 +26,16 @@ void sessions_start(struct server *server)
 
 bool sessions_have_applications(const struct server *server)
 {
-    return server->sessions->applications > 0;
+    return server->activity.applications > 0;
+}
+
+bool sessions_may_tell(const struct session *session)
+{
+    struct sessions *sessions = session->server->sessions;
+    const bool is_first = sessions->told_job != session->identity.job;
+
+    sessions->told_job = session->identity.job;
+    return is_first;
 }
 
 void session_begin_request(struct session *session)
@@ -47,10 +57,12 @@ static void count_application(struct session *session, bool arrives)
 
     if (session->identity.role != ROLE_APPLICATION)
         return;
-    sessions->applications += arrives ? 1 : -1;
+    server->activity.applications += arrives ? 1 : -1;
     sessions->ended.applications += arrives && session->identity.rank == 0;
     placement_count_rank(server, session->pid, &session->identity, arrives);
-    if (sessions->applications == (arrives ? 1 : 0))
+    if (server->activity.applications == 0)
+        homes_note_departure(server);
+    if (server->activity.applications == (arrives ? 1 : 0))
         peer_post(server, 0, TO_PEER(presence, arrives));
 }
 
@@ -184,6 +196,7 @@ static void end_session(void *arg)
     inbox_free(session);
     count_application(session, false);
     HASH_DEL(server->sessions->table, session);
+    free(session->awaited);
     free(session);
 }
 

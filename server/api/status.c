@@ -56,16 +56,21 @@ static json_t *describe_server(const struct server *server)
 static json_t *describe_totals(const struct server *server, const struct session_totals *totals)
 {
     const struct share_totals flushed = shares_totals(server);
+    const struct lag_totals lag = homes_lag(server);
     uint64_t dirty_bytes = 0;
 
     for (const struct member *member = NULL; (member = member_next_holding(server, member));)
         dirty_bytes += member_facts(member).dirty;
-    return json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:f,s:f,s:o}", "applications",
+    return json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:f,s:f,s:o,s:f,s:f,s:f,s:I,s:I,s:f,s:i}", "applications",
                      (json_int_t)totals->applications, "opens", (json_int_t)totals->opens, "messages",
                      (json_int_t)calls_message_count(server), "dirty_bytes", (json_int_t)dirty_bytes,
                      "dirty_files", (json_int_t)homes_count_dirty(server), "flushed_bytes",
                      (json_int_t)flushed.bytes, "flush_seconds", flushed.seconds, "blocked_seconds",
-                     (double)totals->blocked_ns * 1e-9, "written_bytes", by_tier(totals->written));
+                     (double)totals->blocked_ns * 1e-9, "written_bytes", by_tier(totals->written),
+                     "lag_seconds", lag.lag, "skipped_lag", lag.skipped_lag, "peak_lag_seconds", lag.peak_lag,
+                     "late_files", (json_int_t)lag.late_files, "skipped_files", (json_int_t)lag.skipped_files,
+                     "waited_seconds", server->activity.waited_seconds, "late_servers",
+                     lag.is_late || server->activity.waiting_writers > 0);
 }
 
 int on_report(struct request *request, const struct report_message *message)
@@ -84,7 +89,7 @@ int on_report(struct request *request, const struct report_message *message)
                   workflow_host_locks(server), "bindings", placement_bindings(server)));
 }
 
-/* Lists are joined and numbers added. Servers flush side by side, so of their times the longest counts. */
+/* Lists are joined and numbers added. Servers work side by side, so of their own times the longest counts. */
 static void merge(json_t *sum, json_t *part) /* NOLINT(misc-no-recursion): two levels. */
 {
     const char *key;
@@ -101,11 +106,28 @@ static void merge(json_t *sum, json_t *part) /* NOLINT(misc-no-recursion): two l
             merge(old, value);
         else if (json_is_integer(old))
             json_integer_set(old, json_integer_value(old) + json_integer_value(value));
-        else if (strcmp(key, "flush_seconds") != 0)
+        else if (strcmp(key, "blocked_seconds") == 0)
             json_real_set(old, json_real_value(old) + json_real_value(value));
         else if (json_real_value(value) > json_real_value(old))
             json_real_set(old, json_real_value(value));
     }
+}
+
+/* Two of the servers' totals only serve this. */
+static void judge_lag(json_t *status)
+{
+    json_t *totals = json_object_get(status, "totals");
+    json_t *lag = json_object_get(totals, "lag_seconds");
+    json_t *peak = json_object_get(totals, "peak_lag_seconds");
+    const struct survey survey = {.lag = json_real_value(lag),
+                                  .skipped_lag = json_real_value(json_object_get(totals, "skipped_lag"))};
+    const bool is_late = json_integer_value(json_object_get(totals, "late_servers")) > 0;
+
+    json_real_set(lag, survey_lag(&survey));
+    json_real_set(peak, fmax(json_real_value(peak), survey_lag(&survey)));
+    json_object_set_new(status, "disk_keeps_up", json_boolean(!is_late || survey.lag == 0));
+    json_object_del(totals, "skipped_lag");
+    json_object_del(totals, "late_servers");
 }
 
 static json_t *describe_files(struct server *server)
@@ -139,6 +161,7 @@ int on_status(struct request *request, const struct status_message *message)
         json_decref(part);
     }
     replies_free(server, replies);
+    judge_lag(status);
     if (message->files)
         json_object_set_new(status, "files", describe_files(server));
     return reply_json(request, status);

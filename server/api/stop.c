@@ -1,10 +1,9 @@
 #include "server/api/stop.h"
 
 #include "common/fatal.h"
-#include "common/kept.h"
 #include "recovery/board.h"
+#include "recovery/kept_files.h"
 #include "server/api/handles.h"
-#include "server/api/keeping.h"
 #include "server/hosts/workflow.h"
 #include "server/member/pages.h"
 #include "server/runtime/calls.h"
@@ -65,7 +64,6 @@ int on_freeze(struct request *request, const struct freeze_message *message)
     server->is_stopping = true;
     atomic_store(&server->control->closed, true);
     handles_end_all(server);
-    keeping_stop(server);
     return 0;
 }
 
@@ -103,18 +101,28 @@ static void dismiss(void *arg)
 static int conduct(struct server *server, const struct stop_message *how)
 {
     struct stop *stop = server->stop;
+    struct held_error held;
     int error = how->discard ? 0 : run_phase(server, TO_PEER(flush_homes, SCOPE_ALL_QUIET));
 
     if (error && !how->leave)
         return error;
+    if (!how->discard) /* Before the freeze, since they may use the instance. */
+        run_phase(server, TO_PEER(await_programs, false));
     if (how->only_if_idle && stop->servers_in_use > 0)
         return 0;
     run_phase(server, TO_PEER(freeze, 0));
-    error = run_phase(server, TO_PEER(empty_homes, how->discard));
+    error_hold(&held, run_phase(server, TO_PEER(empty_homes, how->discard)));
+    run_phase(server, TO_PEER(end_rounds, !held.error && !how->discard));
+    run_phase(server, TO_PEER(end_keeping, 0));
+    error = held.error ? error_restore(&held) : 0;
     stop->ending.keeps_logs = error != 0;
     stop->has_discarded = how->discard;
+    if (!error && !how->discard)
+        error_hold(&held, run_phase(server, TO_PEER(await_programs, true)));
     if (!error)
         error = run_phase(server, TO_PEER(diversions, 0));
+    if (!error && held.error)
+        error = error_restore(&held);
     stop->ending.has_failed = error != 0;
     /* A task of its own, so that this request's reply is on its way first. */
     task_start(dismiss, server);

@@ -4,6 +4,9 @@
 #include "server/home/flushing.h"
 #include "server/home/life.h"
 #include "server/home/resize.h"
+#include "server/home/rounds.h"
+#include "server/home/spare.h"
+#include "server/home/versions.h"
 #include "server/runtime/calls.h"
 
 #include <stdio.h>
@@ -36,26 +39,37 @@ static int release(struct home_file *file)
     }
     /* It is still open for writing, so only what is flushed can go. */
     file->epoch++;
+    spare_end_keeping_in_place(file);
     home_order(file, ORDER_TO(allow_eviction, .at_once = true));
     return home_order_primary(file, ORDER_TO(yield)).status;
 }
 
 /* Unless it is `done`, the caller truncates the disk's copy itself. */
-static int truncate_file(struct home_file *file, uint64_t size, bool *done)
+static int truncate_file(struct home_file *file, uint64_t size, enum resizing how, bool *done)
 {
-    int error = 0;
+    versions_retire(file);
+    int error = home_resize(file, size, how);
 
-    home_interrupt_flush(file);
-    *done = home_is_marked(file);
+    *done = error != -ERR_DROPPED;
     if (file->state == FILE_GONE)
         return 0;
-    if (home_is_marked(file))
-        error = home_resize(file, size, false);
-    else
+    if (!*done)
         home_forget(file);
-    if (!error)
-        home_review(file);
-    return error;
+    else if (!error && file->state == FILE_DIRTY)
+        versions_note_close(file, true);
+    if (*done && error)
+        return error;
+    home_review(file);
+    return 0;
+}
+
+static int set_time(struct home_file *file, int64_t mtime_ns)
+{
+    while (file->state == FILE_UNMARKING)
+        home_await_change(file);
+    if (home_is_marked(file))
+        file->time = home_order(file, ORDER_TO(set_time, {file_clock_ns(), mtime_ns})).time;
+    return 0;
 }
 
 static int act_on(struct home_file *file, const struct act_message *act, const char *path, bool *known)
@@ -68,13 +82,18 @@ static int act_on(struct home_file *file, const struct act_message *act, const c
     case FILE_RELEASE:
         return release(file);
     case FILE_UNLINKED:
-        file->is_deleted |= act->facts.disk.links == 0;
+        if (act->facts.disk.links == 0 && !file->is_deleted)
+            versions_note_deletion(file, act->argument);
         home_review(file);
         return 0;
     case FILE_RENAMED:
         return *path == '/' ? home_rename(file, path) : 0;
     case FILE_TRUNCATE:
-        return truncate_file(file, act->argument, known);
+        return truncate_file(file, act->argument, RESIZE_AT_ONCE, known);
+    case FILE_SHORTEN:
+        return truncate_file(file, act->argument, RESIZE_CACHED, known);
+    case FILE_SET_TIME:
+        return set_time(file, (int64_t)act->argument);
     case FILE_LAMINATE:
         if (file->state == FILE_WRITING)
             return explain(-EBUSY, "cannot laminate %s: it is open for writing. Wait for its close",
@@ -89,18 +108,29 @@ static int act_on(struct home_file *file, const struct act_message *act, const c
 int on_home_act(struct request *request, const struct home_act_message *message)
 {
     const struct act_message *act = &message->act;
+    const bool retires = (act->action == FILE_TRUNCATE || act->action == FILE_SHORTEN) &&
+                         home_find_by_key(request->server, &act->facts.key);
+    struct home_rounds *rounds = retires ? versions_begin_change(request->server, &act->facts, true) : NULL;
     struct home_file *file = home_enter_by_key(request->server, &act->facts.key);
-    struct act_reply reply = {.size = act->facts.disk.size};
+    struct act_reply reply = {.size = act->facts.disk.size,
+                              .is_version = versions_knows(request->server, &act->facts.key)};
     bool known = file != NULL;
     int error = 0;
 
     if (file) {
         error = act_on(file, act, request->tail, &known);
         reply.marked = home_is_marked(file);
-        if (act->action == FILE_QUERY && reply.marked)
-            reply.size = max_u64(reply.size, home_size(file));
+        if (act->action == FILE_QUERY && reply.marked) {
+            reply.size = home_true_size(file, reply.size);
+            reply.mtime_ns = file->time.mtime_ns;
+            reply.has_time = file->time.changed_ns != 0;
+        }
+        if (act->action == FILE_UNLINKED || act->action == FILE_RENAMED)
+            rounds_stir(file->rounds, STIR_END);
         home_leave(file);
     }
+    if (rounds)
+        versions_end_change(rounds, STIR_BEGIN);
     reply.known = known;
     return error ? error : reply_with(request, &reply, sizeof reply);
 }
@@ -198,18 +228,6 @@ int on_evicted(struct request *request, const struct evicted_message *message)
     home_review(file);
     home_leave(file);
     return 0;
-}
-
-int on_needs_space(struct request *request, const struct needs_space_message *message)
-{
-    struct home_file *file = home_find(request->server, message->file);
-
-    if (!file || !home_is_marked(file) || flush_failure(file->flush))
-        return file && home_is_marked(file) ? flush_result(file->flush) : 0;
-    home_use(file);
-    int error = home_await_flush(file, home_request_flush(file, HASTE_IN_ORDER));
-    home_unuse(file);
-    return error;
 }
 
 int on_needs_descriptor(struct request *request, const struct needs_descriptor_message *message)

@@ -8,5 +8,4 @@ HANDLER(folder_renamed);
 HANDLER(moved);
 HANDLER(strays_gone);
 HANDLER(evicted);
-HANDLER(needs_space);
 HANDLER(needs_descriptor);

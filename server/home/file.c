@@ -68,22 +68,52 @@ struct home_file *home_enter(struct server *server, uint64_t id)
     return enter(home_find(server, id));
 }
 
+struct home_file *home_find_by_key(const struct server *server, const struct file_key *key)
+{
+    struct home_file *file;
+
+    HASH_FIND(by_key, server->homes->by_key, key, sizeof *key, file);
+    return file;
+}
+
+static void run_review(void *arg)
+{
+    struct home_file *file = arg;
+
+    mutex_lock(&file->mutex);
+    file->server->homes->review(file);
+    home_leave(file);
+}
+
+void home_review_later(struct home_file *file)
+{
+    home_use(file);
+    task_start(run_review, file);
+}
+
 struct home_file *home_enter_by_key(struct server *server, const struct file_key *key)
 {
-    for (struct home_file *file;;) {
-        HASH_FIND(by_key, server->homes->by_key, key, sizeof *key, file);
+    for (;;) {
+        struct home_file *file = home_find_by_key(server, key);
+
         if (!file || enter(file))
             return file;
     }
 }
 
-struct home_file *home_make(struct server *server, const struct file_key *key, uint64_t disk)
+struct home_file *home_make(struct home_rounds *rounds, const struct file_key *key, uint64_t disk)
 {
+    struct server *server = rounds->server;
     struct homes *homes = server->homes;
     struct home_file *file = NEW(struct home_file);
 
-    *file = (struct home_file){
-        .server = server, .id = server_new_id(server), .key = *key, .epoch = 1, .size = SIZE_UNKNOWN};
+    *file = (struct home_file){.server = server,
+                               .id = server_new_id(server),
+                               .key = *key,
+                               .epoch = 1,
+                               .size = SIZE_UNKNOWN,
+                               .disk_limit = NO_DISK_LIMIT,
+                               .rounds = rounds};
     LL_SEARCH_SCALAR(homes->file_systems, file->file_system, disk, disk);
     if (!file->file_system) {
         file->file_system = must_copy(&(struct home_disk){.disk = disk}, sizeof(struct home_disk));
@@ -138,8 +168,18 @@ uint64_t home_fresh_stamp(struct home_file *file)
 
 uint64_t home_size(struct home_file *file)
 {
-    return file->size != SIZE_UNKNOWN ? file->size
-                                      : home_order(file, ORDER_TO(query, .admits = ADMIT_ALL)).size;
+    if (file->size != SIZE_UNKNOWN)
+        return file->size;
+    const struct report report = home_order(file, ORDER_TO(query, .admits = ADMIT_ALL));
+    file->time = report.time;
+    return report.size;
+}
+
+uint64_t home_true_size(struct home_file *file, uint64_t disk_size)
+{
+    const uint64_t size = home_size(file);
+
+    return max_u64(size, min_u64(disk_size, file->disk_limit));
 }
 
 int home_rename(struct home_file *file, const char *path)
@@ -175,6 +215,8 @@ enum admission home_admission(const struct home_file *file)
 void home_note_strays(struct home_file *file, const struct report *report)
 {
     home_step(file, report->is_written ? STRAYS_FOUND : WRITERS_CLOSED);
+    file->time = report->time;
+    file->is_unclosed |= report->has_lost_writer;
     if (file->state == FILE_DIRTY)
         file->size = report->size;
 }

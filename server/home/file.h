@@ -6,13 +6,17 @@
 
 /* Each returns the file with its mutex locked, or NULL. `disk` stands for its file system in the flush queue.
  */
-struct home_file *home_make(struct server *server, const struct file_key *key, uint64_t disk);
+struct home_file *home_make(struct home_rounds *rounds, const struct file_key *key, uint64_t disk);
 struct home_file *home_enter(struct server *server, uint64_t id);
 struct home_file *home_enter_by_key(struct server *server, const struct file_key *key);
 void home_leave(struct home_file *file);
 
 /* Without the mutex. */
 struct home_file *home_find(const struct server *server, uint64_t id);
+struct home_file *home_find_by_key(const struct server *server, const struct file_key *key);
+
+/* Has a task call `home_review` (life.h). Needs no mutex, and does not wait. */
+void home_review_later(struct home_file *file);
 
 /* Keeps the struct, if not the file, until `home_unuse`. */
 void home_use(struct home_file *file);
@@ -40,8 +44,11 @@ struct report home_order_primary(struct home_file *file, struct order order);
 /* A stamp above that of every write so far. */
 uint64_t home_fresh_stamp(struct home_file *file);
 
-/* The size, without what the disk has. */
+/* The size, without what the disk has. It also brings the file's `time` up to date. */
 uint64_t home_size(struct home_file *file);
+
+/* The size of a marked file, given that of the disk's copy. */
+uint64_t home_true_size(struct home_file *file, uint64_t disk_size);
 
 int home_rename(struct home_file *file, const char *path);
 

@@ -2,6 +2,9 @@
 
 #include "flush/block.h"
 #include "server/home/file.h"
+#include "server/home/lag.h"
+#include "server/home/rounds.h"
+#include "server/home/versions.h"
 
 static const char *path(void *file)
 {
@@ -18,6 +21,8 @@ static int publish(void *arg, struct flush_snapshot *snapshot)
     struct home_file *file = arg;
     const size_t count = file->member_count;
 
+    lag_note_snapshot(file);
+    file->is_wanted_open = false;
     snapshot->stamp = home_fresh_stamp(file);
     struct report *reports = home_order_each(file, file->members, count, ORDER_TO(publish, snapshot->stamp));
     for (size_t i = 0; i < count; i++) {
@@ -28,6 +33,7 @@ static int publish(void *arg, struct flush_snapshot *snapshot)
     const struct report all = reports_merge(reports, count);
     snapshot->size = all.size;
     snapshot->dirty = all.dirty;
+    snapshot->time = all.time;
     snapshot->is_resized = file->resized_at > file->progress.through;
     file->covered_epoch = file->state == FILE_DIRTY && !all.is_written ? file->epoch : 0;
     return all.status;
@@ -46,7 +52,7 @@ static struct report order_unlocked(struct home_file *file, const uint16_t *to, 
 static int prepare(void *arg, uint64_t size, uint32_t servers, struct preparation *preparation)
 {
     struct home_file *file = arg;
-    const struct order order = ORDER_TO(prepare, size, servers, file->wanted_stripes);
+    const struct order order = ORDER_TO(prepare, {size, file->disk_limit, servers, file->wanted_stripes});
     const bool is_large = size >= FLUSH_BLOCK_BYTES;
 
     home_unlock(file);
@@ -74,12 +80,13 @@ static int write_body(void *arg, const struct share_terms *terms, const uint16_t
     return report.status;
 }
 
-static int finish(void *arg, const struct share_terms *terms, const uint16_t *holders, struct range *damage)
+static int finish(void *arg, const struct share_terms *terms, const uint16_t *holders, struct file_time time,
+                  struct range *damage)
 {
     struct home_file *file = arg;
     const struct report report = order_unlocked(
         file, &file->primary, 1,
-        order_with_tail(ORDER_TO(finish, *terms), holders, terms->holder_count * sizeof *holders));
+        order_with_tail(ORDER_TO(finish, *terms, time), holders, terms->holder_count * sizeof *holders));
 
     *damage = report.answer.finish.damage;
     return report.status;
@@ -92,11 +99,16 @@ static void abort_attempt(void *arg)
     order_unlocked(file, &file->primary, 1, ORDER_TO(abort));
 }
 
-static int record(void *arg, uint64_t stamp, bool *is_behind)
+static int record(void *arg, const struct flush_snapshot *snapshot, bool *is_behind)
 {
     struct home_file *file = arg;
-    const struct report report = home_order(file, ORDER_TO(record, stamp, home_admission(file)));
+    const struct report report = home_order(file, ORDER_TO(record, snapshot->stamp, home_admission(file)));
 
+    if (!report.status) {
+        file->base = max_u64(file->base, snapshot->size);
+        file->disk_limit = NO_DISK_LIMIT;
+        lag_note_arrival(file);
+    }
     if (file->state != FILE_WRITING)
         home_note_strays(file, &report);
     *is_behind = file->state != FILE_DIRTY || report.dirty > 0;
@@ -115,12 +127,18 @@ static void allow_eviction(void *file)
     home_order(file, ORDER_TO(allow_eviction, .at_once = false));
 }
 
-static int unmark(void *arg)
+static int unmark(void *arg, bool is_in_place)
 {
     struct home_file *file = arg;
 
+    home_size(file);
+    const struct unmark_terms terms = {file->time, file->is_unclosed};
+    const bool has_arrived =
+        file->time.changed_ns != 0 && !file->is_unclosed && !file->is_deleted && is_in_place;
+
     home_step(file, UNMARK_BEGUN);
-    const struct report report = order_unlocked(file, &file->primary, 1, ORDER_TO(unmark));
+    const struct report report =
+        order_unlocked(file, &file->primary, 1, ORDER_TO(unmark, terms, has_arrived));
     if (report.status) {
         home_step(file, UNMARK_FAILED);
         return report.status;
@@ -128,21 +146,30 @@ static int unmark(void *arg)
     file->disk = report.answer.unmark.disk;
     if (report.answer.unmark.changed)
         home_forget(file);
+    file->disk_limit = NO_DISK_LIMIT;
     home_step(file, UNMARK_DONE);
+    versions_end(file, true);
     home_end_writing(file);
     return 0;
 }
 
+static bool is_doomed(void *arg)
+{
+    const struct home_file *file = arg;
+
+    return file->doomed_at > 0 || file->is_deleted;
+}
+
 static void note_deleted(void *file)
 {
-    ((struct home_file *)file)->is_deleted = true;
+    versions_note_deletion(file, false);
 }
 
 int home_conduct_flush(struct home_file *file)
 {
-    static const struct flush_host host = {path,         is_urgent,      publish,       prepare,
-                                           write_body,   finish,         abort_attempt, record,
-                                           is_unchanged, allow_eviction, unmark,        note_deleted};
+    static const struct flush_host host = {path,   is_urgent,     publish,     prepare,      write_body,
+                                           finish, abort_attempt, record,      is_unchanged, allow_eviction,
+                                           unmark, is_doomed,     note_deleted};
     int error = flush_conduct(&host, file, file->server->run, file->id, &file->progress);
 
     file->covered_epoch = 0;

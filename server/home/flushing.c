@@ -38,14 +38,24 @@ int home_flush_and_wait(struct home_file *file)
     return held.error ? error_restore(&held) : 0;
 }
 
+void home_order_flush(struct home_file *file, bool cancels)
+{
+    const struct home_spare *spare = file->running_spare;
+    const uint64_t attempt = spare ? 1 : file->progress.attempts;
+
+    free(order_give(file->server, file->members, spare ? spare->member_count : file->member_count,
+                    spare ? spare->id : file->id, 0,
+                    cancels ? ORDER_TO(cancel, attempt) : ORDER_TO(hurry, attempt)));
+}
+
 void home_interrupt_flush(struct home_file *file)
 {
-    if (!flush_is_running(file->flush))
+    if (!flush_is_running(file->flush) || (file->is_owed && file->spare && !file->spare->is_written))
         return;
     flush_count_hold(file->flush, 1);
     if (!flush_has_waiters(file->flush) || file->is_deleted) {
         file->covered_epoch = 0;
-        home_order(file, ORDER_TO(cancel, file->progress.attempts));
+        home_order_flush(file, true);
     }
     while (flush_is_running(file->flush))
         home_await_change(file);

@@ -1,17 +1,18 @@
 #include "server/home/homes.h"
 
-#include "common/clock.h"
 #include "server/home/file.h"
 #include "server/home/flushing.h"
+#include "server/home/lag.h"
 #include "server/home/life.h"
+#include "server/home/rounds.h"
+#include "server/rounds/cutter.h"
 #include "server/runtime/complaints.h"
-
-#include <math.h>
 
 void homes_start(struct server *server)
 {
     server->homes = NEW(struct homes);
     server->homes->queue = home_queue_create(server);
+    server->homes->review = home_review;
 }
 
 static enum workflow_state shown_state(const struct home_file *file)
@@ -50,20 +51,17 @@ uint64_t homes_count_dirty(const struct server *server)
     return count;
 }
 
-int on_backlog(struct request *request, const struct backlog_message *message)
+struct lag_totals homes_lag(const struct server *server)
 {
-    const struct homes *homes = request->server->homes;
-    const double now = seconds_now();
-    struct backlog_reply backlog = {-1, now - homes->discarded_at,
-                                    flush_queue_is_short_of_space(homes->queue)};
+    return lag_totals_of(server->homes);
+}
 
-    for (const struct home_file *file = homes->marked; file; file = file->marked_next) {
-        if (file->state != FILE_WRITING && !file->is_deleted && file->mode != FLUSH_OFF)
-            backlog.oldest = fmax(backlog.oldest, now - file->closed_at);
-        if (backlog.oldest >= 0 && !message->exact)
-            break;
+void homes_note_departure(struct server *server)
+{
+    for (struct home_rounds *rounds = server->homes->rounds; rounds; rounds = rounds->next) {
+        if (server->settings.keep_previous)
+            cutter_stir(server, rounds->system, STIR_QUIET);
     }
-    return reply_with(request, &backlog, sizeof backlog);
 }
 
 struct awaited {
@@ -106,6 +104,7 @@ static int flush_files(struct homes *homes, enum flush_scope scope)
     if (count > 0)
         qsort(files, count, sizeof *files, by_priority);
     for (size_t i = 0; i < count; i++) {
+        rounds_pace(files[i].file);
         files[i].number = home_request_flush(files[i].file, HASTE_IN_ORDER);
         flush_count_waiter(files[i].file->flush, 1);
     }
@@ -134,6 +133,7 @@ static void discard(struct home_file *file)
     const bool deletes = file->authorship == BYTES_SCRATCH;
 
     file->mode = FLUSH_OFF;
+    rounds_settle(file, false);
     flush_count_hold(file->flush, 1);
     home_interrupt_flush(file);
     if (file->state != FILE_GONE && (deletes || home_is_marked(file))) {

@@ -13,6 +13,16 @@ struct home_facts {
     const char *failure; /* Of its last flush, or NULL. */
 };
 
+/* How far the disk is behind a home's files, in seconds. See lag.h. */
+struct lag_totals {
+    double lag;
+    double skipped_lag;
+    double peak_lag;
+    uint64_t late_files;
+    uint64_t skipped_files;
+    bool is_late; /* A file has been, since the oldest that is behind was closed. */
+};
+
 void homes_start(struct server *server);
 
 /* Visits those that are not deleted. `visit` must not wait. */
@@ -22,7 +32,11 @@ void homes_each(const struct server *server, void (*visit)(void *arg, const stru
 /* Those that are marked and not deleted. */
 uint64_t homes_count_dirty(const struct server *server);
 
-HANDLER(backlog);
+struct lag_totals homes_lag(const struct server *server);
+
+/* The last application has left this server. */
+void homes_note_departure(struct server *server);
+
 HANDLER(flush_homes);
 
 /* Once all servers are frozen: flushes or discards what is left. Fails if a file still needs the logs. */

@@ -4,11 +4,17 @@
 #include "server/home/file.h"
 #include "server/home/flush_host.h"
 #include "server/home/flushing.h"
+#include "server/home/rounds.h"
+#include "server/home/spare.h"
+#include "server/home/versions.h"
 #include "server/hosts/workflow.h"
 #include "server/member/drain.h"
+#include "server/member/share.h"
 #include "server/runtime/loop.h"
 
 #include <math.h>
+
+#define DOOM_SECONDS 2.0 /* A deletion that has not happened by then has failed. */
 
 void home_tell_workflow(const struct home_file *file, enum notice notice)
 {
@@ -28,10 +34,9 @@ void home_drop(struct home_file *file)
 {
     /* So no flush begins while this waits. */
     flush_count_hold(file->flush, 1);
-    if (home_is_marked(file) && file->is_deleted) {
-        file->server->homes->discarded_at = seconds_now();
-        home_order_primary(file, ORDER_TO(unmark)); /* It may have a sidecar. */
-    }
+    versions_end(file, false);
+    if (home_is_marked(file) && file->is_deleted)
+        home_order_primary(file, ORDER_TO(abandon));
     home_order(file, ORDER_TO(drop));
     flush_withdraw(file->flush);
     flush_count_hold(file->flush, -1);
@@ -40,7 +45,7 @@ void home_drop(struct home_file *file)
 
 static bool is_needless(const struct home_file *file)
 {
-    if (file->state == FILE_GONE || file->counts.opens > 0)
+    if (file->state == FILE_GONE || file->counts.opens > 0 || file->is_owed)
         return false;
     return file->is_deleted || (file->state == FILE_EMPTY && file->authorship != BYTES_SCRATCH);
 }
@@ -56,9 +61,46 @@ void home_review(struct home_file *file)
             home_note_strays(file, &report);
         if (!report.is_open)
             home_drop(file);
-    } else if (file->state == FILE_DIRTY && !file->is_deleted && !flush_failure(file->flush) &&
-               home_flushes_unasked(file)) {
+    } else if (!flush_failure(file->flush) &&
+               (file->is_owed ||
+                (file->state == FILE_DIRTY && !file->is_deleted && home_flushes_unasked(file)))) {
         home_request_flush(file, HASTE_BACKGROUND);
+    }
+}
+
+/* The hidden name that it is about to get has to keep the version that is in place now. */
+static bool is_being_deleted(const struct home_file *file)
+{
+    return file->is_kept_in_place && file->doomed_at > 0 && seconds_now() - file->doomed_at < DOOM_SECONDS;
+}
+
+/* Does what comes before a flush in place. Returns 1 if that is to follow, and else the flush's result. */
+static int approach(struct home_file *file)
+{
+    for (;;) {
+        if (file->is_owed && file->spare && !file->spare->is_written) {
+            spare_write(file);
+            continue;
+        }
+        if (file->state == FILE_GONE || (file->is_deleted && !file->is_owed))
+            return 0;
+        if (!home_is_marked(file)) /* The last flush has done it all, here or beside the file. */
+            return flush_result(file->flush);
+        if (flush_is_held(file->flush) && !flush_has_waiters(file->flush))
+            return -ERR_CANCELLED;
+        /* It was asked for a version that is gone. */
+        if (file->is_rewritten && file->state != FILE_DIRTY && !file->is_wanted_open &&
+            !flush_has_waiters(file->flush))
+            return 0;
+        if (rounds_pace(file) && !flush_is_pressing(file->flush))
+            return -ERR_CANCELLED;
+        if (is_being_deleted(file)) {
+            home_unlock(file);
+            task_sleep(0.01);
+            mutex_lock(&file->mutex);
+        } else if (!spare_clear_way(file)) {
+            return 1;
+        }
     }
 }
 
@@ -66,16 +108,19 @@ static int flush_once(struct home_file *file)
 {
     struct homes *homes = file->server->homes;
     struct held_error held;
+    const int result = approach(file);
 
-    if (file->state == FILE_GONE || file->is_deleted)
-        return 0;
-    if (!home_is_marked(file)) /* The last flush has done it all, here or beside the file. */
-        return flush_result(file->flush);
-    if (flush_is_held(file->flush) && !flush_has_waiters(file->flush))
-        return -ERR_CANCELLED;
+    if (result <= 0)
+        return result;
     home_tell_workflow(file, NOTICE_FLUSHING);
     error_hold(&held, home_conduct_flush(file));
     home_tell_workflow(file, home_is_marked(file) ? NOTICE_DIRTY : NOTICE_FLUSHED);
+    if (held.error == -ENOSPC || held.error == -EDQUOT)
+        rounds_note_full_disk(file->rounds);
+    if (held.error && held.error != -ERR_CANCELLED)
+        rounds_settle(file, false);
+    if (file->is_deleted && held.error != -ERR_DIVERTED && !file->is_owed)
+        return 0;
     if (held.error == -ERR_DIVERTED) {
         must_set_text(&homes->diversion, held.text);
         homes->has_told_diversion = false;
@@ -88,7 +133,10 @@ static void run_flush(void *arg)
     struct home_file *file = arg;
 
     mutex_lock(&file->mutex);
+    file->rounds->flushes++;
     const int error = flush_once(file);
+    file->rounds->flushes--;
+    shares_count_progress(file->server, file->key.system);
     flush_ended(file->flush, error, error != -ERR_DIVERTED && home_flushes_unasked(file));
     task_wake_all(&file->changed);
     if (!flush_is_held(file->flush) && !flush_is_running(file->flush))
@@ -108,7 +156,7 @@ static void run_hurry(void *arg)
 
     mutex_lock(&file->mutex);
     if (flush_is_running(file->flush) && home_is_marked(file))
-        home_order(file, ORDER_TO(hurry, file->progress.attempts));
+        home_order_flush(file, false);
     home_leave(file);
 }
 

@@ -5,6 +5,9 @@
 #include "server/home/file.h"
 #include "server/home/flushing.h"
 #include "server/home/life.h"
+#include "server/home/rounds.h"
+#include "server/home/versions.h"
+#include "server/home/waiting.h"
 
 #include <sys/stat.h>
 
@@ -23,10 +26,14 @@ static struct home_file *enter_for_open(struct server *server, const struct open
 
         /* All NFS mounts have one `system`, and only their devices differ. */
         if (!file)
-            return home_make(server, &open->facts.key, open->facts.key.system ^ open->facts.device);
-        if (!must_wait(file, open->terms.flags))
+            return home_make(rounds_of(server, open->facts.key.system), &open->facts.key,
+                             open->facts.key.system ^ open->facts.device);
+        if (open->terms.flags & OPEN_WRITE)
+            versions_retire(file);
+        if (file->state != FILE_GONE && !must_wait(file, open->terms.flags))
             return file;
-        home_await_change(file);
+        if (file->state != FILE_GONE)
+            home_await_change(file);
         home_leave(file);
     }
 }
@@ -59,8 +66,9 @@ static int attach(struct home_file *file, bool writing)
     const size_t length = list_bytes + strlen(file->path);
     char *tail = must_have(malloc(length + 1));
     const struct order order =
-        ORDER_TO(attach, file->key, file->progress.through, (uint32_t)file->member_count,
-                 (uint32_t)file->shard_count, (uint8_t)file->mode, home_is_marked(file) || writing, writing);
+        ORDER_TO(attach, file->key, file->progress.through, file->disk_limit, (uint32_t)file->member_count,
+                 (uint32_t)file->shard_count, (uint8_t)file->mode, home_is_marked(file) || writing, writing,
+                 file->state != FILE_WRITING);
 
     memcpy(mempcpy(tail, file->members, list_bytes), file->path, length - list_bytes + 1);
     int error = home_order(file, order_with_tail(order, tail, length)).status;
@@ -95,14 +103,20 @@ static int admit_reader(struct home_file *file, const struct open_message *open)
 
 /* Every member has the file in its catalog by now. So if recovery finds that one has dropped it, the mark is
  * either off or meant to stay. */
-static int mark(struct home_file *file, uint16_t origin, uint64_t token)
+static int mark(struct home_file *file, uint16_t origin, const struct home_open_message *message)
 {
-    const struct report report = reports_merge(home_order_each(file, &origin, 1, ORDER_TO(mark, token)), 1);
+    const bool saw_flush = message->open.is_marked && file->disk.mode != 0;
+    const bool keeps =
+        versions_keeps_in_place(file, saw_flush ? &file->disk : &message->open.facts.disk, &file->kept);
+    const struct report report = reports_merge(
+        home_order_each(file, &origin, 1, ORDER_TO(mark, message->token, file->kept, keeps)), 1);
 
     if (report.status)
         return report.status;
     file->primary = origin;
     check_disk(file, &report.answer.mark.disk);
+    file->base = file->previous_size = file->disk.size;
+    file->is_kept_in_place = file->is_rewritten = keeps;
     if (file->authorship != BYTES_SCRATCH)
         file->authorship = file->disk.size == 0 ? BYTES_OURS : BYTES_MIXED;
     home_tell_workflow(file, NOTICE_DIRTY);
@@ -123,7 +137,7 @@ static int admit_writer(struct home_file *file, const struct home_open_message *
 
     int error = attach(file, true);
     if (!home_is_marked(file)) {
-        error = error ? error : mark(file, origin, message->token);
+        error = error ? error : mark(file, origin, message);
         if (error)
             home_order(file, ORDER_TO(end_writing, .disk.size = 0));
     }
@@ -155,9 +169,13 @@ static uint64_t add_open(struct home_file *file, const struct open_terms *terms)
     DL_APPEND(file->opens, open);
     file->counts.opens++;
     file->was_read |= terms->flags == OPEN_READ;
+    if (terms->flags == OPEN_READ)
+        versions_note_reader(file);
     if (terms->flags & OPEN_WRITE) {
         file->counts.writers++;
         home_step(file, WRITER_OPENED);
+        if (file->counts.writers == 1)
+            versions_note_open(file);
     } else if (terms->flags == OPEN_STAGE) {
         file->counts.stagers++;
         home_step(file, STAGER_OPENED);
@@ -165,7 +183,7 @@ static uint64_t add_open(struct home_file *file, const struct open_terms *terms)
     return open->id;
 }
 
-int on_home_open(struct request *request, const struct home_open_message *message)
+static int open_file(struct request *request, const struct home_open_message *message)
 {
     const uint16_t *servers = (const uint16_t *)request->tail;
     struct home_file *file = enter_for_open(request->server, &message->open);
@@ -184,6 +202,19 @@ int on_home_open(struct request *request, const struct home_open_message *messag
         reply.epoch = file->epoch;
     home_leave(file);
     return reply_with(request, &reply, sizeof reply);
+}
+
+int on_home_open(struct request *request, const struct home_open_message *message)
+{
+    const struct open_message *open = &message->open;
+
+    if (!(open->terms.flags & OPEN_WRITE) || open->terms.flush == FLUSH_OFF)
+        return open_file(request, message);
+    struct home_rounds *rounds =
+        versions_begin_change(request->server, &open->facts, open->is_marked || open->facts.disk.size > 0);
+    const int error = open_file(request, message);
+    versions_end_change(rounds, STIR_BEGIN);
+    return error;
 }
 
 /* A flush that has nothing to write. */
@@ -206,15 +237,19 @@ static void finish_writing(struct home_file *file, const struct open_terms *term
     const struct report report =
         home_order(file, ORDER_TO(query, is_last ? ADMIT_READERS : ADMIT_ALL, is_last && !died));
 
+    const bool was_unclosed = file->is_unclosed;
+
     file->counts.writers--;
     if (is_last)
         home_note_strays(file, &report);
+    if ((died || report.has_lost_writer) && !was_unclosed && !file->is_deleted && report.size > 0)
+        log_warning("%s was never closed. It is kept as it stands.", file->path);
+    file->is_unclosed |= died || report.has_lost_writer;
+    versions_note_close(file, report.time.changed_ns != 0);
     file->is_laminated |= terms->laminate && !died;
     file->closed_at = seconds_now();
     if (is_last && flush_failure(file->flush) && home_flushes_unasked(file))
         home_request_flush(file, HASTE_BACKGROUND);
-    if (died && !file->is_deleted && report.size > 0)
-        log_warning("%s was never closed. It is kept as it stands.", file->path);
 }
 
 int on_home_close(struct request *request, const struct home_close_message *message)
@@ -239,8 +274,11 @@ int on_home_close(struct request *request, const struct home_close_message *mess
         finish_writing(file, &terms, message->died);
     task_wake_all(&file->changed);
     home_review(file);
-    const bool waits = terms.flags & OPEN_WRITE && terms.flush == FLUSH_SYNC && !message->died;
-    int error = waits ? home_flush_and_wait(file) : 0;
-    home_leave(file);
+    const bool may_wait = terms.flags & OPEN_WRITE && message->may_wait;
+    int error = may_wait && terms.flush == FLUSH_SYNC ? home_flush_and_wait(file) : 0;
+    home_unlock(file);
+    if (may_wait && terms.flush == FLUSH_ASYNC && isfinite(terms.max_lag))
+        error = home_await_lag(file, terms.max_lag);
+    home_unuse(file);
     return error;
 }

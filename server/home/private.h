@@ -5,11 +5,13 @@
 #include "common/fatal.h"
 #include "flush/coordinator.h"
 #include "flush/queue.h"
+#include "server/home/homes.h"
 #include "server/home/states.h"
 #include "server/runtime/orders.h"
 #include "server/runtime/task.h"
 
 #define SIZE_UNKNOWN UINT64_MAX
+#define KNOWN_FILES_BITS (1 << 23)
 
 /* One open, by all the ranks of a communicator. */
 struct home_open {
@@ -32,6 +34,61 @@ struct home_disk {
     uint64_t disk;
     struct mutex preparing;
     struct home_disk *next;
+};
+
+/* This home's part in the rounds of one file system. Times are 0, or -INFINITY, until the thing happens. */
+struct home_rounds {
+    struct server *server;
+    uint64_t system;
+    struct home_rounds *next;
+    struct waiters changed;
+
+    /* The last round that was cut, that is over, that has landed, and that recovery would know to have. */
+    uint64_t cut, ended, landed, noted;
+    double cut_at;
+    unsigned owed;   /* What the running round waits for here. */
+    bool is_failing; /* It cannot land. */
+    bool has_failed; /* None has landed since one failed. */
+    bool is_holding; /* A cut may be coming. */
+    bool is_telling_of_space;
+
+    /* Since the cut. */
+    bool is_changed;
+    unsigned successors;
+    double spared_at;
+    bool has_lost_patience; /* Spares have waited too long for the next. */
+    bool is_watching_for_cut;
+
+    /* What programs do. */
+    unsigned busy;
+    double began_at, ended_at, closed_at, killed_at;
+    double stirred_at, warned_at; /* When the cutter was last told. */
+    struct home_file *rewriting;  /* Oldest first. */
+
+    /* lag.c */
+    struct home_file *behind[2]; /* Oldest first; by whether their flush is due. */
+    double skipped_since, cut_skipped_since;
+    double late_at;
+
+    /* waiting.c */
+    unsigned flushes; /* That are running. */
+    struct watcher *watchers;
+    bool is_watching_progress;
+    double lag_free_at; /* All that was closed before this is on disk. */
+};
+
+/* A version that goes, or has gone, to a hidden file: see spare.h. */
+struct home_spare {
+    uint64_t id;
+    size_t member_count; /* They are the first of the file's. */
+    struct flush_holder *holders;
+    size_t holder_count;
+    uint64_t size;
+    uint64_t base;
+    struct file_time time;
+    struct kept_terms terms;
+    bool is_current; /* The file still has this version. If not, the running round is owed the spare. */
+    bool is_written;
 };
 
 struct home_file {
@@ -73,7 +130,34 @@ struct home_file {
     uint64_t covered_epoch; /* While the file has this epoch, the running flush has all its writes. */
     struct stripe_hints stripes;
 
+    /* While it is marked. */
+    uint64_t base;         /* The disk has, up to here, the bytes that are not dirty. */
+    uint64_t disk_limit;   /* A truncation has yet to cut the disk here. */
+    struct file_time time; /* While `size` is known. */
+    double behind_since;   /* Its oldest close or sync that is not on disk; or 0. */
+    double behind_again;   /* The oldest that the running flush does not cover. */
+    bool is_listed_due;
+    bool is_wanted_open; /* Its flush is due even if it has writers. */
+    bool is_unclosed;    /* A writer was killed. */
+
+    /* Its place in the rounds. */
+    struct home_rounds *rounds;
+    uint64_t version_round; /* The first whose cut can take its last version. */
+    bool is_successor;
+    bool is_owed;      /* The running round waits for that version, or for its spare. */
+    bool is_rewritten; /* An earlier version has been part of a checkpoint since it was marked. */
+    bool is_kept_in_place;
+    bool skips_spare;
+    struct kept_terms kept; /* Of the version in place. */
+    uint64_t previous_size;
+    double rewritten_at; /* 0 unless it is among those that are being rewritten. */
+    double doomed_at;
+    struct home_spare *spare;
+    struct home_spare *running_spare;
+
     struct home_file *marked_prev, *marked_next;
+    struct home_file *behind_prev, *behind_next;
+    struct home_file *rewriting_prev, *rewriting_next;
     UT_hash_handle hh;
     UT_hash_handle by_key;
 };
@@ -84,7 +168,10 @@ struct homes {
     struct home_file *marked; /* In the order in which they were marked. */
     struct home_disk *file_systems;
     struct flush_queue *queue;
-    double discarded_at; /* When a file was last deleted before it reached the disk. */
-    char *diversion;     /* The explanation of the last flush that went beside its file. */
+    struct home_rounds *rounds;
+    struct lag_totals totals;
+    void (*review)(struct home_file *file); /* See life.h. */
+    char *diversion;                        /* The explanation of the last flush that went beside its file. */
     bool has_told_diversion;
+    uint8_t known_files[KNOWN_FILES_BITS / 8];
 };

@@ -2,9 +2,8 @@
 
 #include "server/home/file.h"
 #include "server/home/flushing.h"
+#include "server/home/lag.h"
 #include "server/home/resize.h"
-
-#define SYNCED_SECONDS 60 /* Synced data of a file that stays open waits this long for the disk. */
 
 static int no_such_open(void)
 {
@@ -28,10 +27,9 @@ int on_resize(struct request *request, const struct resize_message *message)
 
     if (!file)
         return no_such_open();
-    home_interrupt_flush(file);
-    int error = home_is_marked(file) ? home_resize(file, message->size, message->grow_only) : no_such_open();
+    int error = home_resize(file, message->size, message->grow_only ? RESIZE_GROW : RESIZE_CACHED);
     home_leave(file);
-    return error;
+    return error == -ERR_DROPPED ? no_such_open() : error;
 }
 
 int on_sync(struct request *request, const struct sync_message *message)
@@ -41,10 +39,13 @@ int on_sync(struct request *request, const struct sync_message *message)
 
     if (!file)
         return no_such_open();
-    if (message->waits)
+    if (message->waits) {
         error = home_flush_and_wait(file);
-    else if (home_is_marked(file) && home_flushes_unasked(file))
-        flush_request_later(file->flush, SYNCED_SECONDS);
+    } else if (home_is_marked(file) && home_flushes_unasked(file)) {
+        file->is_wanted_open = true;
+        lag_note_behind(file);
+        flush_request_later(file->flush, message->interval);
+    }
     home_leave(file);
     return error;
 }

@@ -20,6 +20,7 @@ struct catalog_notes {
     enum flush_mode mode;
     bool closed;
     struct catalog_entry disk;
+    struct catalog_entry time;
     struct catalog_entry *truncations;
     size_t truncation_count;
 };
@@ -64,6 +65,8 @@ static int append_member(struct catalog *catalog, const struct member *member)
 
     if (!error && notes->disk.kind)
         error = catalog_append(catalog, &notes->disk, NULL);
+    if (!error && notes->time.kind)
+        error = catalog_append(catalog, &notes->time, NULL);
     for (size_t i = 0; !error && i < notes->truncation_count; i++)
         error = catalog_append(catalog, &notes->truncations[i], NULL);
     if (!error && notes->closed)
@@ -195,6 +198,8 @@ int catalog_note(struct member *member, struct catalog_entry entry)
         keep_truncations(notes, entry.stamp, UINT64_MAX);
     } else if (entry.kind == CATALOG_DISK) {
         notes->disk = entry;
+    } else if (entry.kind == CATALOG_TIME) {
+        notes->time = entry;
     } else if (entry.kind == CATALOG_CLOSED) {
         notes->closed = true;
     }

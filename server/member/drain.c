@@ -7,6 +7,7 @@
 #include "server/member/logs.h"
 #include "server/member/private.h"
 #include "server/member/rings.h"
+#include "server/member/times.h"
 
 struct cursor {
     uint32_t number;
@@ -47,11 +48,12 @@ static bool advance(const struct draining *draining, struct cursor *cursor)
 
 /* Tells readers of the writes. The writer does that too, but the server may be quicker to free the bytes that
  * were overwritten. */
-static void announce(const struct member *member)
+static void announce(struct member *member)
 {
     if (member && member->slot) {
         atomic_fetch_add(&member->slot->version, 1);
         atomic_raise(&member->slot->size, member->size);
+        member_take_write_time(member);
     }
 }
 

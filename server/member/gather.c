@@ -68,7 +68,7 @@ static int plan_own(void *arg, const struct extent *piece)
     if (piece->stamp == 0)
         return 0;
     flush_block_add_run(gathering->block, extent_range(piece));
-    read_plan_add(&gathering->own, gathering->member->id, piece,
+    read_plan_add(&gathering->own, gathering->member->logged_as, piece,
                   flush_block_at(gathering->block, extent_range(piece)));
     return 0;
 }

@@ -105,6 +105,14 @@ void index_add(struct member *member, const struct record *record)
     pages_forbid_waiting(member->server, false);
 }
 
+void index_share(struct member *member, const struct extent *piece)
+{
+    pool_retain(logs_pool(member->server), piece->address, piece->length);
+    member->newest = max_u64(member->newest, piece->stamp);
+    count_run(member, piece);
+    must(metadata_add(member->extents, piece));
+}
+
 int index_walk_locked(struct member *member, struct range range, extent_visitor visit, void *arg)
 {
     return extent_map_walk(metadata_own(member->extents), range, visit, arg);

@@ -19,6 +19,9 @@ void index_unlock(struct member *member);
 /* Under the mutex: adds what has been drained since it was locked. */
 void index_catch_up(struct member *member);
 
+/* Under the mutex: makes bytes that another member has in the logs this one's too. */
+void index_share(struct member *member, const struct extent *piece);
+
 /* Counts a piece of the log as no longer part of the file. For the metadata service to call. */
 void index_release(struct member *member, const struct extent *piece);
 

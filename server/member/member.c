@@ -22,6 +22,7 @@ struct member *member_find(const struct server *server, uint64_t id)
 struct member_facts member_facts(const struct member *member)
 {
     struct member_facts facts = {.id = member->id,
+                                 .logged_as = member->logged_as,
                                  .key = &member->key,
                                  .path = member->path,
                                  .size = member->size,
@@ -88,7 +89,8 @@ struct member *member_add(struct server *server, uint64_t id, const struct file_
 {
     struct member *member = NEW(struct member);
 
-    *member = (struct member){.server = server, .id = id, .key = *key, .fd = -1};
+    *member = (struct member){
+        .server = server, .id = id, .logged_as = id, .key = *key, .disk_limit = NO_DISK_LIMIT, .fd = -1};
     HASH_ADD(hh, server->members->table, id, sizeof member->id, member);
     return member;
 }

@@ -13,6 +13,7 @@ struct member;
 /* A member as it is at one moment. */
 struct member_facts {
     uint64_t id;
+    uint64_t logged_as; /* The id in the records of its bytes. */
     const struct file_key *key;
     const char *path;
     uint64_t size;

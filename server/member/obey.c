@@ -13,6 +13,9 @@
 #include "server/member/primary_host.h"
 #include "server/member/share.h"
 #include "server/member/slots.h"
+#include "server/member/spares.h"
+#include "server/member/times.h"
+#include "server/rounds/keeping.h"
 #include "server/runtime/disk.h"
 
 /* Most handlers here have no use for one of the two. */
@@ -56,6 +59,7 @@ OBEY(attach)
     if (member->admits == ADMIT_NOBODY)
         member->admits = ADMIT_READERS;
     member->is_marked = order->marked;
+    member->disk_limit = order->disk_limit;
     member_show(member);
     eviction_enlist(member);
 
@@ -63,6 +67,7 @@ OBEY(attach)
     if (error || !order->writing)
         return error;
     member->mode = order->mode;
+    member->has_lost_writer &= !order->is_first_writer;
     error = catalog_note_open(member, members_of(order), order->member_count);
     if (!error)
         member->admits = ADMIT_ALL;
@@ -90,7 +95,7 @@ OBEY(query)
     index_unlock(member);
     member_restrict(member, order->admits);
     /* If this fails, recovery only says that the file was never closed. */
-    if (order->closed)
+    if (order->closed && !member->has_lost_writer)
         catalog_note(member, (struct catalog_entry){.kind = CATALOG_CLOSED});
     return 0;
 }
@@ -112,10 +117,23 @@ OBEY(truncate)
 {
     drain_and_lock(member);
     /* Other members are cutting their parts, so there is no way back. */
-    must(catalog_note(member, (struct catalog_entry){
-                                  .kind = CATALOG_TRUNCATE, .stamp = order->stamp, .size = order->size}));
+    must(catalog_note(member, (struct catalog_entry){.kind = CATALOG_TRUNCATE,
+                                                     .value = order->is_deferred,
+                                                     .stamp = order->stamp,
+                                                     .size = order->size}));
+    if (order->is_deferred)
+        member->disk_limit = min_u64(member->disk_limit, order->size);
+    member_show(member);
+    member_set_time(member, order->now_ns, order->now_ns);
     cut(member, order->size, order->stamp);
     index_unlock(member);
+    return 0;
+}
+
+OBEY(set_time)
+{
+    drain(member->server);
+    member_set_time(member, order->time.changed_ns, order->time.mtime_ns);
     return 0;
 }
 
@@ -133,6 +151,7 @@ OBEY(forget)
 
 OBEY(rename)
 {
+    keeping_follow(member->server, member->id, (const char *)(order + 1));
     return catalog_note_path(member, (const char *)(order + 1));
 }
 
@@ -180,8 +199,11 @@ OBEY(publish)
 
 OBEY(write)
 {
-    return share_write_body(member, &order->terms, (const uint16_t *)(order + 1),
-                            member->primary ? primary_target(member->primary) : member->fd, &answer->damage);
+    const int target = member->spare     ? spare_descriptor(member)
+                       : member->primary ? primary_target(member->primary)
+                                         : member->fd;
+
+    return share_write_body(member, &order->terms, (const uint16_t *)(order + 1), target, &answer->damage);
 }
 
 OBEY(cancel)
@@ -221,6 +243,8 @@ OBEY(record)
     if (!error) {
         member->flushed = order->stamp;
         member->dirty = weigh_dirty(member).bytes;
+        member->disk_limit = NO_DISK_LIMIT;
+        member_show(member);
     }
     index_unlock(member);
     member_restrict(member, order->admits);
@@ -246,6 +270,8 @@ OBEY(end_writing)
     if (fd >= 0)
         disk_close_later(member->server, member->lane, fd);
     member->is_marked = false;
+    member->disk_limit = NO_DISK_LIMIT;
+    member->time = (struct file_time){0};
     member->admits = member->admits == ADMIT_ALL ? ADMIT_READERS : member->admits;
     member_show(member);
     catalog_note_dropped(member);
@@ -256,6 +282,13 @@ OBEY(end_writing)
     if (extent_map_first(metadata_own(member->extents), (struct range){0, size}, &first) == 0)
         member_offer_delegation(member, &order->disk, &first);
     index_unlock(member);
+    return 0;
+}
+
+OBEY(disown)
+{
+    member->admits = ADMIT_NOBODY;
+    catalog_note_dropped(member);
     return 0;
 }
 
@@ -283,6 +316,7 @@ static void end_member(struct member *member)
      */
     if (fd >= 0)
         disk_close(server, member->lane, fd);
+    spare_free(member);
     free(member->leases);
     free(member->path);
     free(member);
@@ -329,6 +363,8 @@ struct report obey(struct server *server, const struct order_header *header)
     report.holds_file = member->fd >= 0;
     report.is_open = member->handles > 0;
     report.is_written = member->write_handles > 0;
+    report.has_lost_writer = member->has_lost_writer;
+    report.time = member->time;
     report.clock = atomic_load(&server->control->clock);
     report.size = member->size;
     report.bytes = member_bytes(member);

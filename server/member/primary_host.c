@@ -2,9 +2,11 @@
 
 #include "common/direct_calls.h"
 #include "flush/primary.h"
+#include "server/hosts/on_flush.h"
 #include "server/member/catalog_writer.h"
 #include "server/member/descriptors.h"
 #include "server/member/share.h"
+#include "server/rounds/keeping.h"
 #include "server/runtime/calls.h"
 #include "server/runtime/disk.h"
 
@@ -54,7 +56,14 @@ int obey_mark(struct member *member, const struct mark_order *order, struct mark
     snprintf(mark.instance, sizeof mark.instance, "%s", server->settings.instance);
     member_hold(member, offer->fd, offer->lane);
     answer->disk = offer->disk;
-    return primary_create(&host, member->fd, member->path, &mark, &answer->disk, &member->primary);
+    if (order->keeps) {
+        mark.state = MARK_INTACT;
+        keep_in_place(server, member->path, &order->terms);
+    }
+    int error = primary_create(&host, member->fd, member->path, &mark, &answer->disk, &member->primary);
+    if (error)
+        keeping_end_in_place(server, member->id);
+    return error;
 }
 
 int obey_shrink(struct member *member, const struct shrink_order *order, struct shrink_answer *answer)
@@ -65,8 +74,7 @@ int obey_shrink(struct member *member, const struct shrink_order *order, struct 
 
 int obey_prepare(struct member *member, const struct prepare_order *order, struct prepare_answer *answer)
 {
-    return primary_prepare(member->primary, member->path, order->size, order->servers, &order->stripes,
-                           &answer->preparation);
+    return primary_prepare(member->primary, member->path, &order->outline, &answer->preparation);
 }
 
 int obey_finish(struct member *member, const struct finish_order *order, struct finish_answer *answer)
@@ -74,7 +82,8 @@ int obey_finish(struct member *member, const struct finish_order *order, struct 
     int error = share_write_end(member, &order->terms, (const uint16_t *)(order + 1),
                                 primary_target(member->primary), &answer->damage);
 
-    return error ? error : primary_complete(member->primary, member->path, order->terms.plan.size);
+    return error ? error
+                 : primary_complete(member->primary, member->path, order->terms.plan.size, order->time);
 }
 
 int obey_abort(struct member *member, const struct abort_order *order, struct abort_answer *answer)
@@ -91,15 +100,24 @@ int obey_yield(struct member *member, const struct yield_order *order, struct yi
 
 int obey_unmark(struct member *member, const struct unmark_order *order, struct unmark_answer *answer)
 {
-    int error = primary_unmark(member->primary, member->path, &answer->disk, &answer->changed);
+    int error = primary_unmark(member->primary, member->path, &order->terms, &answer->disk, &answer->changed);
 
-    (void)order;
     if (error)
         return error;
+    keeping_end_in_place(member->server, member->id);
+    if (order->has_arrived && answer->disk.links > 0)
+        on_flush_announce(member->server, member->path);
     member_let_go(member);
     primary_free(member->primary);
     member->primary = NULL;
     return 0;
+}
+
+int obey_abandon(struct member *member, const struct abandon_order *order, struct abandon_answer *answer)
+{
+    (void)order, (void)answer;
+    keeping_end_in_place(member->server, member->id);
+    return primary_abandon(member->primary, member->path);
 }
 
 struct scratch {

@@ -10,4 +10,5 @@ ORDER_HANDLER(finish);
 ORDER_HANDLER(abort);
 ORDER_HANDLER(yield);
 ORDER_HANDLER(unmark);
+ORDER_HANDLER(abandon);
 ORDER_HANDLER(discard);

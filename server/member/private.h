@@ -17,6 +17,7 @@ struct member {
     /* member.c */
     struct server *server;
     uint64_t id;
+    uint64_t logged_as; /* The id in the records of its bytes: its own, or for a spare's member the file's. */
     struct file_key key;
     unsigned pins;
     struct waiters unpinned;
@@ -30,6 +31,7 @@ struct member {
     enum flush_mode mode;
     uint64_t flushed;   /* The disk has every write through this stamp. */
     uint64_t evictable; /* Every member has recorded the flush through this stamp, so older bytes may go. */
+    uint64_t disk_limit;
 
     /* catalog_writer.c */
     char *path;
@@ -40,6 +42,7 @@ struct member {
     unsigned handles;
     unsigned write_handles;
     bool has_strays; /* Handles that it would no longer admit. The home waits to hear that they are gone. */
+    bool has_lost_writer;
     struct file_slot *slot;
     uint64_t *leases; /* The indexes of the ranges that it may write without a commit. */
     size_t lease_count;
@@ -60,6 +63,12 @@ struct member {
     uint64_t bytes[TIER_COUNT];
     uint64_t dirty;     /* Of those bytes, the ones with a stamp above `flushed`. */
     uint64_t unindexed; /* The bytes of the backlog. */
+
+    /* times.c */
+    struct file_time time;
+
+    /* spares.c */
+    struct spare *spare; /* NULL unless it is a spare's member. */
 
     /* delegation.c */
     bool is_delegated;

@@ -6,14 +6,16 @@
 #include "server/hosts/placement.h"
 #include "server/member/gather.h"
 #include "server/member/private.h"
+#include "server/member/spares.h"
 #include "server/runtime/disk.h"
 #include "server/runtime/orders.h"
 
 #include <math.h>
 
-#define LARGE_AT_A_TIME 2  /* On each file system. More would only make the disk seek. */
-#define SLICE_SECONDS 0.05 /* A share that sleeps notices this soon that it was cancelled. */
-#define SPILL_SECONDS 1.0  /* After a spill, applications need the flush more than the cores. */
+#define LARGE_AT_A_TIME 2     /* On each file system. More would only make the disk seek. */
+#define SLICE_SECONDS 0.05    /* A share that sleeps notices this soon that it was cancelled. */
+#define SPILL_SECONDS 1.0     /* After a spill, applications need the flush more than the cores. */
+#define PROGRESS_COUNTERS 251 /* File systems that share one hide each other's stalls. */
 
 struct share {
     struct member *member;
@@ -31,6 +33,7 @@ struct shares {
     double busy_since;
     _Atomic uint64_t bytes; /* Counted by the workers. */
     double seconds;
+    uint64_t progress[PROGRESS_COUNTERS];
 };
 
 /* A write that a worker is making. */
@@ -55,6 +58,16 @@ struct share_totals shares_totals(const struct server *server)
         shares->bytes, shares->seconds + (shares->running ? seconds_now() - shares->busy_since : 0)};
 }
 
+uint64_t shares_progress(const struct server *server, uint64_t system)
+{
+    return server->shares->progress[system % PROGRESS_COUNTERS];
+}
+
+void shares_count_progress(struct server *server, uint64_t system)
+{
+    server->shares->progress[system % PROGRESS_COUNTERS]++;
+}
+
 void share_cancel(struct member *member, uint64_t attempt)
 {
     member->cancelled_attempt = max_u64(member->cancelled_attempt, attempt);
@@ -75,9 +88,11 @@ static int gather(void *arg, struct range range, struct flush_block *block)
 {
     const struct share *share = arg;
 
-    if (is_cancelled(share))
-        return -ERR_CANCELLED;
-    return gather_block(share->member, share->terms->newer_than, range, block, share->damage);
+    int error = is_cancelled(share)
+                    ? -ERR_CANCELLED
+                    : gather_block(share->member, share->terms->newer_than, range, block, share->damage);
+
+    return error ? error : spare_fill(share->member, range, block);
 }
 
 /* So a hole of any length costs one broadcast. */
@@ -136,10 +151,11 @@ static void *begin(void *arg, int (*work)(void *job), void *job, uint64_t bytes)
 
 static int end(void *arg, void *begun)
 {
+    const struct share *share = arg;
     struct flight *flight = begun;
     int error = disk_end(flight->begun);
 
-    (void)arg;
+    shares_count_progress(share->member->server, share->member->key.system);
     free(flight);
     return error;
 }

@@ -12,6 +12,10 @@ struct share_totals {
 void shares_start(struct server *server);
 struct share_totals shares_totals(const struct server *server);
 
+/* A number that rises whenever that file system answers a flush. */
+uint64_t shares_progress(const struct server *server, uint64_t system);
+void shares_count_progress(struct server *server, uint64_t system);
+
 /* Both wait. `holders` is the tail of the order. The first syncs; the second is the primary's. */
 int share_write_body(struct member *member, const struct share_terms *terms, const uint16_t *holders,
                      int file, struct range *damage);

@@ -38,6 +38,7 @@ void member_show(struct member *member)
     if (!member->slot)
         return;
     atomic_store(&member->slot->epoch, member->epoch);
+    atomic_store(&member->slot->disk_limit, member->disk_limit);
     atomic_store(&member->slot->flags,
                  (member->is_solo ? SLOT_SOLO : 0) | (member->is_marked ? SLOT_WRITABLE : 0));
 }
@@ -70,6 +71,7 @@ static int take_slot(struct member *member)
     uint32_t number = slots->free_count ? slots->free[--slots->free_count] : slots->made++;
     member->slot = &member->server->control->slots[number];
     atomic_store(&member->slot->size, member->size);
+    atomic_store(&member->slot->written_ns, 0);
     member_show(member);
     show_leases(member, true);
     return 0;
@@ -84,6 +86,11 @@ int member_add_handle(struct member *member, bool writes)
     member->handles++;
     member->write_handles += writes;
     return 0;
+}
+
+void member_note_killed_writer(struct member *member)
+{
+    member->has_lost_writer = true;
 }
 
 void member_remove_handle(struct member *member, bool writes)

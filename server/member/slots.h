@@ -17,10 +17,12 @@ void member_restrict(struct member *member, enum admission admits);
 int member_add_handle(struct member *member, bool writes);
 void member_remove_handle(struct member *member, bool writes);
 
+void member_note_killed_writer(struct member *member);
+
 /* Of a member that has handles. */
 uint32_t member_slot_number(const struct member *member);
 
-/* Copies its epoch and flags to its slot, if it has one. */
+/* Copies its epoch, disk limit and flags to its slot, if it has one. */
 void member_show(struct member *member);
 
 void member_set_lease(struct member *member, uint64_t range_index, bool held);

@@ -102,6 +102,8 @@ struct report reports_merge(struct report *reports, size_t count)
         all.holds_file |= one->holds_file;
         all.is_open |= one->is_open;
         all.is_written |= one->is_written;
+        all.has_lost_writer |= one->has_lost_writer;
+        all.time = file_time_later(all.time, one->time);
         all.clock = max_u64(all.clock, one->clock);
         all.size = max_u64(all.size, one->size);
         all.bytes += one->bytes;

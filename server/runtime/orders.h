@@ -35,8 +35,8 @@ void orders_start(struct server *server, order_handler *obey);
 struct report *order_give(struct server *server, const uint16_t *to, size_t count, uint64_t file,
                           uint64_t epoch, struct order order);
 
-/* All reports as one: every flag, the highest clock and size, and the sums of the bytes. The status and the
- * answer are those of the first that failed, or else of the first. Frees them. */
+/* All reports as one: every flag, the latest time, the highest clock and size, and the sums of the bytes. The
+ * status and the answer are those of the first that failed, or else of the first. Frees them. */
 struct report reports_merge(struct report *reports, size_t count);
 
 HANDLER(broadcast);

@@ -12,8 +12,9 @@
 
 struct request;
 
-/* When applications last did these, for the flush to keep out of their way. */
+/* What applications are doing, and when they last did these, for the flush to keep out of their way. */
 struct activity {
+    unsigned applications;
     double asked_at;
     double written_at;
     double spilled_at;        /* A tier had no room. */
@@ -50,6 +51,12 @@ struct server {
     /* hosts/ */
     struct placement *placement;
     struct workflow_service *workflow;
+    struct on_flush *on_flush;
+
+    /* rounds/ */
+    struct cutter *cutters;
+    struct notes *notes;
+    struct keeping *keeping;
 
     /* member/ */
     struct logs *logs;
@@ -78,7 +85,6 @@ struct server {
     struct handles *handles;
     struct sessions *sessions;
     struct relayed *relayed;
-    struct keeping *keeping;
     struct stop *stop;
 };
 

@@ -91,7 +91,7 @@ static bool is_gone(const struct aftermath *aftermath, const struct user *user)
 
 static void require_whole(const struct user *user, const char *claim)
 {
-    if (user->inode->mark_length > 0)
+    if (inode_is_behind(user->inode))
         fail("%s, but %s still has its mark", claim, user->path);
     model_require_on_disk(&user->model, user->inode, ALL_CHANGES, claim);
 }
@@ -155,7 +155,7 @@ static void check_words(const struct aftermath *aftermath, const char *words)
         if (is_gone(aftermath, user) || !strstr(words, line))
             continue;
         /* The words may be about a file that was finished, and that the user has deleted since. */
-        if (user->inode->mark_length > 0 || user->inode->links > 0)
+        if (inode_is_behind(user->inode) || user->inode->links > 0)
             require_whole(user, "recovery calls a file finished");
         tally(FILES_RECOVERED);
     }
@@ -196,7 +196,7 @@ static void delete_unseen(struct user *user)
 {
     const struct place place = place_find(user->home_node, user->path);
 
-    if (!place.inode || place.inode->mark_length == 0 || user->has_moved_unseen)
+    if (!place.inode || !inode_is_behind(place.inode) || user->has_moved_unseen)
         return;
     trace("%s is deleted", user->path);
     place_unlink(&place, user->home_node, user->path);
@@ -276,7 +276,7 @@ void aftermath_run(struct aftermath *aftermath)
     for (struct user *user = aftermath->users; user < aftermath->users + aftermath->user_count; user++) {
         if (is_gone(aftermath, user) || user->inode->links == 0)
             continue;
-        if (user->inode->mark_length == 0)
+        if (!inode_is_behind(user->inode))
             require_whole(user, "a file has no mark");
         else
             tally(FILES_NOT_WHOLE);

@@ -159,6 +159,13 @@ static char *reserve(char **bytes)
     return *bytes;
 }
 
+bool inode_is_behind(const struct inode *inode)
+{
+    struct mark mark;
+
+    return mark_parse(inode->mark, inode->mark_length, &mark) == 0 && mark.state != MARK_UNCLOSED;
+}
+
 char *inode_bytes(struct inode *inode)
 {
     return reserve(&inode->bytes);
@@ -175,7 +182,7 @@ void inode_write(struct inode *inode, int node, const void *bytes, struct range 
         fail("a write reaches offset %ju", (uintmax_t)range.end);
     memcpy(inode_bytes(inode) + range.start, bytes, range.end - range.start);
     inode->size = max_u64(inode->size, range.end);
-    inode->mtime = network.now;
+    inode->mtime = inode->ctime = network.now;
     if (inode->disk->kind != DISK_PFS && inode->disk->kind != DISK_LOCAL)
         return;
     if (!inode->unsynced)
@@ -202,7 +209,7 @@ void inode_resize(struct inode *inode, uint64_t size)
     clear(inode->bytes, (struct range){size, inode->size});
     clear(inode->durable, (struct range){size, inode->size});
     inode->size = size;
-    inode->mtime = network.now;
+    inode->mtime = inode->ctime = network.now;
 }
 
 void inode_sync(struct inode *inode, int node, bool succeeds)

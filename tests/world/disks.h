@@ -39,6 +39,7 @@ struct inode {
     uint32_t links;
     uint64_t size;
     uint64_t mtime;
+    uint64_t ctime;
     char *bytes; /* Both are NULL until needed. */
     char *durable;
     struct unsynced *unsynced;
@@ -90,6 +91,7 @@ void place_unlink(const struct place *place, int node, const char *path);
 void place_rename(int node, const char *from, const char *to);
 
 struct inode *inode_make(struct disk *disk, uint32_t mode);
+bool inode_is_behind(const struct inode *inode); /* It has a mark that is no flaw. */
 char *inode_bytes(struct inode *inode);
 const char *inode_durable_bytes(struct inode *inode);
 void inode_write(struct inode *inode, int node, const void *bytes, struct range range);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
@@ -103,9 +104,26 @@ WRAP(int, futimens, int fd, const struct timespec times[2])
 {
     struct inode *inode = reach("futimens", fd);
 
-    if (inode)
+    if (inode) {
         inode->mtime = (uint64_t)times[1].tv_sec * SECONDS + (uint64_t)times[1].tv_nsec / 1000;
+        inode->ctime = network.now;
+    }
     return inode ? 0 : -1;
+}
+
+/* Only between the starts of two files, and in one go. */
+WRAP(ssize_t, sendfile, int to, int from, off_t *offset, size_t length)
+{
+    struct inode *source = open_file_of(from)->inode;
+    struct inode *target = reach_to_write("sendfile", to);
+
+    (void)offset;
+    if (!target)
+        return -1;
+    length = target->size > 0 ? 0 : min_u64(length, source->size);
+    if (length > 0)
+        inode_write(target, this_process()->node, inode_bytes(source), (struct range){0, length});
+    return (ssize_t)length;
 }
 
 WRAP(int, posix_fadvise, int fd, off_t offset, off_t length, int advice)
@@ -169,6 +187,8 @@ WRAP(int, fsetxattr, int fd, const char *name, const void *value, size_t length,
         return -1;
     }
     memcpy(inode->mark, value, inode->mark_length = length);
+    if (!inode_is_behind(inode) && inode->on_unmark)
+        inode->on_unmark(inode->watcher);
     return 0;
 }
 
@@ -181,8 +201,9 @@ WRAP(int, fremovexattr, int fd, const char *name)
         errno = ENODATA;
     if (!inode || inode->mark_length == 0)
         return -1;
+    const bool was_behind = inode_is_behind(inode);
     inode->mark_length = 0;
-    if (inode->on_unmark)
+    if (was_behind && inode->on_unmark)
         inode->on_unmark(inode->watcher);
     return 0;
 }

@@ -97,7 +97,7 @@ static bool write_cells(struct rank *rank, struct cell **cells, size_t count)
     }
     if (!has_returned)
         return false;
-    if (user->inode->mark_length == 0)
+    if (!inode_is_behind(user->inode))
         model_require_on_disk(&user->model, user->inode, ALL_CHANGES,
                               "a write has returned, and the file has no mark");
     tally(WRITES_RETURNED);

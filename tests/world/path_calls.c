@@ -66,7 +66,8 @@ static int fill_status(const struct inode *inode, struct stat *status)
                       .st_nlink = inode->links,
                       .st_uid = geteuid(),
                       .st_size = (off_t)inode->size,
-                      .st_mtim = {(time_t)(inode->mtime / SECONDS), (long)(inode->mtime % SECONDS * 1000)}};
+                      .st_mtim = {(time_t)(inode->mtime / SECONDS), (long)(inode->mtime % SECONDS * 1000)},
+                      .st_ctim = {(time_t)(inode->ctime / SECONDS), (long)(inode->ctime % SECONDS * 1000)}};
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "tests/world/platform.h"
 #include "tests/world/tally.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #define MOST_USERS 4
@@ -30,6 +31,8 @@ static void choose_settings(struct settings *settings, int per_node)
                                   .bb_size = (1 + pick(4)) * (uint64_t)story.servers * CHUNK_BYTES,
                                   .index_memory = one_in(3) ? pick(600) : 160 * MIB,
                                   .flush_rate = one_in(8) ? 8 * MIB : 0,
+                                  .flush_interval = 60,
+                                  .max_lag = INFINITY,
                                   .keep_previous = true,
                                   .local_reads = true};
     snprintf(settings->ssd_dir, sizeof settings->ssd_dir, "%s", one_in(2) ? "/ssd" : "");

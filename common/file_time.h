@@ -1,0 +1,39 @@
+/* A cached file's modification time: that of its last write, or the one that a program has set. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define NANOSECONDS 1000000000
+
+/* Zeros say that the disk's time stands. */
+struct file_time {
+    int64_t changed_ns; /* When it got this value. The later change wins. */
+    int64_t mtime_ns;
+};
+
+static inline struct file_time file_time_later(struct file_time a, struct file_time b)
+{
+    return b.changed_ns > a.changed_ns ? b : a;
+}
+
+static inline int64_t time_to_ns(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * NANOSECONDS + (uint64_t)time.tv_nsec);
+}
+
+static inline struct timespec time_from_ns(int64_t ns)
+{
+    const int64_t rest = (ns % NANOSECONDS + NANOSECONDS) % NANOSECONDS;
+
+    return (struct timespec){(time_t)((ns - rest) / NANOSECONDS), (long)rest};
+}
+
+/* By the clock that the kernel takes files' times from. Reading it needs no system call. */
+static inline int64_t file_clock_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return time_to_ns(now);
+}

@@ -1,0 +1,12 @@
+/* The end of what a run has kept (common/kept.h): it goes, or it comes back. */
+#pragma once
+
+#include "common/mark.h"
+
+/* The file `fd`, which is at `path` and has a mark that says it is intact, is about to be changed. Copies it
+ * to a hidden name first, if the disk has room. */
+void kept_save_intact(const char *state_dir, int fd, const char *path, const struct mark *mark);
+
+/* If newer files have not all arrived, or the writer of one that replaces a kept file was killed, the last
+ * checkpoint that landed comes back, each kept file as PATH.previous, and the user is told. The rest goes. */
+void kept_resolve(const char *state_dir, uint64_t run, bool successors_arrived);
