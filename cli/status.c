@@ -8,6 +8,7 @@
 #include "common/value.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define FILES_SHOWN 20
@@ -33,9 +34,14 @@ static void print_split(FILE *out, json_t *parts)
         fputc(')', out);
 }
 
+static double seconds_in(const json_t *totals, const char *key)
+{
+    return json_number_value(json_object_get(totals, key));
+}
+
 static struct short_text seconds_of(const json_t *totals, const char *key)
 {
-    return duration_text(json_number_value(json_object_get(totals, key)));
+    return duration_text(seconds_in(totals, key));
 }
 
 void print_run_summary(const json_t *status, double waited)
@@ -57,6 +63,35 @@ void print_run_summary(const json_t *status, double waited)
     log_warning("flushed %s in %s; the job waited %s for that at its end",
                 size_text(json_count(totals, "flushed_bytes")).text, seconds_of(totals, "flush_seconds").text,
                 duration_text(waited).text);
+    if (seconds_in(totals, "waited_seconds") > 0)
+        log_warning("programs waited %s for the flush before that",
+                    seconds_of(totals, "waited_seconds").text);
+    log_warning("peak lag %s (the age of the oldest data that was not on disk)",
+                seconds_of(totals, "peak_lag_seconds").text);
+}
+
+/* `lag` is the key of the age to name, and `cost` the words before it. */
+static void print_lag_warning(FILE *out, const char *label, const json_t *totals, const char *cost,
+                              const char *lag)
+{
+    const int indent = (int)strcspn(label, ":") + 2;
+
+    fprintf(out,
+            "%sthe disk cannot keep up (files late: %ju, skipped: %ju).\n"
+            "%*sA lost node %s %s of results, and the step in progress.\n"
+            "%*sSet UNIVISTOR_MAX_LAG to bound that, or write checkpoints less often.\n",
+            label, (uintmax_t)json_count(totals, "late_files"),
+            (uintmax_t)json_count(totals, "skipped_files"), indent, "", cost, seconds_of(totals, lag).text,
+            indent, "");
+}
+
+void warn_if_disk_fell_behind(const json_t *status)
+{
+    const json_t *totals = json_object_get(status, "totals");
+
+    if (json_count(totals, "late_files") > 0 || json_count(totals, "skipped_files") > 0)
+        print_lag_warning(stderr, "univistor: warning: ", totals, "would have cost up to",
+                          "peak_lag_seconds");
 }
 
 static void print_file(json_t *file)
@@ -123,6 +158,18 @@ static void print_locks(const json_t *locks)
     }
 }
 
+static void print_lag(const json_t *status)
+{
+    const json_t *totals = json_object_get(status, "totals");
+
+    printf("Lag       %s (the age of the oldest data that is not on disk); at most %s so far\n",
+           seconds_of(totals, "lag_seconds").text, seconds_of(totals, "peak_lag_seconds").text);
+    if (seconds_in(totals, "waited_seconds") > 0)
+        printf("Waited    %s for the flush\n", seconds_of(totals, "waited_seconds").text);
+    if (json_is_false(json_object_get(status, "disk_keeps_up")))
+        print_lag_warning(stdout, "warning: ", totals, "would now cost the last", "lag_seconds");
+}
+
 static void print_status(const char *instance, const json_t *status)
 {
     const json_t *totals = json_object_get(status, "totals");
@@ -142,6 +189,7 @@ static void print_status(const char *instance, const json_t *status)
            size_text(json_count(totals, "flushed_bytes")).text, seconds_of(totals, "flush_seconds").text,
            size_text(json_count(totals, "dirty_bytes")).text, (uintmax_t)json_count(totals, "dirty_files"),
            json_array_size(json_object_get(status, "files")));
+    print_lag(status);
     print_files(json_object_get(status, "files"));
     print_locks(json_object_get(status, "locks"));
 }
