@@ -1,8 +1,7 @@
 #include "cli/environment.h"
 
-#include "cli/command.h"
 #include "cli/installation.h"
-#include "common/option_table.h"
+#include "common/log.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,50 +9,143 @@
 #include <string.h>
 #include <unistd.h>
 
+/* The user may have had the same entry as ours, so a variable of this prefix notes each one that we add. */
+#define ADDED "UNIVISTOR_INTERNAL_ADDED_"
+#define FORMER_DRIVER "UNIVISTOR_INTERNAL_FORMER_ROMIO_FSTYPE_FORCE"
+#define NOTE_NAME_MAX 64
+
+const char *const environment_variables[] = {"LD_LIBRARY_PATH",
+                                             "LD_PRELOAD",
+                                             "ROMIO_FSTYPE_FORCE",
+                                             "PNETCDF_HINTS",
+                                             "UNIVISTOR_INSTANCE",
+                                             ENTRY_VARIABLE,
+                                             ADDED "LD_LIBRARY_PATH",
+                                             ADDED "PNETCDF_HINTS",
+                                             ADDED "UNIVISTOR_INSTANCE",
+                                             FORMER_DRIVER,
+                                             NULL};
+
+static int set_variable(const char *variable, const char *value)
+{
+    return setenv(variable, value, 1) ? -ENOMEM : 0;
+}
+
 static int put_first(const char *variable, const char *entry, char separator)
 {
     const char *rest = getenv(variable);
-    size_t length = strlen(entry);
     char *value;
 
     if (!rest || !*rest)
-        return setenv(variable, entry, 1) ? -ENOMEM : 0;
-    if (strncmp(rest, entry, length) == 0 && (!rest[length] || rest[length] == separator))
-        return 0;
+        return set_variable(variable, entry);
     if (asprintf(&value, "%s%c%s", entry, separator, rest) < 0)
         return -ENOMEM;
 
-    int error = setenv(variable, value, 1) ? -ENOMEM : 0;
+    int error = set_variable(variable, value);
 
     free(value);
     return error;
 }
 
-static bool is_our_library(const char *path)
+static int put_first_and_note(const char *variable, const char *entry, char separator)
 {
-    return strncmp(basename(path), "libunivistor", strlen("libunivistor")) == 0;
+    char note[NOTE_NAME_MAX];
+
+    snprintf(note, sizeof note, ADDED "%s", variable);
+
+    int error = put_first(variable, entry, separator);
+
+    return error ? error : set_variable(note, entry);
+}
+
+/* Takes out the first entry that matches, and leaves the rest as the user wrote it. Returns whether it did.
+ */
+static bool remove_entry(const char *variable, const char *separators,
+                         bool (*matches)(const char *entry, const char *wanted), const char *wanted)
+{
+    const char *value = getenv(variable);
+    char *list = value ? strdup(value) : NULL;
+    bool found = false;
+
+    for (char *entry = list; entry && !found;) {
+        char *end = entry + strcspn(entry, separators);
+        const char separator = *end;
+
+        *end = '\0';
+        found = matches(entry, wanted);
+        *end = separator;
+        if (found && separator)
+            memmove(entry, end + 1, strlen(end));
+        else if (found)
+            entry[entry > list ? -1 : 0] = '\0';
+        entry = separator ? end + 1 : NULL;
+    }
+    found = found && (*list ? setenv(variable, list, 1) : unsetenv(variable)) == 0;
+    free(list);
+    return found;
+}
+
+static bool is_same(const char *entry, const char *wanted)
+{
+    return strcmp(entry, wanted) == 0;
+}
+
+static bool has_name_from(const char *path, const char *start)
+{
+    return strncmp(basename(path), start, strlen(start)) == 0;
+}
+
+static void remove_noted(const char *variable, const char *separators)
+{
+    char note[NOTE_NAME_MAX];
+
+    snprintf(note, sizeof note, ADDED "%s", variable);
+
+    const char *entry = getenv(note);
+
+    if (entry)
+        remove_entry(variable, separators, is_same, entry);
+    unsetenv(note);
+}
+
+static void unload(void)
+{
+    while (remove_entry("LD_PRELOAD", ": ", has_name_from, "libunivistor"))
+        continue;
+}
+
+static bool is_inside_run(void)
+{
+    const char *entry = getenv(ENTRY_VARIABLE);
+
+    return entry && strcmp(entry, "run") == 0;
 }
 
 void environment_disable(void)
 {
-    const char *preload = getenv("LD_PRELOAD");
-    char *entries = strdup(preload ? preload : "");
-    char *kept = entries ? calloc(strlen(entries) + 1, 1) : NULL;
-    char *end = kept;
-    char *position;
-
     unsetenv("ROMIO_FSTYPE_FORCE");
-    if (kept) {
-        for (char *entry = strtok_r(entries, ": ", &position); entry; entry = strtok_r(NULL, ": ", &position))
-            if (!is_our_library(entry))
-                end = stpcpy(stpcpy(end, end > kept ? ":" : ""), entry);
-        if (*kept)
-            setenv("LD_PRELOAD", kept, 1);
-        else
-            unsetenv("LD_PRELOAD");
-    }
-    free(kept);
-    free(entries);
+    unsetenv(ENTRY_VARIABLE);
+    unload();
+}
+
+int environment_restore(void)
+{
+    const char *former = getenv(FORMER_DRIVER);
+    int error = 0;
+
+    if (driver_is_forced() && former)
+        error = set_variable("ROMIO_FSTYPE_FORCE", former);
+    else if (driver_is_forced())
+        unsetenv("ROMIO_FSTYPE_FORCE");
+    unsetenv(FORMER_DRIVER);
+    /* A shell that `run` started keeps the guard that it has loaded. */
+    if (!is_inside_run())
+        unsetenv(ENTRY_VARIABLE);
+    unload();
+    remove_noted("LD_LIBRARY_PATH", ":");
+    remove_noted("PNETCDF_HINTS", ";");
+    remove_noted("UNIVISTOR_INSTANCE", "");
+    return error;
 }
 
 void environment_leave_job_step(void)
@@ -81,13 +173,31 @@ static int preload(char *library)
     if (!strchr(library, ' '))
         return put_first("LD_PRELOAD", library, ':');
     *slash = '\0';
+    remove_noted("LD_LIBRARY_PATH", ":");
 
-    int error = put_first("LD_LIBRARY_PATH", library, ':');
+    int error = put_first_and_note("LD_LIBRARY_PATH", library, ':');
 
     return error ? error : put_first("LD_PRELOAD", slash + 1, ':');
 }
 
-int environment_enable(const struct settings *settings)
+static int force_driver(void)
+{
+    const char *former = getenv("ROMIO_FSTYPE_FORCE");
+    int error = former && !driver_is_forced() ? set_variable(FORMER_DRIVER, former) : 0;
+
+    return error ? error : set_variable("ROMIO_FSTYPE_FORCE", "univistor");
+}
+
+/* A name that the user gave is in the variable already. Any other is worked out again once it is gone. */
+static int name_instance(const char *instance)
+{
+    const char *named = getenv("UNIVISTOR_INSTANCE");
+
+    return named && *named ? set_variable("UNIVISTOR_INSTANCE", instance)
+                           : put_first_and_note("UNIVISTOR_INSTANCE", instance, ':');
+}
+
+int environment_enable(const struct settings *settings, const char *entry)
 {
     const char *hints = getenv("PNETCDF_HINTS");
     char library[PATH_MAX];
@@ -95,61 +205,13 @@ int environment_enable(const struct settings *settings)
 
     /* From 1.15 on, PnetCDF bypasses MPI-IO unless it is told not to. */
     if (!error && !(hints && strstr(hints, "nc_driver")))
-        error = put_first("PNETCDF_HINTS", "nc_driver=mpiio", ';');
+        error = put_first_and_note("PNETCDF_HINTS", "nc_driver=mpiio", ';');
+    if (!error && !is_inside_run())
+        error = set_variable(ENTRY_VARIABLE, entry);
+    error = error ? error : force_driver();
+    error = error ? error : name_instance(settings->instance);
     if (error)
         return error;
-    environment_disable();
-    if (setenv("ROMIO_FSTYPE_FORCE", "univistor", 1) || setenv("UNIVISTOR_INSTANCE", settings->instance, 1))
-        return -ENOMEM;
+    unload();
     return preload(library);
 }
-
-static void print_export(const char *variable)
-{
-    const char *value = getenv(variable);
-
-    if (!value)
-        return;
-    printf("export %s='", variable);
-    for (; *value; value++) {
-        if (*value == '\'')
-            fputs("'\\'", stdout);
-        putchar(*value);
-    }
-    puts("'");
-}
-
-static int run_env(struct invocation *invocation)
-{
-    const struct settings *settings = &invocation->settings;
-    int error = environment_enable(settings);
-
-    if (error)
-        return fail(error);
-
-    const char *preloaded = getenv("LD_PRELOAD");
-
-    if (preloaded && *preloaded != '/')
-        print_export("LD_LIBRARY_PATH");
-    print_export("LD_PRELOAD");
-    print_export("ROMIO_FSTYPE_FORCE");
-    print_export("PNETCDF_HINTS");
-    print_export("UNIVISTOR_CONFIG");
-    for (const struct option_row *option = option_table; option->name; option++) {
-        char variable[OPTION_NAME_MAX];
-
-        option_variable(option, variable);
-        if (option_source(settings, option) == SOURCE_FLAG || option == &option_table[OPTION_INDEX_instance])
-            print_export(variable);
-    }
-    return EXIT_SUCCESS;
-}
-
-const struct command env_command = {
-    .name = "env",
-    .summary = "Print the shell exports that turn the driver on",
-    .details =
-        "Use it as eval \"$(univistor env)\". It keeps what LD_PRELOAD already holds, and also exports "
-        "each setting that is given as a flag.",
-    .run = run_env,
-};

@@ -3,10 +3,18 @@
 
 #include "common/settings.h"
 
-/* Sets them in this process, for the programs it starts. Doing so twice changes nothing. */
-int environment_enable(const struct settings *settings);
+/* All that `environment_enable` may set. Ends in NULL. */
+extern const char *const environment_variables[];
 
-/* Takes the driver and the guard out again, and leaves what else is preloaded. */
+/* Sets them in this process, for the programs it starts. Doing so twice changes nothing. `entry` is the
+ * command's name, for ENTRY_VARIABLE. */
+int environment_enable(const struct settings *settings, const char *entry);
+
+/* Undoes that, here or in a process that inherited them. The user's own entries and settings stay. */
+int environment_restore(void);
+
+/* For the servers and their launcher: takes out the driver, the guard and ENTRY_VARIABLE, and leaves what
+ * else is preloaded. */
 void environment_disable(void);
 
 /* Drops what an enclosing job step has set, which would make a launcher's processes join that step's MPI

@@ -154,8 +154,10 @@ static int flush_and_summarize(const struct invocation *invocation, const struct
     flush_meter_stop(&meter);
     if (error && !servers->started)
         return error;
-    if (!flag_given(invocation, "quiet") && fetch_status(servers->client, false, &status) == 0) {
-        print_run_summary(status, seconds_now() - began);
+    if (fetch_status(servers->client, false, &status) == 0) {
+        if (!flag_given(invocation, "quiet"))
+            print_run_summary(status, seconds_now() - began);
+        warn_if_disk_fell_behind(status);
         json_decref(status);
     }
     return 0;
@@ -201,7 +203,7 @@ static int run_run(struct invocation *invocation)
         error = join_or_start(settings, &servers);
     if (error)
         return fail(error);
-    error = environment_enable(settings);
+    error = environment_enable(settings, "run");
 
     int status = error ? fail(error) : run_program(invocation->arguments, &servers);
 
@@ -223,7 +225,7 @@ const struct command run_command = {
         "the command crashed, and passes SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2 on to it.\n"
         "Unless you name an instance, each run has one of its own. If the named one is running already, "
         "the run uses it, waits for its flushes, and leaves it running.",
-    .flags = {{"quiet", NULL, "Print no summary", 'q'}},
+    .flags = {{"quiet", NULL, "Print no summary, but still warn of a disk that fell behind", 'q'}},
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .wraps_program = true,
