@@ -120,6 +120,9 @@ static int visit_entry(const FTSENT *entry, file_visitor visit, void *arg)
     case FTS_DNR:
     case FTS_ERR:
     case FTS_NS:
+        /* A running job may delete a file between the listing of its folder and the look at it. */
+        if (!is_named && entry->fts_errno == ENOENT)
+            return EXIT_SUCCESS;
         return fail_on("read", entry->fts_path, -entry->fts_errno);
     default:
         if (!is_named)

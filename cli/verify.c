@@ -1,19 +1,33 @@
+#include "cli/arrival.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/reader.h"
 #include "cli/selection.h"
+#include "common/clock.h"
 #include "common/direct_calls.h"
-#include "common/mark.h"
+#include "common/fatal.h"
+#include "common/value.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include <limits.h>
+#include <math.h>
+
+#define FAULT_MAX (PATH_MAX + 256)
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-+/"
+
+struct file {
+    char *path;
+    struct sighting seen;
+};
 
 struct verification {
     const struct settings *settings;
     struct client *client; /* NULL if the instance does not run. */
     bool compare;
     json_t *rows; /* NULL unless the output is JSON. */
+    struct arrivals arrivals;
+    struct file *files; /* With --wait: those that the last walk found. */
+    size_t count;
 };
 
 struct comparison {
@@ -62,37 +76,45 @@ static int compare_with_cache(const struct verification *verification, const cha
     return error;
 }
 
-/* Leaves `fault` empty if the file is whole. */
-static int find_fault(const struct verification *verification, const char *path, char *fault, size_t room)
+static void describe_flaw(const char *path, enum flaw flaw, char *fault, size_t room)
 {
-    struct mark mark;
-    int fd = direct_open(AT_FDCWD, path, O_PATH, 0);
+    /* People paste the command into a shell. */
+    const bool is_plain = *path != '-' && !path[strspn(path, PLAIN_CHARACTERS)];
 
-    if (fd < 0)
-        return fd;
-    int error = mark_read(fd, &mark);
-    close(fd);
-    if (error == -ENODATA)
+    snprintf(fault, room, "%s, or keep it as it is with `univistor recover --accept %s`",
+             flaw == FLAW_UNCLOSED ? "never closed, since its writer was killed; delete it and write it anew"
+                                   : "it is a copy of a file that was not whole; delete it and copy it anew",
+             is_plain ? path : "PATH");
+}
+
+/* Leaves `fault` empty if the file is whole. */
+static int find_fault(const struct verification *verification, const char *path, const struct sighting *seen,
+                      char *fault, size_t room)
+{
+    if (seen->flaw != FLAW_NONE)
+        describe_flaw(path, seen->flaw, fault, room);
+    else if (seen->error == -ENODATA)
         return verification->compare ? compare_with_cache(verification, path, fault, room) : 0;
-    if (error == -ERR_LATER_FORMAT)
+    else if (seen->error == -ERR_LATER_FORMAT)
         snprintf(fault, room, "a later release of UniviStor has the rest");
-    else if (error)
-        return error;
-    else if (verification->client && client_run(verification->client) == mark.run)
+    else if (seen->error)
+        return seen->error;
+    else if (arrival_run_has_ended(&verification->arrivals, seen->mark.run))
+        snprintf(fault, room, "instance '%s' has ended without flushing it; run `univistor recover`",
+                 seen->mark.instance);
+    else if (verification->client && client_run(verification->client) == seen->mark.run)
         snprintf(fault, room, "it is still being written or flushed; see `univistor wait`");
     else
         snprintf(fault, room, "instance '%s' has the rest; if it has died, run `univistor recover`",
-                 mark.instance);
+                 seen->mark.instance);
     return 0;
 }
 
-static int verify_file(const char *path, const struct stat *status, void *arg)
+static int report(const struct verification *verification, const char *path, const struct sighting *seen)
 {
-    const struct verification *verification = arg;
-    char fault[256] = "";
+    char fault[FAULT_MAX] = "";
 
-    (void)status;
-    int error = find_fault(verification, path, fault, sizeof fault);
+    int error = find_fault(verification, path, seen, fault, sizeof fault);
     if (error)
         return fail_on("verify", path, error);
     if (verification->rows) {
@@ -106,35 +128,126 @@ static int verify_file(const char *path, const struct stat *status, void *arg)
     return fault[0] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int run_verify(struct invocation *invocation)
+static int verify_file(const char *path, const struct stat *status, void *verification)
 {
-    struct verification verification = {.settings = &invocation->settings,
-                                        .compare = flag_given(invocation, "compare")};
+    const struct sighting seen = arrival_look(path);
+
+    (void)status;
+    return report(verification, path, &seen);
+}
+
+static int note_file(const char *path, const struct stat *status, void *arg)
+{
+    struct verification *verification = arg;
+
+    (void)status;
+    APPEND(verification->files, verification->count,
+           (struct file){must_have(strdup(path)), arrival_look(path)});
+    return EXIT_SUCCESS;
+}
+
+static void forget_files(struct verification *verification)
+{
+    for (size_t i = 0; i < verification->count; i++)
+        free(verification->files[i].path);
+    free(verification->files);
+    verification->files = NULL;
+    verification->count = 0;
+}
+
+/* Returns whether what the walk found is out of date now. */
+static bool await_files(struct verification *verification)
+{
+    bool is_outdated = false;
+
+    for (size_t i = 0; i < verification->count; i++) {
+        const struct file *file = &verification->files[i];
+
+        if (arrival_is_expected(&verification->arrivals, &file->seen)) {
+            arrival_await(&verification->arrivals, file->path);
+            is_outdated = true;
+        }
+        /* It went during the walk, and may have a new name that the walk has missed. */
+        is_outdated |= file->seen.error == -ENOENT && seconds_now() < verification->arrivals.deadline &&
+                       access(file->path, F_OK) != 0;
+    }
+    return is_outdated;
+}
+
+/* Files come, go and are written again during a wait. So the report is of a walk that had nothing to wait
+ * for, or that failed. */
+static int await_all(struct verification *verification, char **paths)
+{
     int status = EXIT_SUCCESS;
 
-    int error = connect_to_instance(verification.settings, &verification.client);
-    if (error && verification.compare)
-        return fail(error);
-    if (error)
-        verification.client = NULL;
-    verification.rows = flag_given(invocation, "json") ? json_array() : NULL;
-    for (char **path = invocation->arguments; *path; path++)
-        status |= walk_files(*path, verify_file, &verification);
-    if (verification.rows)
-        status |= print_json(verification.rows);
-    client_disconnect(verification.client);
+    do {
+        forget_files(verification);
+        for (char **path = paths; *path; path++)
+            status |= walk_files(*path, note_file, verification);
+    } while (status == EXIT_SUCCESS && await_files(verification));
+    return status;
+}
+
+static int report_all(struct verification *verification, const struct invocation *invocation)
+{
+    const bool has_waited = flag_given(invocation, "wait");
+    int status = EXIT_SUCCESS;
+
+    /* Only a comparison needs the servers, and ones that hang must not make a wait outlast its limit. */
+    if (verification->compare || !has_waited) {
+        int error = connect_to_instance(verification->settings, &verification->client);
+        if (error && verification->compare)
+            return fail(error);
+    }
+    verification->rows = flag_given(invocation, "json") ? json_array() : NULL;
+    for (size_t i = 0; i < verification->count; i++)
+        status |= report(verification, verification->files[i].path, &verification->files[i].seen);
+    for (char **path = invocation->arguments; *path && !has_waited; path++)
+        status |= walk_files(*path, verify_file, verification);
+    if (verification->rows)
+        status |= print_json(verification->rows);
+    client_disconnect(verification->client);
+    return status;
+}
+
+static int run_verify(struct invocation *invocation)
+{
+    const char *timeout_text = flag_value(invocation, "timeout");
+    const bool waits = flag_given(invocation, "wait");
+    double timeout = INFINITY;
+
+    if (timeout_text && !waits)
+        return usage_error(invocation, "give --timeout only with --wait.");
+    if (timeout_text && !parse_seconds(timeout_text, &timeout))
+        return usage_error(invocation, "--timeout cannot be '%s': give a time such as 30 or 10min.",
+                           timeout_text);
+
+    struct verification verification = {
+        .settings = &invocation->settings,
+        .compare = flag_given(invocation, "compare"),
+        .arrivals = {.settings = &invocation->settings, .deadline = seconds_now() + timeout}};
+    int status = waits ? await_all(&verification, invocation->arguments) : EXIT_SUCCESS;
+
+    status |= report_all(&verification, invocation);
+    forget_files(&verification);
+    arrivals_free(&verification.arrivals);
     return status;
 }
 
 const struct command verify_command = {
     .name = "verify",
     .usage = "PATH...",
-    .summary = "Say whether files are whole on disk",
-    .details = "A file is whole unless some instance, live or dead, has yet to flush it. This needs no "
-               "running instance, "
-               "and flushes nothing. A folder stands for the files below it. The exit status is 0 only if "
-               "all are whole.",
-    .flags = {{"compare", NULL, "Also read files that are still cached back from the disk, and compare", 0},
+    .summary = "Say whether files are whole on disk, or wait until they are",
+    .details =
+        "A file is whole unless some instance, live or dead, has yet to flush it, its writer was killed, or "
+        "it is "
+        "a copy of a file that was not whole. This works on any node, needs no running instance, "
+        "and flushes nothing. A folder stands for the files below it. The exit status is 0 only if "
+        "all are whole.\n"
+        "--wait does not wait for a file whose instance is known to have ended, nor for a path to appear.",
+    .flags = {{"wait", NULL, "First wait until the files are whole, or cannot become so", 0},
+              {"timeout", "TIME", "Wait no longer than this", 0},
+              {"compare", NULL, "Also read files that are still cached back from the disk, and compare", 0},
               JSON_FLAG},
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
