@@ -12,7 +12,9 @@ struct progress {
     bool drawn;
     double last_time;
     uint64_t last_done;
-    double rate; /* Bytes a second, smoothed. */
+    double recent_bytes; /* These two give the rate. What is older counts less in both. */
+    double recent_seconds;
+    double seconds_left; /* As last shown, or 0. */
 };
 
 struct progress progress_begin(const char *label);
