@@ -17,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@
 /* Servers whose connection was lost may never have heard of the stop, so they get less time to exit. */
 #define LOST_PATIENCE_SECONDS 2
 #define EXIT_PATIENCE_SECONDS 60
+#define FEW_DESCRIPTORS 256
 
 static void log_path(const struct settings *settings, char path[PATH_MAX])
 {
@@ -75,9 +77,40 @@ static void show_log(int fd)
         dprintf(fd, "%s", shown);
 }
 
+/* Under a low limit the loader or MPI can fail, before the server is able to name the cause. */
+static void describe_limits(char *text, size_t room)
+{
+    static const struct {
+        int resource;
+        char flag;
+        rlim_t ample;
+    } limits[] = {{RLIMIT_AS, 'v', RLIM_INFINITY},
+                  {RLIMIT_DATA, 'd', RLIM_INFINITY},
+                  {RLIMIT_FSIZE, 'f', RLIM_INFINITY},
+                  {RLIMIT_NOFILE, 'n', FEW_DESCRIPTORS}};
+    size_t length = 0;
+
+    *text = '\0';
+    for (size_t i = 0; i < sizeof limits / sizeof *limits && length < room; i++) {
+        struct rlimit limit;
+        struct short_text value;
+
+        if (getrlimit(limits[i].resource, &limit) != 0 || limit.rlim_cur >= limits[i].ample)
+            continue;
+        value = size_text(limit.rlim_cur);
+        if (limits[i].resource == RLIMIT_NOFILE)
+            snprintf(value.text, sizeof value.text, "%ju", (uintmax_t)limit.rlim_cur);
+        length += (size_t)snprintf(
+            text + length, room - length,
+            "\n           `ulimit -%c` is %s here. If no other cause is named above, raise it.",
+            limits[i].flag, value.text);
+    }
+}
+
 static int await_ready(const struct supervisor_options *options, struct servers *servers)
 {
     double deadline = seconds_now() + options->settings->start_timeout;
+    char limits[512];
     bool late = false;
     int error;
 
@@ -100,8 +133,9 @@ static int await_ready(const struct supervisor_options *options, struct servers 
             duration_text(options->settings->start_timeout).text, options->launcher);
     if (error != -ECONNREFUSED)
         return error;
-    return explain(error, "the servers did not start%s%s. `univistor doctor` may say more.",
-                   *options->launcher ? " through: " : "", options->launcher);
+    describe_limits(limits, sizeof limits);
+    return explain(error, "the servers did not start%s%s. `univistor doctor` may say more.%s",
+                   *options->launcher ? " through: " : "", options->launcher, limits);
 }
 
 static int launch(const struct settings *settings, const char *log, int lock, bool background,

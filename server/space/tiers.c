@@ -3,6 +3,7 @@
 #include "common/direct_calls.h"
 #include "common/fatal.h"
 #include "common/folders.h"
+#include "common/value.h"
 #include "server/member/catalog_writer.h"
 #include "server/member/descriptors.h"
 #include "server/member/logs.h"
@@ -13,6 +14,7 @@
 #include "store/names.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
 #define LAST_LOG_BYTES (4096 * GIB)
@@ -20,6 +22,7 @@
 struct tiers {
     char *index;
     struct mutex making_last_log;
+    bool told_of_limit; /* That `ulimit -f` has stopped the last log. */
 };
 
 static const char *folder_of(const struct settings *settings, enum tier tier)
@@ -27,10 +30,39 @@ static const char *folder_of(const struct settings *settings, enum tier tier)
     return tier == TIER_SSD ? settings->ssd_dir : tier == TIER_BB ? settings->bb_dir : settings->pfs_dir;
 }
 
+/* UINT64_MAX if there is none. */
+static uint64_t limit_on(int resource)
+{
+    struct rlimit limit;
+
+    return getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur;
+}
+
 static void warn_of(const struct server *server, enum tier tier, int error)
 {
-    log_warning("cannot write to the %s tier in %s on %s: %s. Going on without it.", tier_name(tier),
-                folder_of(&server->settings, tier), server->host, error_text(error));
+    log_warning("cannot write to the %s tier in %s on %s: %s. %sGoing on without it.", tier_name(tier),
+                folder_of(&server->settings, tier), server->host, error_text(error),
+                error == -EFBIG ? "Check the program's `ulimit -f`. " : "");
+}
+
+/* A log is one file, and a program that writes beyond `ulimit -f` is killed by SIGXFSZ. */
+static uint64_t chunks_in_one_file(void)
+{
+    return limit_on(RLIMIT_FSIZE) / CHUNK_BYTES;
+}
+
+static void warn_of_short_log(const struct server *server, const char *log)
+{
+    log_warning("`ulimit -f` keeps the %s on %s to %s. Raise it before the servers start.", log, server->host,
+                size_text(chunks_in_one_file() * CHUNK_BYTES).text);
+}
+
+/* Collective, so that a limit that all nodes have draws one warning. */
+static uint64_t fit_in_one_file(const struct server *server, const char *log, uint64_t chunks)
+{
+    if (peers_first_with(server, chunks > chunks_in_one_file()) == server->rank)
+        warn_of_short_log(server, log);
+    return min_u64(chunks, chunks_in_one_file());
 }
 
 void tier_give_up(struct server *server, enum tier tier, int error)
@@ -125,6 +157,11 @@ int tiers_make_last_log(struct server *server)
 {
     const char *wanted = server->settings.pfs_dir;
 
+    if (!server->tiers->told_of_limit && pool_available(logs_pool(server), TIER_PFS) == 0 &&
+        logs_pool(server)->tiers[TIER_PFS].capacity == chunks_in_one_file()) {
+        server->tiers->told_of_limit = true;
+        warn_of_short_log(server, "last log");
+    }
     mutex_lock(&server->tiers->making_last_log);
     int error =
         logs_path(server, TIER_PFS) ? 0 : make_last_log_in(server, *wanted ? wanted : ".", PATH_MAX - 1);
@@ -167,6 +204,37 @@ const char *tiers_index_folder(const struct server *server)
     return server->tiers->index;
 }
 
+/* `needed` is a lower bound. The control segment counts in full, though little of it is ever touched. */
+static int explain_limit(const struct server *server, int error, char flag, uint64_t limit, uint64_t needed)
+{
+    return explain(
+        error,
+        "cannot make the cache on %s: `ulimit -%c` allows %s, and it needs more than %s. Raise that limit%s.",
+        server->host, flag, size_text(limit).text, size_text(max_u64(limit, needed)).text,
+        needed > limit && limit > sizeof(struct control) ? ", or lower UNIVISTOR_DRAM_SIZE" : "");
+}
+
+static int explain_no_cache(const struct server *server, int error)
+{
+    const uint64_t dram = server->settings.dram_size / (uint64_t)server->local_count;
+    const uint64_t shared = dram + sizeof(struct control);
+    const uint64_t file_size = limit_on(RLIMIT_FSIZE);
+    const uint64_t addresses = limit_on(RLIMIT_AS);
+    const uint64_t data = limit_on(RLIMIT_DATA);
+
+    if (error == -EFBIG && file_size != UINT64_MAX)
+        return explain_limit(server, error, 'f', file_size, max_u64(dram, sizeof(struct control)));
+    /* Shared memory counts as addresses but not as data. */
+    if (error == -ENOMEM && addresses != UINT64_MAX && (addresses < shared || addresses - shared <= data))
+        return explain_limit(server, error, 'v', addresses, shared);
+    if (error == -ENOMEM && data != UINT64_MAX)
+        return explain_limit(server, error, 'd', data, 0);
+    return explain(error, "cannot make the cache in %s: %s. %s.", server->folder, error_text(error),
+                   error == -EMFILE   ? "Raise `ulimit -n`"
+                   : error == -ENOMEM ? "Lower UNIVISTOR_DRAM_SIZE"
+                                      : "Free some space there, or set UNIVISTOR_RUN_DIR");
+}
+
 int tiers_create(struct server *server, uint32_t numa_nodes)
 {
     const struct settings *settings = &server->settings;
@@ -176,16 +244,16 @@ int tiers_create(struct server *server, uint32_t numa_nodes)
     chunks[TIER_SSD] = size_tier(server, TIER_SSD, settings->ssd_size, server->local_count);
     chunks[TIER_BB] = size_tier(server, TIER_BB, settings->bb_size, server->count);
     size_tier(server, TIER_PFS, 0, 1);
-    chunks[TIER_PFS] = LAST_LOG_BYTES / CHUNK_BYTES;
+    chunks[TIER_SSD] = fit_in_one_file(server, "ssd tier", chunks[TIER_SSD]);
+    chunks[TIER_BB] = fit_in_one_file(server, "bb tier", chunks[TIER_BB]);
+    chunks[TIER_PFS] = min_u64(LAST_LOG_BYTES / CHUNK_BYTES, chunks_in_one_file());
     name_index(server);
 
     int error = logs_start(server, chunks, numa_nodes);
     if (!error)
         error = catalog_writer_start(server, server->tiers->index);
     if (error)
-        return explain(error,
-                       "cannot make the cache in %s: %s. Free some space there, or set UNIVISTOR_RUN_DIR",
-                       server->folder, error_text(error));
+        return explain_no_cache(server, error);
     for (enum tier tier = TIER_SSD; tier < TIER_PFS; tier++) {
         if (chunks[tier] > 0)
             make_log(server, tier);

@@ -1,4 +1,5 @@
 # Starting, running and stopping, and what users get wrong there.
+# shellcheck disable=SC2016 # Messages quote commands in backticks.
 
 load ../crash
 
@@ -161,13 +162,61 @@ END
     wait $!
 }
 
-@test "progress_shows_at_a_terminal" {
+# bats test_tags=cluster
+@test "config_shows_the_running_instances_values_but_for_those_that_a_program_sets" {
+    local show='[.flush, .tier, .dram_size, .flush_rate, .workflow] + (.sources | [.flush, .tier, .dram_size, .laminate]) | @csv'
+    univistor start --flush manual --dram-size 8M --workflow </dev/null
+    run -0 on_node 3 univistor config
+    grep -E '^flush += manual +# running instance$' <<<"$output"
+    assert_equal "$(univistor config --json --tier ssd --flush-rate 1M | jq -r "$show")" \
+        '"manual","ssd",8388608,0,false,"running instance","flag","running instance","default"'
+    assert_equal "$(UNIVISTOR_FLUSH=sync univistor config --json | jq -r '.flush + " " + .sources.flush')" "sync environment"
+    stop_servers
+    echo "$output" >settings
+    assert_equal "$(univistor config --json --config settings | jq -r .flush)" manual
+    assert_equal "$(univistor config --json | jq -r .flush)" async
+}
+
+@test "a_flush_at_a_terminal_has_a_fixed_total_and_a_falling_time" {
     export UNIVISTOR_FLUSH=manual UNIVISTOR_FLUSH_RATE=8M
     start_servers
-    job -n 1 fileio create f write 1 0 16M close
+    job -n 1 fileio create f write 1 0 24M close create g write 2 0 8M close
     on_node 1 script -qec 'univistor flush' typescript </dev/null >/dev/null
-    assert_contains "$(<typescript)" "MiB/s"
-    assert_contains "$(<typescript)" "left"
+    assert_equal "$(grep -oP ' of \K[^(]*' typescript | sort -u)" "32.0 MiB "
+    grep -oP 'MiB/s, \K[0-9.]+(?= s left)' typescript >left
+    # A busy machine may slow the flush for a moment, so only the trend is checked.
+    awk '{ left[NR] = $1 } END { exit !(NR > 3 && left[1] > left[int(NR / 2) + 1] && left[int(NR / 2) + 1] > left[NR]) }' left ||
+        fail "$(<left)"
+}
+
+@test "a_limit_that_stops_the_start_is_named" {
+    local limit
+    [[ -z ${TEST_PRELOAD-} ]] || skip "the sanitizer needs all the address space"
+    for limit in '-v 2000000' '-f 100000' '-d 60000' '-v 40000' '-f 100' '-n 16'; do
+        run -1 on_node 1 bash -c "ulimit -c 0 $limit && univistor start --dram-size 4G" </dev/null
+        assert_contains "$output" "\`ulimit ${limit% *}\`"
+        [[ $limit != *00000 ]] || assert_contains "$output" "\`ulimit ${limit% *}\` allows"
+        [[ $output != *"Free some space"* ]] || fail "$output"
+    done
+}
+
+@test "logs_stay_within_the_limit_on_file_size_and_say_so" {
+    export UNIVISTOR_SSD_DIR=$TEST_ROOT/ssd UNIVISTOR_SSD_SIZE=1T UNIVISTOR_BB_DIR=$TEST_ROOT/bb UNIVISTOR_BB_SIZE=1G
+    run -0 on_node 1 bash -c "ulimit -f $((3 << 20)) && univistor start" </dev/null
+    assert_contains "$output" '`ulimit -f` keeps the ssd tier'
+    [[ $output != *"bb tier"* ]]
+    assert_status '.servers[0].capacity | [.ssd, .bb, .pfs] | map(. / 1073741824) == [3, 1, 3]'
+    UNIVISTOR_TIER=ssd job -n 1 fileio create f write 1 0 3M close
+    finish
+    assert_on_disk f 1 0 3M
+}
+
+@test "status_and_the_summary_give_the_lag_and_no_warning_while_the_disk_keeps_up" {
+    run -0 univistor run -- fileio create f write 1 0 1M close shell 'univistor wait && univistor status' </dev/null
+    assert_contains "$output" "Lag       0.00 s"
+    assert_contains "$output" "peak lag"
+    [[ $output != *"keep up"* ]]
+    assert_equal "$(univistor run --quiet -- fileio create g write 1 0 1M close 2>&1 </dev/null)" ""
 }
 
 # bats test_tags=cluster
