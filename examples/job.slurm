@@ -1,7 +1,8 @@
-#!/bin/bash
+#!/usr/bin/env -S univistor run -- bash
 #SBATCH --nodes=8
 #SBATCH --time=2:00:00
+# shellcheck shell=bash
 
-# One server goes on each node, in a step that takes none of the application's slots.
+# The first line puts one server on each node, in a step that takes none of the application's slots.
 # From five minutes before the time limit, files are flushed as they are written.
-univistor run -- srun --mpi=pmi2 ./sim
+srun --mpi=pmi2 ./sim

@@ -29,7 +29,11 @@ END
     awk -v to="$TEST_ROOT/block" '/^```/ { out = $0 == "```sh" ? to "." ++count : ""; next } out { print >out }' \
         "$TEST_SOURCE"/README.md "$TEST_SOURCE"/docs/*.md
     for block in "$TEST_ROOT"/block.*; do
-        on_node 1 bash -e "$block" </dev/null >"$TEST_ROOT/output" 2>&1 || fail "$(cat "$block" "$TEST_ROOT/output")"
+        # The manual's blocks have no `set -e` of their own.
+        [[ $(head -c 2 "$block") == '#!' ]] || sed -i '1i #!/bin/bash' "$block"
+        sed -i '1a set -e' "$block"
+        chmod +x "$block"
+        on_node 1 "$block" </dev/null >"$TEST_ROOT/output" 2>&1 || fail "$(cat "$block" "$TEST_ROOT/output")"
         ! grep 'never used the driver' "$TEST_ROOT/output" || fail "$(<"$block")"
     done
     [[ -e $TEST_ROOT/block.10 ]]
@@ -38,7 +42,9 @@ END
 }
 
 @test "the_job_scripts_run" {
-    on_node 1 bash "$TEST_SOURCE/examples/job.slurm" </dev/null
+    install "$TEST_SOURCE/examples/job.slurm" copy
+    run -0 on_node 1 ./copy </dev/null
+    assert_contains "$output" "wrote 1.0 MiB"
     assert_on_disk out.h5 1 0 1M
     rm out.h5
     printf 'localhost\nlocalhost\n' >nodes
