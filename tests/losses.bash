@@ -137,7 +137,7 @@ path_of() {
 # Fills $holds with the "STEP FILE" of each file that passes for whole. It looks from outside the nodes, past
 # their caches. The program may have completed one step more than its journal shows.
 survey_disk() {
-    local paths whole path content
+    local paths whole path content opening=''
     mapfile -t paths < <(find . -type f -printf '%P\n')
     ((${#paths[@]} > 0)) || return 0
     whole=$(timeout "$TEST_TIMEOUT" univistor verify --json "${paths[@]}" | jq -r '.[] | select(.whole) | .path')
@@ -145,6 +145,8 @@ survey_disk() {
         [[ $path == *.previous* || $'\n'$whole$'\n' == *$'\n'$path$'\n'* ]] || continue
         if content=$(checkpointer identify "$way" "$path" $((${#complete[@]} + 1)) "${sizes[@]}"); then
             holds[$path]=$content
+        elif [[ ! -s $path && $path != *.previous* && $moment != final && -z $opening ]]; then
+            opening=$path # The loss came during the open that created it, before it could be marked.
         else
             faults+=("$path passes for whole, but holds $content")
         fi
@@ -172,6 +174,8 @@ judge() {
     found=$((${#complete[@]} + 1)) due=${#complete[@]}
     while ((found > 0)) && ! has_checkpoint "$found"; do found=$((found - 1)); done
     while ((due > 0 && complete[due] >= lost_at - bound - SLACK_MS)); do due=$((due - 1)); done
+    # That one is too old already.
+    ((due == 0 || due == ${#complete[@]})) || due=$((due + 1))
     ((found >= due)) || faults+=("step $due was due, but the newest whole checkpoint is ${found/#0/none}")
     [[ -z $inodes || $(stat -c '%n %i %w' f?) == "$inodes" ]] || faults+=("the inodes are no longer $inodes")
     left=$(find "$TEST_ROOT"/{work,state,local,pfs} -name '.univistor-kept-*')
