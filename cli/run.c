@@ -181,7 +181,7 @@ static int finish_own_servers(const struct invocation *invocation, struct server
         log_warning("the servers died. Recovering what they held.");
         return recover_own_node(settings, stderr) ? 0 : explain(-EIO, "not all files arrived.");
     }
-    if (error == -ERR_DIVERTED)
+    if (error == -ERR_DIVERTED || error == -ERR_PROGRAM_FAILED)
         return error;
     return explain(error,
                    "%s\n           The servers have stopped. `univistor recover` flushes what they held.",

@@ -29,7 +29,7 @@ enum run_fate run_fate(const struct settings *settings, uint64_t run)
     if (lock == -ERR_IN_USE)
         return RUN_LIVES;
     if (lock == -ENOENT || lock == -ENOTDIR)
-        return fate_on_this_node(settings, run);
+        return board_is_abandoned(settings->state_dir, run) ? RUN_IS_DEAD : fate_on_this_node(settings, run);
     if (lock < 0)
         return RUN_IS_UNKNOWN;
 

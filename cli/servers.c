@@ -229,7 +229,8 @@ int servers_stop(const struct settings *settings, struct client *client, bool di
         seconds_now() + (client_has_lost_server(client) ? LOST_PATIENCE_SECONDS : EXIT_PATIENCE_SECONDS);
 
     flush_meter_stop(&meter);
-    while ((!error || leave || error == -ERR_DIVERTED) && seconds_now() < deadline &&
+    while ((!error || leave || error == -ERR_DIVERTED || error == -ERR_PROGRAM_FAILED) &&
+           seconds_now() < deadline &&
            (process_lives(pid) || (flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)))
         sleep_seconds(POLL_SECONDS);
     if (lock >= 0) {

@@ -82,7 +82,7 @@ static void describe_flaw(const char *path, enum flaw flaw, char *fault, size_t 
     const bool is_plain = *path != '-' && !path[strspn(path, PLAIN_CHARACTERS)];
 
     snprintf(fault, room, "%s, or keep it as it is with `univistor recover --accept %s`",
-             flaw == FLAW_UNCLOSED ? "never closed, since its writer was killed; delete it and write it anew"
+             flaw == FLAW_UNCLOSED ? "never closed, since its writer was killed; write it anew"
                                    : "it is a copy of a file that was not whole; delete it and copy it anew",
              is_plain ? path : "PATH");
 }

@@ -156,6 +156,28 @@ int board_lock(const struct board *board, bool shared)
 }
 
 /* The rename takes all its postings down in one step. */
+static void abandoned_path(const char *state_dir, uint64_t run, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s/abandoned-1/%016" PRIx64, state_dir, run);
+}
+
+void board_note_abandoned(const char *state_dir, uint64_t run)
+{
+    char path[PATH_MAX];
+
+    abandoned_path(state_dir, run, path);
+    make_parents_of(path);
+    mkdir(path, 0700);
+}
+
+bool board_is_abandoned(const char *state_dir, uint64_t run)
+{
+    char path[PATH_MAX];
+
+    abandoned_path(state_dir, run, path);
+    return access(path, F_OK) == 0;
+}
+
 bool board_remove(const struct board *board)
 {
     char over[PATH_MAX];

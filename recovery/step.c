@@ -255,6 +255,8 @@ static int tell_and_finish_run(struct step *step)
     fflush(step->terms->out);
     if (failure)
         return explain(failure, "some files are not finished. Their bytes are safe");
+    if (step->result->has_losses)
+        board_note_abandoned(run->settings->state_dir, run->id);
     kept_resolve(run->settings->state_dir, run->id, !step->result->has_losses);
     return run->roster || !run->is_all_here ? board_put(&run->board, POSTING_FINISHED, 0, "", 0) : 0;
 }

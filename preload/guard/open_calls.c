@@ -30,6 +30,10 @@ static int bring_up_to_date(struct visit *visit, struct subject *subject, const 
     if (subject->holder == HELD_BY_US && !subject_is_writable(subject))
         return 0; /* The open is about to fail. */
 
+    if (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && flags & O_TRUNC &&
+        subject_is_writable(subject))
+        mark_remove(subject->fd, NULL); /* It has a flaw, which goes with its bytes. */
+
     /* Bytes that are about to be cut off need no flush. */
     int error = flags & O_TRUNC ? subject_act(visit, subject, path, FILE_TRUNCATE, 0, NULL) : 0;
     return error ? error : subject_act(visit, subject, path, FILE_RELEASE, 0, NULL);

@@ -84,6 +84,8 @@ static int clear_state_folder(void *arg)
     workflow_host_remove_state(server);
     if (server->stop->ending.keeps_logs)
         return true;
+    if (server->stop->has_discarded)
+        board_note_abandoned(server->settings.state_dir, server->run);
     kept_resolve(server->settings.state_dir, server->run, !server->stop->has_discarded);
     return !board_remove(&board);
 }

@@ -57,6 +57,20 @@ static void write_file(const char *path)
     NC_OK(ncmpi_close(file));
 }
 
+/* Independent access has each rank open the file once more. */
+static void die_while_writing(const char *path)
+{
+    int file, grid;
+
+    write_file(path);
+    NC_OK(ncmpi_open(MPI_COMM_WORLD, path, NC_WRITE, MPI_INFO_NULL, &file));
+    NC_OK(ncmpi_inq_varid(file, "grid", &grid));
+    NC_OK(ncmpi_begin_indep_data(file));
+    NC_OK(ncmpi_put_var1_int(file, grid, (MPI_Offset[]){0, 0, 0}, values));
+    MPI_Barrier(MPI_COMM_WORLD);
+    raise(SIGKILL);
+}
+
 static void read_file(const char *path)
 {
     int file, grid;
@@ -76,6 +90,7 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"write", write_file, MPI_THREAD_SINGLE},
+        {"killed", die_while_writing, MPI_THREAD_SINGLE},
         {"read", read_file, MPI_THREAD_SINGLE},
     };
     return run_scenario(argc, argv, scenarios, LENGTH_OF(scenarios));

@@ -227,6 +227,11 @@ static void step_exit(char **words)
     _exit((int)parse_bytes(words[0]));
 }
 
+static void step_return(char **words)
+{
+    exit((int)parse_bytes(words[0]));
+}
+
 enum performer {
     EVERY_RANK,
     ACTORS,    /* The rank that `by` named, else all. */
@@ -268,6 +273,7 @@ static const struct step {
     {"chdir", 1, EVERY_RANK, step_chdir},             /* PATH */
     {"pause", 1, EVERY_RANK, step_pause},             /* PATH: creates it, and waits until it is gone */
     {"exit", 1, EVERY_RANK, step_exit},               /* STATUS, without MPI_Finalize */
+    {"return", 1, EVERY_RANK, step_return},           /* The same, through the exit handlers */
 };
 
 static const struct step *find_step(const char *name)

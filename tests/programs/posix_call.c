@@ -79,11 +79,24 @@ static int print_size(int folder, const char *path)
 }
 
 /* The descriptor is opened past the guard, as one from before the file was cached would have been. */
-static int truncate_descriptor(const char *path, off_t size)
+static int open_unguarded(const char *path)
 {
     int (*plain_open)(const char *, int, ...) = dlsym(dlopen("libc.so.6", RTLD_LAZY), "open");
 
-    return CALL(int, (int, off_t))(plain_open(path, O_WRONLY), size);
+    return plain_open(path, O_WRONLY);
+}
+
+/* Pairs of `timeval` and of `timespec` look the same when they are whole seconds. */
+static int set_times(int folder, const char *path, time_t seconds)
+{
+    const time_t pair[2] = {seconds, seconds};
+    const struct timespec times[2] = {{.tv_sec = seconds}, {.tv_sec = seconds}};
+
+    if (has("utimensat") || has("futimesat"))
+        return CALL(int, (int, const char *, const void *, int))(folder, path, times, 0);
+    if (has("futime"))
+        return CALL(int, (int, const void *))(open_unguarded(path), times);
+    return CALL(int, (const char *, const void *))(path, has("utimes") ? (const void *)times : pair);
 }
 
 static int call(int folder, const char *path, const char *other)
@@ -97,7 +110,9 @@ static int call(int folder, const char *path, const char *other)
         return fd < 0 || write(fd, other, strlen(other)) < 0 ? -1 : 0;
     }
     if (has("ftruncate"))
-        return truncate_descriptor(path, strtol(other, NULL, 10));
+        return CALL(int, (int, off_t))(open_unguarded(path), strtol(other, NULL, 10));
+    if (has("utime"))
+        return set_times(folder, path, strtol(other, NULL, 10));
     if (has("truncate"))
         return CALL(int, (const char *, off_t))(path, strtol(other, NULL, 10));
     if (has("unlinkat"))
@@ -118,7 +133,8 @@ int main(int argc, char **argv)
     name = argv[1];
     symbol = dlsym(RTLD_DEFAULT, name);
     int folder = open(".", O_RDONLY | O_DIRECTORY);
-    bool takes_folder = has("openat") || has("statat") || has("statx") || has("linkat") || has("nameat");
+    bool takes_folder =
+        has("openat") || has("statat") || has("statx") || has("linkat") || has("nameat") || has("sat");
     if (!symbol || (takes_folder && chdir("/") != 0))
         return 2;
 

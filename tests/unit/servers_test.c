@@ -1,8 +1,9 @@
 /* Whole servers in the simulated world of tests/world/, one process for each seed.
  *
  * UNIVISTOR_TEST_SEEDS is the number of seeds, and UNIVISTOR_TEST_FIRST_SEED the first. With TRACE set, each
- * prints all that happens. */
+ * prints all that happens. An argument is a pattern of the tests to run. */
 #include "tests/simulation/random.h"
+#include "tests/world/checkpoints.h"
 #include "tests/world/scenario.h"
 #include "tests/world/tally.h"
 
@@ -38,7 +39,7 @@ static int servers_for(uint64_t seed)
 }
 
 /* Returns the digest, or 0 if the seed fails. */
-static uint64_t run_seed(uint64_t seed, int servers)
+static uint64_t run_story(uint64_t (*story)(uint64_t, int, bool), uint64_t seed, int servers)
 {
     uint64_t *digest = &tallies[TALLY_COUNT];
     int status = -1;
@@ -48,7 +49,7 @@ static uint64_t run_seed(uint64_t seed, int servers)
     const pid_t pid = fork();
     if (pid == 0) {
         alarm(SEED_SECONDS);
-        *digest = scenario_run(seed, servers, getenv("TRACE") != NULL);
+        *digest = story(seed, servers, getenv("TRACE") != NULL);
         fflush(stdout);
         _exit(EXIT_SUCCESS);
     }
@@ -56,6 +57,24 @@ static uint64_t run_seed(uint64_t seed, int servers)
     if (status != 0)
         printf("# seed %ju fails with %d servers (status %d)\n", (uintmax_t)seed, servers, status);
     return *digest;
+}
+
+static uint64_t run_seed(uint64_t seed, int servers)
+{
+    return run_story(scenario_run, seed, servers);
+}
+
+static void a_recent_checkpoint_survives_a_lost_node(void **state)
+{
+    const uint64_t first = number_in("UNIVISTOR_TEST_FIRST_SEED", 1);
+    const uint64_t count = number_in("UNIVISTOR_TEST_SEEDS", SEEDS);
+    unsigned failures = 0;
+
+    (void)state;
+    for (uint64_t seed = first; seed < first + count; seed++)
+        failures += run_story(checkpoints_run, seed, seed % 5 == 0 ? 1 : servers_for(seed)) == 0;
+    assert_int_equal(failures, 0);
+    assert_true(count < SEEDS || tallies[CHECKPOINTS_FOUND] > count / 2);
 }
 
 static void no_returned_write_is_lost_and_no_partial_file_passes_for_whole(void **state)
@@ -116,9 +135,10 @@ static void a_seed_replays_exactly(void **state)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_recent_checkpoint_survives_a_lost_node),
         cmocka_unit_test(no_returned_write_is_lost_and_no_partial_file_passes_for_whole),
         cmocka_unit_test(the_same_holds_for_one_server),
         cmocka_unit_test(seeds_that_have_found_faults_pass),
@@ -127,5 +147,7 @@ int main(void)
 
     tallies = mmap(NULL, (TALLY_COUNT + 1) * sizeof *tallies, PROT_READ | PROT_WRITE,
                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,7 +21,8 @@
     TALLY(RECOVERIES_FAILED)                                                                                 \
     TALLY(FILES_RECOVERED)                                                                                   \
     TALLY(FILES_SAVED_BESIDE)                                                                                \
-    TALLY(FILES_NOT_WHOLE)
+    TALLY(FILES_NOT_WHOLE)                                                                                   \
+    TALLY(CHECKPOINTS_FOUND)
 
 enum tally {
 #define TALLY(name) name,
