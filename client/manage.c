@@ -1,4 +1,5 @@
 /* Requests about files that need not be open, and about the whole instance. */
+#include "client/keep_alone.h"
 #include "client/listing.h"
 #include "client/staging.h"
 #include "client/state.h"
@@ -62,8 +63,8 @@ int client_delete(struct client *client, const char *path)
 {
     int fd = direct_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW, 0);
 
-    if (fd >= 0)
-        client_act(client, fd, FILE_DOOMED, 0, NULL);
+    if (fd >= 0 && client_act(client, fd, FILE_DOOMED, 0, NULL) != 0)
+        keep_alone(&client->settings, fd);
     int error = fd < 0 ? fd : direct_unlink(AT_FDCWD, path, 0);
     if (error)
         explain(error, "cannot delete %s: %s", path, error_text(error));

@@ -128,12 +128,20 @@ bool kept_parse_terms(const char *text, struct kept_terms *terms)
     return *text == '\0';
 }
 
-static bool can_hold(const char *folder, uint64_t device)
+uint64_t kept_device_of(const char *folder)
 {
     struct stat status;
 
-    return direct_stat(AT_FDCWD, folder, &status, 0) == 0 && status.st_dev == device &&
-           access(folder, W_OK) == 0;
+    return direct_stat(AT_FDCWD, folder, &status, 0) == 0 && access(folder, W_OK) == 0 ? status.st_dev : UINT64_MAX;
+}
+
+bool kept_is_temporary(const char *path)
+{
+    char folder[PATH_MAX];
+    struct stat status;
+
+    snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(path, '/') + 1 - path), path);
+    return direct_stat(AT_FDCWD, folder, &status, 0) == 0 && status.st_mode & S_ISVTX;
 }
 
 static bool name_below(const struct kept_search *search, const char *top, char hidden[PATH_MAX])
@@ -153,7 +161,7 @@ bool kept_choose(const struct kept_search *search, unsigned nth, char hidden[PAT
         return name_below(search, search->place.state_dir, hidden);
     for (const char *slash = path; slash; slash = strchr(slash + 1, '/')) {
         snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        if (can_hold(slash == path ? "/" : folder, search->device) && nth-- == 0)
+        if (kept_device_of(slash == path ? "/" : folder) == search->device && nth-- == 0)
             return name_below(search, folder, hidden);
     }
     return false;

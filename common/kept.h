@@ -44,6 +44,12 @@ struct kept_search {
     bool state_is_near; /* The state folder is on that device, and comes first. */
 };
 
+/* The device of a folder that we can write to, or else UINT64_MAX. */
+uint64_t kept_device_of(const char *folder);
+
+/* Whether the file lies in a folder such as /tmp, in which anybody may make files. */
+bool kept_is_temporary(const char *path);
+
 /* The `nth` hidden name, counted from 0. False if there are no more. Of the file systems, this call and the
  * three after it ask only the file's, and those about notes only the state folder's. */
 bool kept_choose(const struct kept_search *search, unsigned nth, char hidden[PATH_MAX]);

@@ -25,7 +25,7 @@ struct board board_of(const char *state_dir, uint64_t run)
 {
     struct board board;
 
-    snprintf(board.path, sizeof board.path, "%s/runs/%016" PRIx64, state_dir, run);
+    snprintf(board.path, sizeof board.path, BOARD_FOLDER, state_dir, run);
     return board;
 }
 
@@ -33,7 +33,7 @@ static void posting_path(char path[PATH_MAX], const struct board *board, enum po
 {
     /* Format 1 also had "replayed". That does not say which file was written to, so the bytes go again. */
     static const char *const names[] = {
-        [POSTING_ROSTER] = "manifest",     [POSTING_FINISHED] = "finished", [POSTING_SUMMARY] = "summary",
+        [POSTING_ROSTER] = BOARD_ROSTER,     [POSTING_FINISHED] = BOARD_FINISHED, [POSTING_SUMMARY] = "summary",
         [POSTING_DECISIONS] = "decisions", [POSTING_REPLAYS] = "replays",   [POSTING_GIVEN_UP] = "given-up",
         [POSTING_REMOVED] = "removed",
     };

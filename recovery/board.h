@@ -3,12 +3,16 @@
  * node that does not see a posting yet only waits longer. See docs/formats.md. */
 #pragma once
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define BOARD_FORMAT 2
+#define BOARD_FOLDER "%s/runs/%016" PRIx64 /* Of the state folder and the run. */
+#define BOARD_ROSTER "manifest"
+#define BOARD_FINISHED "finished"
 #define BOARD_OVER ".over" /* Ends the name of one that is being removed. */
 
 struct board {

@@ -35,7 +35,6 @@ void kept_save_intact(const char *state_dir, int fd, const char *path, const str
 {
     const struct kept_place place = {state_dir, mark->run, KEPT_FORMAT};
     struct file_facts facts;
-    struct stat state;
     char hidden[PATH_MAX];
 
     if (kept_read_note(place, mark->file, NOTE_SAVED, hidden)) {
@@ -43,9 +42,9 @@ void kept_save_intact(const char *state_dir, int fd, const char *path, const str
             return;
         kept_unlink(hidden);
     }
-    if (file_examine(fd, &facts) != 0 || direct_stat(AT_FDCWD, state_dir, &state, 0) != 0)
+    if (file_examine(fd, &facts) != 0)
         return;
-    const struct kept_search search = {place, mark->file, path, facts.device, state.st_dev == facts.device};
+    const struct kept_search search = {place, mark->file, path, facts.device, kept_device_of(state_dir) == facts.device};
     for (unsigned nth = 0; kept_choose(&search, nth, hidden); nth++) {
         if (kept_write_note(place, mark->file, NOTE_SAVED, hidden) != 0 ||
             copy_to_hidden(fd, &facts.disk, hidden) == 0)

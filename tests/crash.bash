@@ -18,8 +18,14 @@ kill_server() {
     eventually none_lives "${pids[@]}"
 }
 
+# A mark that only says that the file was never closed does not count.
 is_marked() {
-    getfattr -n user.univistor "$1" >/dev/null 2>&1
+    local mark
+    mark=$(getfattr --only-values -n user.univistor "$1" 2>/dev/null) && [[ ! $mark =~ ^2(\ [0-9a-f]+){3}\ 2\  ]]
+}
+
+assert_never_closed() {
+    assert_contains "$(univistor verify "$1")" "NOT WHOLE: never closed"
 }
 
 assert_nothing_left() {

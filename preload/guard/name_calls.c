@@ -2,6 +2,7 @@
  * was deleted, and to know where recovery would find what was moved. */
 #include "preload/guard/interpose.h"
 
+#include "client/keep_alone.h"
 #include "client/workflow.h"
 #include "common/direct_calls.h"
 #include "common/file_key.h"
@@ -69,15 +70,13 @@ static int prepare_move(struct visit *visit, struct name *name, bool exchange)
     return 0;
 }
 
-static void tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
+/* The call does not fail for this: a server that missed it finds out at the flush. Returns false if the file is of
+ * interest, and no server has heard. */
+static bool tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
 {
-    bool is_of_interest =
-        subject->holder == HELD_BY_US ||
-        (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && subject->status.st_size > 0);
-
-    /* The call does not fail for this. A server that missed it finds out at the flush. */
-    if (is_of_interest && visit_client(visit))
-        client_act(visit->client, subject->fd, action, 0, NULL);
+    if (subject->holder != HELD_BY_US && (subject->fd < 0 || subject->status.st_size == 0))
+        return true;
+    return visit_client(visit) && client_act(visit->client, subject->fd, action, 0, NULL) == 0;
 }
 
 static void prepare_removal(struct visit *visit, struct name *name)
@@ -87,7 +86,8 @@ static void prepare_removal(struct visit *visit, struct name *name)
     /* Recovery knows one name of each file, and it may be this one. */
     if (subject->holder == HELD_BY_US && subject->status.st_nlink > 1)
         flush(visit, name);
-    tell_cache(visit, subject, FILE_DOOMED);
+    if (!tell_cache(visit, subject, FILE_DOOMED) && guard_settings())
+        keep_alone(guard_settings(), subject->fd);
 }
 
 /* NULL if it cannot be found. The caller frees it. */

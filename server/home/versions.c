@@ -235,7 +235,7 @@ void versions_note_deletion(struct home_file *file, bool is_kept)
 
 void versions_end(struct home_file *file, bool has_arrived)
 {
-    const bool was_manual = file->behind_since > 0 && !file->is_listed_due;
+    const bool was_manual = file->mode == FLUSH_MANUAL && file->version_round > 0;
 
     rounds_settle(file, has_arrived);
     lag_forget(file);

@@ -1,6 +1,5 @@
 #include "server/rounds/keeping.h"
 
-#include "common/direct_calls.h"
 #include "common/fatal.h"
 #include "server/rounds/notes.h"
 #include "server/runtime/disk.h"
@@ -51,12 +50,8 @@ struct keeping {
 
 void keeping_start(struct server *server)
 {
-    struct stat status;
-    const bool is_usable = direct_stat(AT_FDCWD, server->settings.state_dir, &status, 0) == 0 &&
-                           access(server->settings.state_dir, W_OK) == 0;
-
     server->keeping = NEW(struct keeping);
-    server->keeping->state_device = is_usable ? status.st_dev : LANE_UNKNOWN;
+    server->keeping->state_device = kept_device_of(server->settings.state_dir);
     notes_start(server);
 }
 
@@ -195,18 +190,12 @@ static int keep_hidden(struct kept_file *file, struct attempt *attempt)
     return result;
 }
 
-/* Anybody may make files in a folder with the sticky bit, and programs keep their temporary ones there. */
 static int find_path(void *arg)
 {
     struct attempt *attempt = arg;
-    struct stat folder;
-    int error = file_current_path(attempt->fd, attempt->path);
+    const int error = file_current_path(attempt->fd, attempt->path);
 
-    if (error || !attempt->unless_temporary)
-        return error;
-    snprintf(attempt->hidden, PATH_MAX, "%.*s", (int)(strrchr(attempt->path, '/') + 1 - attempt->path),
-             attempt->path);
-    return direct_stat(AT_FDCWD, attempt->hidden, &folder, 0) == 0 && folder.st_mode & S_ISVTX ? -ENOENT : 0;
+    return !error && attempt->unless_temporary && kept_is_temporary(attempt->path) ? -ENOENT : error;
 }
 
 void keep_deleted_begin(struct server *server)

@@ -129,7 +129,8 @@ fails_then_finishes() {
         assert_job_fails $!
         assert_on_disk closed.$signal 1 0 5M
         assert_on_disk open.$signal 2 0 1M
-        univistor verify closed.$signal open.$signal
+        univistor verify closed.$signal
+        assert_never_closed open.$signal
         assert_nothing_left
     done
 }
@@ -144,7 +145,9 @@ fails_then_finishes() {
     job -n 1 fileio "${steps[@]}"
     univistor flush
     # Two large files are written at a time.
-    [[ -s f1 && -s f2 && f1 -ot f5 && f2 -ot open ]]
+    [[ -s f1 && -s f2 ]]
+    order=$(ls -tcr f? open | xargs)
+    [[ $order == *f1*f5* && $order == *f2*open* ]]
     rm paused
     wait $!
 }

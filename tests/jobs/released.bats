@@ -47,7 +47,8 @@ assert_all_recovered() {
     assert_on_disk cut.dat 9 0 5K 0 0 3K 4 8K 1K
     assert_on_disk open.dat 2 0 2M
     assert_on_disk renamed.dat 5 0 1M
-    assert_equal "$(getfattr --match user.univistor ./*)" ""
+    univistor verify {again,closed,cut,renamed}.dat
+    assert_never_closed open.dat
     assert_equal "$(ls -A)" "$(printf '%s.dat\n' again closed cut open renamed)"
     assert_equal "$(find "$TEST_ROOT/state" -path '*kept*/*')" ""
     assert_nothing_left

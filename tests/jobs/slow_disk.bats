@@ -235,6 +235,22 @@ start_failing() {
     none_kept
 }
 
+@test "a_checkpoint_that_is_deleted_after_the_servers_have_died_comes_back" {
+    export UNIVISTOR_FLUSH_RATE=1M
+    pattern 1 0 1M >c1
+    start_servers
+    job -n 2 fileio create c2 write 2 0 8M close
+    assert_cache_wrote
+    kill_server
+    guarded rm c1
+    rm "$TEST_SHM"/*/*.pool
+    run -1 univistor recover --lost '*'
+    assert_on_disk c1.previous 1 0 1M
+    echo text >later
+    guarded rm later
+    none_kept
+}
+
 @test "temporary_files_do_not_come_back_when_a_node_is_lost" {
     export UNIVISTOR_FLUSH_RATE=1M
     mkdir -m 1777 tmp

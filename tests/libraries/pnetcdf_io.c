@@ -2,6 +2,7 @@
 #include "tests/programs/check.h"
 
 #include <pnetcdf.h>
+#include <signal.h>
 
 enum { ROWS = 300, COLUMNS = 1200, RECORDS = 3 };
 

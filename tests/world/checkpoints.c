@@ -1,6 +1,7 @@
 #include "tests/world/checkpoints.h"
 
 #include "client/client.h"
+#include "client/keep_alone.h"
 #include "common/direct_calls.h"
 #include "recovery/recovery.h"
 #include "recovery/step.h"
@@ -139,10 +140,9 @@ static void rename_file(void *arg)
     const int moved = direct_open(AT_FDCWD, story.path, O_PATH, 0);
     const int replaced = direct_open(AT_FDCWD, name_of(story.step, story.file, "", to), O_PATH, 0);
 
-    if (replaced >= 0)
-        check(client_act(client, replaced, FILE_DOOMED, 0, NULL));
-    if (!story.has_failed)
-        check(direct_rename(AT_FDCWD, story.path, AT_FDCWD, to, 0));
+    if (replaced >= 0 && client_act(client, replaced, FILE_DOOMED, 0, NULL) != 0)
+        keep_alone(&story.settings, replaced);
+    check(direct_rename(AT_FDCWD, story.path, AT_FDCWD, to, 0));
     if (replaced >= 0)
         check(client_act(client, replaced, FILE_UNLINKED, 0, NULL));
     check(client_act(client, moved, FILE_RENAMED, 0, NULL));
