@@ -110,8 +110,8 @@ static int open_chunk(struct write *write)
         atomic_fetch_add(&client->ring->held, 1);
         given = (struct chunk_reply){chunk * CHUNK_BYTES, generation};
     } else {
-        struct call call =
-            CALL(chunk, ticket->tier, ticket->flags & OPEN_STAGE, write->failed_tier, write->log_error);
+        struct call call = CALL(chunk, ticket->tier, ticket->flags & OPEN_STAGE, write->failed_tier,
+                                write->log_error, ticket->home.file);
         int error = link_call(&client->link, call, ANSWER(given));
         if (error)
             return error;

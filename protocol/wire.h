@@ -14,7 +14,7 @@
 #include <sys/uio.h>
 
 /* Raise it with any change to a message, to `struct settings` or to the control segment. */
-#define WIRE_VERSION 4
+#define WIRE_VERSION 5
 #define WIRE_MAGIC 0x5655
 
 #define MAX_REQUEST_BYTES MIB /* From a client. */

@@ -164,6 +164,8 @@ static void end_session(void *arg)
     struct session *session = arg;
     struct server *server = session->server;
 
+    if (session->ring >= 0)
+        rings_user(server, (uint32_t)session->ring)->has_left = true;
     /* Its requests may be waiting for locks: its own, or those of a process that waits for it. */
     if (session->users > 0) {
         handles_unlock(session);

@@ -9,6 +9,7 @@ struct ring_user {
     struct session *session;
     unsigned write_handles;
     double sealed_at; /* When it last filled a chunk. */
+    bool has_left;    /* The process has gone, so its requests need not wait for room. */
 };
 
 void rings_start(struct server *server);
