@@ -10,6 +10,7 @@ struct flush_snapshot {
     uint64_t size;
     uint64_t dirty;
     bool is_resized;
+    bool is_for_room; /* Only a full cache asks for it, so bytes that are overwritten meanwhile can wait. */
     struct flush_holder *holders; /* For the coordinator to free. */
     size_t holder_count;
 };

@@ -22,6 +22,7 @@ struct preparation {
 struct share_terms {
     uint64_t attempt;    /* Counted for each file, from 1. */
     uint64_t newer_than; /* The target has the writes through this stamp already. */
+    uint64_t through;    /* Later writes are left to the next flush. UINT64_MAX leaves none. */
     struct range range;
     struct flush_plan plan;
     uint32_t holder_count;

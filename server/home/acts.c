@@ -207,7 +207,12 @@ int on_needs_space(struct request *request, const struct needs_space_message *me
     if (!file || !home_is_marked(file) || flush_failure(file->flush))
         return file && home_is_marked(file) ? flush_result(file->flush) : 0;
     home_use(file);
-    int error = home_await_flush(file, home_request_flush(file, HASTE_IN_ORDER));
+    const uint64_t number = home_request_flush(file, HASTE_IN_ORDER);
+    file->room_waiters++;
+    while (!flush_has_ended(file->flush, number) && file->state != FILE_GONE)
+        task_wait(&file->changed);
+    file->room_waiters--;
+    int error = home_await_flush(file, number);
     home_unuse(file);
     return error;
 }

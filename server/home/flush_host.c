@@ -29,6 +29,8 @@ static int publish(void *arg, struct flush_snapshot *snapshot)
     snapshot->size = all.size;
     snapshot->dirty = all.dirty;
     snapshot->is_resized = file->resized_at > file->progress.through;
+    snapshot->is_for_room =
+        file->state == FILE_WRITING && file->room_waiters > 0 && !flush_has_waiters(file->flush);
     file->covered_epoch = file->state == FILE_DIRTY && !all.is_written ? file->epoch : 0;
     return all.status;
 }

@@ -20,7 +20,7 @@ struct source {
 
 struct gathering {
     struct member *member;
-    uint64_t stamp;
+    const struct share_terms *terms;
     struct range range;
     struct flush_block *block;
     struct source *sources;
@@ -54,7 +54,7 @@ static void find_sources(void *arg, struct range window, uint64_t fence, const s
     (void)fence;
     gathering->block->range.end = gathering->range.end = min_u64(window.end, gathering->range.end);
     for (size_t i = 0; i < count; i++) {
-        if (extents[i].stamp > gathering->stamp)
+        if (extents[i].stamp > gathering->terms->newer_than && extents[i].stamp <= gathering->terms->through)
             want(gathering, stamp_server(extents[i].stamp),
                  range_intersect(extent_range(&extents[i]), gathering->range));
     }
@@ -137,12 +137,12 @@ static void gather_from(void *arg, size_t index)
     free(source->ranges);
 }
 
-int gather_block(struct member *member, uint64_t stamp, struct range range, struct flush_block *block,
-                 struct range *damage)
+int gather_block(struct member *member, const struct share_terms *terms, struct range range,
+                 struct flush_block *block, struct range *damage)
 {
     /* It streams, to leave the CPU's caches to the application. */
     struct gathering gathering = {.member = member,
-                                  .stamp = stamp,
+                                  .terms = terms,
                                   .range = range,
                                   .block = block,
                                   .own = {.server = member->server, .streams = true},

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "flush/block.h"
+#include "flush/terms.h"
 #include "server/member/member.h"
 
-/* The `gather` of flush/writer.h, for the bytes that are newer than `stamp`, whoever holds them. After
+/* The `gather` of flush/writer.h, for the bytes whose stamps the terms name, whoever holds them. After
  * -ERR_DAMAGED, `damage` says where. Waits. */
-int gather_block(struct member *member, uint64_t stamp, struct range range, struct flush_block *block,
-                 struct range *damage);
+int gather_block(struct member *member, const struct share_terms *terms, struct range range,
+                 struct flush_block *block, struct range *damage);

@@ -77,7 +77,7 @@ static int gather(void *arg, struct range range, struct flush_block *block)
 
     if (is_cancelled(share))
         return -ERR_CANCELLED;
-    return gather_block(share->member, share->terms->newer_than, range, block, share->damage);
+    return gather_block(share->member, share->terms, range, block, share->damage);
 }
 
 /* So a hole of any length costs one broadcast. */
