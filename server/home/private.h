@@ -68,7 +68,8 @@ struct home_file {
 
     struct home_disk *file_system;
     struct flush_entry *flush;
-    unsigned room_waiters; /* Members that need its flush for room. They do not keep it from being cancelled. */
+    unsigned
+        room_waiters; /* Members that need its flush for room. They do not keep it from being cancelled. */
     struct flush_progress progress;
     uint64_t resized_at;    /* The stamp of its last truncation. */
     uint64_t covered_epoch; /* While the file has this epoch, the running flush has all its writes. */

@@ -169,7 +169,6 @@ OBEY(publish)
 {
     uint64_t conflict;
 
-    member->has_asked_for_flush = false;
     drain_and_lock(member);
     metadata_stop_merging(member->extents, order->stamp);
     const struct newer dirty = member->is_solo ? (struct newer){0} : weigh_dirty(member);

@@ -66,7 +66,10 @@ struct member {
 
     /* eviction.c */
     struct member_link clean[TIER_COUNT];
+
+    /* room.c */
     bool has_asked_for_flush;
+    uint64_t in_vain_below; /* While `flushed` is below this, no room is to be had from its flush. */
 
     /* primary_host.c */
     struct primary *primary; /* If this server set the mark. */
