@@ -163,7 +163,10 @@ static void classify(struct pool *pool, uint64_t chunk)
 void pool_seal(struct pool *pool, uint64_t chunk)
 {
     _Atomic uint64_t *tenure = &pool->control->chunks[chunk].tenure;
+    struct pool_tier *tier = &pool->tiers[tier_of(pool, chunk)];
 
+    tier->sealed++;
+    tier->sealed_at = atomic_load(&pool->control->clock);
     pool->uses[chunk].taker = (uint16_t)atomic_load(tenure);
     pool->uses[chunk].phase = CHUNK_SEALED;
     atomic_store(tenure, tenure_make(generation_of(pool, chunk), OWNER_SERVER));
@@ -218,6 +221,7 @@ static void free_chunk(struct pool *pool, uint64_t chunk)
     uint32_t generation = generation_of(pool, chunk) + 1;
 
     count_held(pool, tier, use->taker, -1);
+    pool->tiers[tier].sealed--;
     *use = (struct chunk_use){.numa_node = use->numa_node};
     atomic_store(&control->chunks[chunk].freed_at, atomic_fetch_add(&control->reuses, 1) + 1);
     if (tier != TIER_DRAM) {
@@ -234,6 +238,8 @@ void pool_reclaim(struct pool *pool)
 {
     for (size_t i = 0; i < pool->empty.count; i++)
         free_chunk(pool, pool->empty.chunks[i]);
+    if (pool->empty.count > 0 && pool->on_freed)
+        pool->on_freed(pool->arg);
     pool->empty.count = 0;
 }
 

@@ -24,6 +24,8 @@ struct pool_tier {
     int fd;                    /* -1 until its log is made. */
     uint64_t capacity;         /* In chunks. */
     uint64_t made;             /* Chunks that have been prepared or used. */
+    uint64_t sealed;           /* Chunks that are sealed, and not yet free. */
+    uint64_t sealed_at;        /* The clock's tick when the last was sealed. */
     bool closed;               /* It failed, and takes no more writes. */
     struct chunk_stack free;   /* Outside DRAM, whose free chunks are in the control segment. */
     struct chunk_stack sparse; /* Sealed, and under a quarter live when they were added. */
@@ -38,6 +40,10 @@ struct pool {
     struct chunk_use *uses;
     struct chunk_stack empty;   /* Waiting for `pool_reclaim`. */
     struct chunk_stack retired; /* Freed in the last log, and waiting for `pool_punch`. */
+
+    /* If set, it is called after chunks have been freed. */
+    void (*on_freed)(void *arg);
+    void *arg;
 };
 
 int pool_init(struct pool *pool, struct control *control, uint64_t run, int dram_fd);

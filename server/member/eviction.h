@@ -5,6 +5,9 @@
 
 void eviction_start(struct server *server);
 
+/* Has `on_clean` called whenever there is something new to evict. Comes before the first member is made. */
+void eviction_listen(struct server *server, void (*on_clean)(void *arg), void *arg);
+
 /* Makes the member the last to be evicted, if it has clean bytes; or takes it off the lists. */
 void eviction_enlist(struct member *member);
 void eviction_delist(struct member *member);
@@ -13,5 +16,6 @@ void eviction_delist(struct member *member);
 void evict(struct member *member);
 bool evict_oldest(struct server *server, enum tier tier, bool even_if_open);
 
-/* Asks for a flush of the files that are being written here, so that their bytes become clean. */
-void eviction_ask_for_flushes(struct server *server);
+/* Whether `evict_oldest` may find a file; and whether bytes are being evicted just now. */
+bool eviction_has_candidates(const struct server *server, enum tier tier);
+bool eviction_is_under_way(const struct server *server);

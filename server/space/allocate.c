@@ -6,6 +6,8 @@
 #include "server/member/eviction.h"
 #include "server/member/logs.h"
 #include "server/member/rings.h"
+#include "server/member/room.h"
+#include "server/runtime/request.h"
 #include "server/runtime/task.h"
 #include "server/space/compact.h"
 #include "server/space/growth.h"
@@ -14,22 +16,38 @@
 #define SPARE_CHUNKS 2 /* Writers must ask for the last ones, so that compaction has somewhere to go. */
 #define COMPACT_FROM 8
 #define WATCH_SECONDS 0.05
+#define LOOK_AHEAD_SECONDS 0.005 /* A look goes through all files that are not on disk. */
 #define ACTIVE_SECONDS 1.0
 
 struct allocator {
     unsigned writers;
     bool is_watching;
+    struct room *room;
+    double looked_ahead_at;
+    struct waiters waiting; /* Writers that have no room. */
 };
 
 struct asker {
     struct server *server;
     uint32_t ring;
     bool is_staging;
+    enum tier first_tier;
+    uint64_t file;
 };
+
+static void wake_writers(void *allocator)
+{
+    task_wake_all(&((struct allocator *)allocator)->waiting);
+}
 
 void allocator_start(struct server *server)
 {
-    server->allocator = NEW(struct allocator);
+    struct allocator *allocator = server->allocator = NEW(struct allocator);
+
+    allocator->room = room_create(server, wake_writers, allocator);
+    eviction_listen(server, wake_writers, allocator);
+    logs_pool(server)->on_freed = wake_writers;
+    logs_pool(server)->arg = allocator;
 }
 
 /* Chunks that are free, or could be made. */
@@ -45,7 +63,26 @@ static bool needs_compaction(const struct server *server, enum tier tier)
     return candidates >= COMPACT_FROM || (candidates > 1 && room_in(server, tier) <= SPARE_CHUNKS);
 }
 
-/* Writers send nothing while they have chunks, so the server looks for itself. */
+/* Has open files flushed once they take half of a tier. The disk then works on one half while the writers
+ * fill the other. */
+static void look_ahead(struct server *server, double unless_within)
+{
+    if (seconds_now() - server->allocator->looked_ahead_at < unless_within)
+        return;
+    server->allocator->looked_ahead_at = seconds_now();
+    for (enum tier tier = 0; tier < TIER_PFS; tier++) {
+        const struct pool_tier *log = &logs_pool(server)->tiers[tier];
+        const uint64_t left = room_in(server, tier);
+
+        /* Records take room too, so a tier can be full of far fewer dirty bytes than it could hold. */
+        if (log->sealed > 0 && left <= log->capacity / 2)
+            room_ask_ahead(server->allocator->room, tier,
+                           eviction_has_candidates(server, tier) ? log->capacity * CHUNK_BYTES / 2 : 0);
+    }
+}
+
+/* Writers send nothing while they have chunks, so the server looks for itself. It also wakes those that wait,
+ * since some reasons to wait end with time. */
 static void watch_writers(void *arg)
 {
     struct server *server = arg;
@@ -57,7 +94,9 @@ static void watch_writers(void *arg)
             if (needs_compaction(server, tier))
                 compact_later(server, tier);
         }
-    } while (server->allocator->writers > 0);
+        look_ahead(server, 0);
+        wake_writers(server->allocator);
+    } while (server->allocator->writers > 0 || server->activity.waiting_writers > 0);
     server->allocator->is_watching = false;
 }
 
@@ -134,12 +173,55 @@ static int take_from(const struct asker *asker, enum tier tier, struct chunk_rep
     return 0;
 }
 
-static void note_spill(struct server *server)
+/* From any tier but the last log. */
+static int take_from_cache(const struct asker *asker, struct chunk_reply *given)
 {
-    if (seconds_now() - server->activity.spilled_at < WATCH_SECONDS)
-        return;
-    server->activity.spilled_at = seconds_now();
-    eviction_ask_for_flushes(server);
+    struct server *server = asker->server;
+    const struct pool_tier *tiers = logs_pool(server)->tiers;
+
+    for (enum tier tier = asker->first_tier; tier < TIER_PFS; tier++) {
+        if (tiers[tier].capacity == 0 || tiers[tier].closed)
+            continue;
+        if (take_from(asker, tier, given) == 0)
+            return 0;
+        server->activity.spilled_at = seconds_now();
+    }
+    return -ERR_TIER_FULL;
+}
+
+/* Until there may be room, and no longer than WATCH_SECONDS. */
+static void await_change(const struct asker *asker)
+{
+    struct server *server = asker->server;
+    const double began = seconds_now();
+
+    /* It is still busy, and keeps its claim to a fair part. */
+    rings_user(server, asker->ring)->sealed_at = began;
+    server->activity.waiting_writers++;
+    task_start_once(&server->allocator->is_watching, watch_writers, server);
+    task_wait(&server->allocator->waiting);
+    server->activity.waiting_writers--;
+    server->activity.waited_seconds += seconds_now() - began;
+}
+
+/* Waits for as long as a flush can be expected to make room. */
+static int take_or_wait(const struct asker *asker, struct chunk_reply *given)
+{
+    struct server *server = asker->server;
+    struct room_wait wait = room_wait_begin(server, asker->file, asker->first_tier);
+
+    for (;;) {
+        if (server->is_stopping || rings_user(server, asker->ring)->has_left)
+            return refuse_when_stopping();
+        if (take_from_cache(asker, given) == 0)
+            return 0;
+        if (asker->is_staging)
+            return explain(-ENOSPC, "the cache has no room for it. Raise UNIVISTOR_DRAM_SIZE, or add a tier");
+        /* The search may have waited, and the last flush may have ended meanwhile. */
+        if (!room_is_coming(server->allocator->room, &wait))
+            return take_from_cache(asker, given);
+        await_change(asker);
+    }
 }
 
 static int refuse(const struct server *server, int error)
@@ -157,27 +239,18 @@ static int refuse(const struct server *server, int error)
 int allocate_chunk(struct server *server, uint32_t ring, const struct chunk_message *asked,
                    struct chunk_reply *given)
 {
-    const struct asker asker = {server, ring, asked->staging};
-    const struct pool_tier *tiers = logs_pool(server)->tiers;
+    const struct asker asker = {server, ring, asked->staging, asked->tier, asked->file};
 
     drain(server);
     if (asked->error && asked->failed_tier == TIER_PFS)
         return refuse(server, asked->error);
     if (asked->error && asked->failed_tier != TIER_DRAM)
         tier_give_up(server, asked->failed_tier, asked->error);
-    for (enum tier tier = asked->tier; tier < TIER_PFS; tier++) {
-        if (tiers[tier].capacity == 0 || tiers[tier].closed)
-            continue;
-        int error = take_from(&asker, tier, given);
-        if (!error)
-            return 0;
-        if (error != -ERR_TIER_FULL)
-            tier_give_up(server, tier, error);
-        note_spill(server);
-    }
-    if (asked->staging)
-        return explain(-ENOSPC, "the cache has no room for it. Raise UNIVISTOR_DRAM_SIZE, or add a tier");
-    int error = tiers_make_last_log(server);
+    int error = take_or_wait(&asker, given);
+    look_ahead(server, LOOK_AHEAD_SECONDS);
+    if (error != -ERR_TIER_FULL)
+        return error;
+    error = tiers_make_last_log(server);
     error = error ? error : take_from(&asker, TIER_PFS, given);
     return error ? refuse(server, error) : 0;
 }
