@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/uio.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
@@ -234,6 +235,15 @@ WRAP(int, munmap, void *address, size_t length)
 {
     (void)address, (void)length;
     return 0;
+}
+
+/* Bytes that were copied into a mapping would get past the simulated disk. */
+WRAP(ssize_t, process_vm_readv, pid_t pid, const struct iovec *to, unsigned long to_count,
+     const struct iovec *from, unsigned long from_count, unsigned long flags)
+{
+    (void)pid, (void)to, (void)to_count, (void)from, (void)from_count, (void)flags;
+    errno = ENOSYS;
+    return -1;
 }
 
 WRAP(int, madvise, void *address, size_t length, int advice)
