@@ -193,6 +193,8 @@ int on_evicted(struct request *request, const struct evicted_message *message)
 
     if (!file)
         return 0;
+    if (file->state == FILE_CLEAN && message->everywhere)
+        home_forget(file);
     if (file->state == FILE_CLEAN && home_order(file, ORDER_TO(query, .admits = ADMIT_ALL)).bytes == 0)
         home_step(file, BYTES_GONE);
     home_review(file);

@@ -57,7 +57,7 @@ void evict(struct member *member)
     index_unlock(member);
     member->server->eviction->under_way--;
     if (!member->is_marked && member->handles == 0)
-        peer_post(member->server, file_home(member->id), TO_PEER(evicted, member->id));
+        peer_post(member->server, file_home(member->id), TO_PEER(evicted, member->id, false));
 }
 
 /* Its first parts must not make room for its last. */

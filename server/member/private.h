@@ -66,6 +66,10 @@ struct member {
 
     /* eviction.c */
     struct member_link clean[TIER_COUNT];
+    struct member_link counted;
+    uint32_t weight;
+    uint8_t standing;
+    bool was_written;
 
     /* room.c */
     bool has_asked_for_flush;
