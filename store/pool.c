@@ -141,7 +141,8 @@ static void classify(struct pool *pool, uint64_t chunk)
     struct chunk_use *use = &pool->uses[chunk];
 
     /* One that is on the sparse stack is classified again when it comes off, or when it is empty. */
-    if (use->phase == CHUNK_UNSEALED || use->phase == CHUNK_EMPTY || use->live >= SPARSE_BELOW)
+    if (use->phase == CHUNK_UNSEALED || use->phase == CHUNK_EMPTY ||
+        (use->live > 0 && use->live >= use->sparse_below))
         return;
     struct chunk_stack *sparse = &pool->tiers[tier_of(pool, chunk)].sparse;
     if (use->live == 0) {
@@ -160,6 +161,16 @@ static void classify(struct pool *pool, uint64_t chunk)
     }
 }
 
+/* A chunk that tiny records have filled has few bytes, but nothing is gained before some of them have died.
+ */
+static uint32_t first_sparse_limit(const struct chunk_use *use)
+{
+    const uint64_t filled = use->stored + (uint64_t)use->records * sizeof(struct record);
+
+    return (uint32_t)(filled > CHUNK_BYTES / 2 ? min_u64(SPARSE_BELOW, use->stored - use->stored / 4)
+                                               : SPARSE_BELOW);
+}
+
 void pool_seal(struct pool *pool, uint64_t chunk)
 {
     _Atomic uint64_t *tenure = &pool->control->chunks[chunk].tenure;
@@ -169,6 +180,7 @@ void pool_seal(struct pool *pool, uint64_t chunk)
     tier->sealed_at = atomic_load(&pool->control->clock);
     pool->uses[chunk].taker = (uint16_t)atomic_load(tenure);
     pool->uses[chunk].phase = CHUNK_SEALED;
+    pool->uses[chunk].sparse_below = first_sparse_limit(&pool->uses[chunk]);
     atomic_store(tenure, tenure_make(generation_of(pool, chunk), OWNER_SERVER));
     classify(pool, chunk);
 }
@@ -191,7 +203,11 @@ void pool_abandon(struct pool *pool, uint32_t ring)
 
 void pool_retain(struct pool *pool, uint64_t address, uint64_t length)
 {
-    pool->uses[address / CHUNK_BYTES].live += (uint32_t)length;
+    struct chunk_use *use = &pool->uses[address / CHUNK_BYTES];
+
+    use->live += (uint32_t)length;
+    use->stored += (uint32_t)length;
+    use->records++;
 }
 
 void pool_release(struct pool *pool, uint64_t address, uint64_t length)
@@ -275,4 +291,9 @@ bool pool_next_sparse(struct pool *pool, enum tier tier, uint64_t *chunk)
     *chunk = sparse->chunks[--sparse->count];
     pool->uses[*chunk].phase = CHUNK_SEALED;
     return true;
+}
+
+void pool_note_dense(struct pool *pool, uint64_t chunk)
+{
+    pool->uses[chunk].sparse_below = pool->uses[chunk].live / 2;
 }

@@ -9,6 +9,9 @@ enum chunk_phase { CHUNK_UNSEALED, CHUNK_SEALED, CHUNK_SPARSE, CHUNK_EMPTY };
 
 struct chunk_use {
     uint32_t live;
+    uint32_t stored;       /* The bytes that have been live, */
+    uint32_t records;      /* and in how many pieces they came. */
+    uint32_t sparse_below; /* Once it is sealed: with fewer live bytes it is worth a look by compaction. */
     uint32_t pins;
     uint16_t taker; /* The number of the ring that it counts against, plus 1. */
     uint8_t phase;
@@ -28,7 +31,7 @@ struct pool_tier {
     uint64_t sealed_at;        /* The clock's tick when the last was sealed. */
     bool closed;               /* It failed, and takes no more writes. */
     struct chunk_stack free;   /* Outside DRAM, whose free chunks are in the control segment. */
-    struct chunk_stack sparse; /* Sealed, and under a quarter live when they were added. */
+    struct chunk_stack sparse; /* Sealed, and worth a look by compaction when they were added. */
     int64_t held[MAX_WRITERS];
 };
 
@@ -92,3 +95,6 @@ void pool_reinstate(struct pool *pool, uint64_t chunk);
 
 /* The tier's next chunk that is worth compacting. */
 bool pool_next_sparse(struct pool *pool, enum tier tier, uint64_t *chunk);
+
+/* That chunk's copy would be too large. It is not offered again until half of what is live has died. */
+void pool_note_dense(struct pool *pool, uint64_t chunk);

@@ -1,5 +1,6 @@
 #include "server/space/compact.h"
 
+#include "common/clock.h"
 #include "common/fatal.h"
 #include "common/whole_io.h"
 #include "server/member/catalog_writer.h"
@@ -8,6 +9,8 @@
 #include "server/runtime/disk.h"
 #include "server/runtime/task.h"
 #include "store/appender.h"
+
+#define STRETCH_SECONDS 0.02 /* In DRAM nothing waits, so it lets the server answer others this often. */
 
 struct compactor {
     struct server *server;
@@ -199,9 +202,11 @@ static int compact_chunk(struct compaction *compaction)
 
     pool_pin(logs_pool(server), compaction->address);
     int error = find_live(compaction);
-    /* A chunk that is full of tiny records has few live bytes, but its copy would be no smaller. */
-    if (compaction->cost > CHUNK_BYTES / 2)
+    /* Each copy takes a record too. Since the copies fill half a chunk at most, compaction always gains. */
+    if (compaction->cost > CHUNK_BYTES / 2) {
         compaction->count = 0;
+        pool_note_dense(logs_pool(server), compaction->address / CHUNK_BYTES);
+    }
     error = error ? error : read_live(compaction);
     for (size_t i = 0; !error && i < compaction->count; i++)
         error = move_piece(compaction, &compaction->moves[i]);
@@ -219,12 +224,17 @@ bool compact(struct server *server, enum tier tier)
     uint64_t chunk;
 
     mutex_lock(&compactor->mutex);
+    double rested_at = seconds_now();
     /* A chunk that fails is tried again when more of it has died. */
     for (size_t left = compact_candidates(server, tier);
          left > 0 && pool_next_sparse(logs_pool(server), tier, &chunk); left--) {
         if (compact_chunk(&(struct compaction){
                 .compactor = compactor, .address = chunk * CHUNK_BYTES, .buffer = buffer}))
             break;
+        if (seconds_now() - rested_at > STRETCH_SECONDS) {
+            task_sleep(0);
+            rested_at = seconds_now();
+        }
     }
     mutex_unlock(&compactor->mutex);
     free(buffer);

@@ -131,6 +131,26 @@ assert_one_warning() {
     assert_on_disk f 1 0 1064K
 }
 
+@test "chunks_full_of_tiny_live_writes_are_left_where_they_are" {
+    export UNIVISTOR_DRAM_SIZE=32M
+    start_servers
+    job -n 1 fileio create f calls 8 write 1 0 3M close
+    assert_status '.servers[0].extents < 100'
+    finish
+    assert_on_disk f 1 0 3M
+}
+
+@test "space_comes_back_after_most_tiny_writes_are_overwritten" {
+    local n steps=()
+    # Each step fills a chunk, and the next leaves a twenty-eighth of it live.
+    for n in $(seq 0 19); do steps+=(write 1 $((8 * n))K 224K); done
+    start_servers
+    job -n 1 fileio create f calls 8 "${steps[@]}" close
+    assert_status '.totals.written_bytes.pfs == 0'
+    finish
+    assert_on_disk f 1 0 376K
+}
+
 @test "missing_tier_folder_is_named_once_and_skipped" {
     all_tiers
     export UNIVISTOR_SSD_DIR=$TEST_ROOT/no/such/folder
