@@ -1,13 +1,23 @@
 #include "flush/block.h"
 
 #include "common/fatal.h"
+#include "common/file_key.h"
 #include "common/whole_io.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
 
 /* A shorter direct write waits for the disk longer than a copy to the page cache takes. */
 #define DIRECT_FROM (256 * KIB)
 #define HUGE_PAGE (2 * MIB)
+
+/* So many runs of at most so many bytes cost less through a mapping than with a system call each. */
+#define SCATTER_FROM 256
+#define TINY_BYTES 256
+#define SCATTER_RUNS 1024 /* In one call. */
 
 /* Huge pages, because a direct write pins each page and hands it to the device by itself. */
 void flush_block_allocate(struct flush_block *block, uint64_t bytes)
@@ -39,12 +49,21 @@ static int by_start(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
+static bool is_sorted(const struct flush_block *block)
+{
+    for (size_t i = 1; i < block->run_count; i++) {
+        if (block->runs[i].start < block->runs[i - 1].start)
+            return false;
+    }
+    return true;
+}
+
 uint64_t flush_block_tidy(struct flush_block *block)
 {
     uint64_t bytes = 0;
     size_t kept = 0;
 
-    if (block->run_count > 1)
+    if (!is_sorted(block))
         qsort(block->runs, block->run_count, sizeof *block->runs, by_start);
     for (size_t i = 0; i < block->run_count; i++) {
         bytes += block->runs[i].end - block->runs[i].start;
@@ -76,11 +95,113 @@ static int write_run(const struct flush_block *block, int fd, int direct, struct
     return error ? error : write_part(block, fd, (struct range){inner.end, run.end});
 }
 
+static bool is_tiny(struct range run)
+{
+    return run.end - run.start <= TINY_BYTES;
+}
+
+/* A page fault costs as much as a few writes, so it pays only if pages have several runs each. */
+static bool is_worth_mapping(const struct flush_block *block)
+{
+    size_t tiny = 0;
+    size_t pages = 0;
+
+    for (size_t i = 0; i < block->run_count; i++) {
+        if (!is_tiny(block->runs[i]))
+            continue;
+        tiny++;
+        pages +=
+            i == 0 || block->runs[i].start / FLUSH_ALIGNMENT != block->runs[i - 1].start / FLUSH_ALIGNMENT;
+    }
+    return tiny >= SCATTER_FROM && tiny >= 4 * pages;
+}
+
+/* A local file system has one copy of each page, so a store changes the same bytes as a write. A network file
+ * system may send the whole page, over what another node has written. */
+static bool is_local(int fd)
+{
+    struct statfs system;
+
+    if (fstatfs(fd, &system) != 0)
+        return false;
+    const uint32_t type = (uint32_t)system.f_type;
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == TMPFS_MAGIC;
+}
+
+/* The file's pages in the range of a block. */
+struct mapping {
+    char *bytes;
+    struct range range;
+    struct iovec places[SCATTER_RUNS];
+    char packed[SCATTER_RUNS * TINY_BYTES];
+};
+
+/* Returns NULL if it cannot. */
+static struct mapping *map_block(const struct flush_block *block, int fd)
+{
+    const struct range range = {round_down(block->range.start, (uint64_t)getpagesize()), block->range.end};
+    const int both_ways = file_reopen(fd, O_RDWR);
+
+    if (both_ways < 0)
+        return NULL;
+    char *bytes = mmap(NULL, range.end - range.start, PROT_WRITE, MAP_SHARED, both_ways, (off_t)range.start);
+    close(both_ways);
+    if (bytes == MAP_FAILED)
+        return NULL;
+    struct mapping *mapping = must_have(malloc(sizeof *mapping));
+    mapping->bytes = bytes;
+    mapping->range = range;
+    return mapping;
+}
+
+/* Copies the tiny ones among at most SCATTER_RUNS runs. The kernel does it, so that a full disk or a
+ * truncation gives an error and not SIGBUS. */
+static bool scatter(const struct flush_block *block, struct mapping *mapping, size_t first, size_t end)
+{
+    struct iovec packed = {mapping->packed, 0};
+    size_t count = 0;
+
+    for (const struct range *run = &block->runs[first]; run < &block->runs[end]; run++) {
+        const size_t length = run->end - run->start;
+
+        if (!is_tiny(*run))
+            continue;
+        memcpy(mapping->packed + packed.iov_len, flush_block_at(block, *run), length);
+        packed.iov_len += length;
+        mapping->places[count++] =
+            (struct iovec){mapping->bytes + (run->start - mapping->range.start), length};
+    }
+    return process_vm_readv(getpid(), mapping->places, count, &packed, 1, 0) == (ssize_t)packed.iov_len;
+}
+
+/* Writes the tiny runs among the first `count`, and returns how far it got. The file must reach past them. */
+static size_t write_tiny_runs(const struct flush_block *block, int fd, size_t count)
+{
+    struct mapping *mapping = map_block(block, fd);
+    size_t done = 0;
+
+    if (!mapping)
+        return 0;
+    while (done < count && scatter(block, mapping, done, min_u64(count, done + SCATTER_RUNS)))
+        done = min_u64(count, done + SCATTER_RUNS);
+    munmap(mapping->bytes, mapping->range.end - mapping->range.start);
+    free(mapping);
+    return done;
+}
+
 int flush_block_write(const struct flush_block *block, int fd, int direct)
 {
+    size_t scattered = 0;
     int error = 0;
 
-    for (size_t i = 0; !error && i < block->run_count; i++)
-        error = write_run(block, fd, direct, block->runs[i]);
+    /* The last run still comes last, so that a file that is not whole is short. */
+    if (is_worth_mapping(block) && is_local(fd)) {
+        error = write_run(block, fd, direct, block->runs[block->run_count - 2]);
+        scattered = error ? 0 : write_tiny_runs(block, fd, block->run_count - 2);
+    }
+    for (size_t i = 0; !error && i < block->run_count; i++) {
+        if (i >= scattered || !is_tiny(block->runs[i]))
+            error = write_run(block, fd, direct, block->runs[i]);
+    }
     return error;
 }

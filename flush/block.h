@@ -33,5 +33,6 @@ void flush_block_add_run(struct flush_block *block, struct range range);
 /* Sorts the runs and joins those that touch. Returns their bytes. */
 uint64_t flush_block_tidy(struct flush_block *block);
 
-/* `direct` is the same file with O_DIRECT, or negative. Blocks, and any thread may call it. */
+/* Writes a tidy block, and no byte between its runs. `direct` is the same file with O_DIRECT, or negative.
+ * Blocks, and any thread may call it. */
 int flush_block_write(const struct flush_block *block, int fd, int direct);

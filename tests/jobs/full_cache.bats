@@ -158,3 +158,20 @@ start_waiting_writer() {
     assert_on_disk elsewhere 2 0 40M
     assert_on_disk "$TEST_ROOT/work/f" 1 0 15M
 }
+
+# Tiny writes
+
+@test "a_million_tiny_writes_reach_the_disk_once_and_in_few_calls" {
+    local ranks calls
+    for ranks in 1 2; do
+        start_servers
+        job -n $ranks fileio create "f$ranks" calls 8 interleave 1 0 8M close
+        flush_files
+        assert_status '.totals | .written_bytes.pfs == 0 and .flushed_bytes < 1.1 * 8388608'
+        calls=$(awk '$1 == "syscw:" { print $2 }' "/proc/$(server_pids)/io")
+        # On other file systems, ranks that drift apart cost a call for each write.
+        [[ $ranks == 2 && $(stat -fc %T .) != @(ext2/ext3|xfs|tmpfs) ]] || ((calls < 20000)) || fail "$calls calls"
+        stop_servers
+        assert_on_disk "f$ranks" 1 0 8M
+    done
+}
