@@ -16,7 +16,8 @@ struct leaf {
     uint16_t count;
     uint16_t capacity;
     uint16_t pins;
-    bool changed; /* Since it was stored. */
+    uint8_t found; /* The place that the last search ended at. Only a hint. */
+    bool changed;  /* Since it was stored. */
 };
 
 /* `pager` may be NULL throughout. A new leaf is empty and not pinned. */

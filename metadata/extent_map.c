@@ -13,6 +13,8 @@
 /* A leaf that shrinks below this joins a neighbour, if that leaves as much room. */
 #define LEAF_SPARSE (LEAF_EXTENTS / 4)
 
+#define NEAR 4
+
 struct extent_map {
     struct leaf_index index;
     size_t count;
@@ -70,13 +72,17 @@ uint64_t extent_map_end(const struct extent_map *map)
 }
 
 /* The place of the first extent that ends after `offset`. */
-static size_t position(const struct leaf *leaf, uint64_t offset)
+static size_t position(struct leaf *leaf, uint64_t offset)
 {
     if (offset >= leaf->end)
         return leaf->count;
-    size_t first = 0;
-    for (size_t span = leaf->count; span > 1; span -= span / 2)
+    /* A rank that fills the gaps of another, and a flush, go through a leaf in small steps. */
+    const bool is_near = leaf->found + NEAR < leaf->count && leaf_offset(leaf, leaf->found) <= offset &&
+                         offset < leaf_offset(leaf, leaf->found + NEAR);
+    size_t first = is_near ? leaf->found : 0;
+    for (size_t span = is_near ? NEAR : leaf->count; span > 1; span -= span / 2)
         first += leaf_offset(leaf, first + span / 2) <= offset ? span / 2 : 0;
+    leaf->found = (uint8_t)first;
     struct extent found = leaf_extent(leaf, first);
     return first + (extent_end(&found) <= offset);
 }
@@ -319,7 +325,7 @@ static int visit_hole(uint64_t start, uint64_t end, extent_visitor visit, void *
 }
 
 /* Advances `left` past what it has visited. */
-static int walk_leaf(const struct leaf *leaf, struct range *left, extent_visitor visit, void *arg)
+static int walk_leaf(struct leaf *leaf, struct range *left, extent_visitor visit, void *arg)
 {
     for (size_t i = position(leaf, left->start); i < leaf->count; i++) {
         struct extent piece = leaf_extent(leaf, i);
