@@ -5,8 +5,24 @@
 #include "server/member/private.h"
 #include "server/runtime/calls.h"
 
+/* A file counts against UNIVISTOR_INDEX_MEMORY with this, and with its path at the member and at the home. */
+#define FILE_BYTES 1440
+#define LEAST_MEMORY MIB
+#define LOOKS 8 /* For a file to drop, each time that one is used. */
+
+/* When there are too many files, they go in this order. */
+enum standing {
+    STANDING_FLUSHED,
+    STANDING_STAGED, /* Or only read here, and so perhaps staged on another server. */
+    STANDING_MARKED, /* These never go. */
+    STANDING_COUNT,
+};
+
+/* Each list has the longest unused first. */
 struct eviction {
     struct member *clean[TIER_COUNT];
+    struct member *counted[STANDING_COUNT];
+    uint64_t weights[STANDING_COUNT]; /* Of those. A file that is on its way out is not among them. */
     unsigned under_way;
     void (*on_clean)(void *arg);
     void *arg;
@@ -23,7 +39,7 @@ void eviction_listen(struct server *server, void (*on_clean)(void *arg), void *a
     server->eviction->arg = arg;
 }
 
-void eviction_delist(struct member *member)
+static void delist_bytes(struct member *member)
 {
     for (int tier = 0; tier < TIER_COUNT; tier++) {
         if (member->clean[tier].prev)
@@ -32,12 +48,74 @@ void eviction_delist(struct member *member)
     }
 }
 
+static void uncount(struct member *member)
+{
+    struct eviction *eviction = member->server->eviction;
+
+    if (!member->counted.prev)
+        return;
+    DL_DELETE2(eviction->counted[member->standing], member, counted.prev, counted.next);
+    member->counted.prev = NULL;
+    eviction->weights[member->standing] -= member->weight;
+}
+
+static void count(struct member *member)
+{
+    struct eviction *eviction = member->server->eviction;
+
+    member->was_written |= member->is_marked;
+    member->standing = member->is_marked     ? STANDING_MARKED
+                       : member->was_written ? STANDING_FLUSHED
+                                             : STANDING_STAGED;
+    DL_APPEND2(eviction->counted[member->standing], member, counted.prev, counted.next);
+    member->weight = (uint32_t)(FILE_BYTES + 2 * strlen(member->path));
+    eviction->weights[member->standing] += member->weight;
+}
+
+/* Staged files make way only for their like. The others are flushed sooner or later, and can go then. */
+static bool has_too_many(const struct server *server, enum standing standing)
+{
+    const uint64_t *weights = server->eviction->weights;
+    const uint64_t others =
+        standing == STANDING_FLUSHED ? weights[STANDING_STAGED] + weights[STANDING_MARKED] : 0;
+
+    return server->eviction->counted[standing] &&
+           weights[standing] + others >= max_u64(server->settings.index_memory, LEAST_MEMORY);
+}
+
+/* Each file costs heap at its members and its home, however few its bytes. Files that are open go to the
+ * back. */
+static void make_room_for_a_file(struct server *server)
+{
+    struct eviction *eviction = server->eviction;
+
+    for (enum standing standing = 0; standing < STANDING_MARKED; standing++) {
+        for (int looks = 0; looks < LOOKS && has_too_many(server, standing); looks++) {
+            struct member *member = eviction->counted[standing];
+
+            uncount(member);
+            if (member->handles > 0)
+                count(member);
+            else
+                peer_post(server, file_home(member->id), TO_PEER(evicted, member->id, .everywhere = true));
+        }
+    }
+}
+
+void eviction_delist(struct member *member)
+{
+    delist_bytes(member);
+    uncount(member);
+}
+
 void eviction_enlist(struct member *member)
 {
     struct eviction *eviction = member->server->eviction;
     const bool has_clean_bytes = member_bytes(member) > member->dirty + member->unindexed;
 
     eviction_delist(member);
+    make_room_for_a_file(member->server);
+    count(member);
     for (int tier = 0; has_clean_bytes && tier < TIER_COUNT; tier++) {
         if (member->bytes[tier] > 0)
             DL_APPEND2(eviction->clean[tier], member, clean[tier].prev, clean[tier].next);
@@ -49,7 +127,7 @@ void eviction_enlist(struct member *member)
 /* The metadata service lets only committed extents go. The flush that made these clean has committed them. */
 void evict(struct member *member)
 {
-    eviction_delist(member);
+    delist_bytes(member);
     member->server->eviction->under_way++;
     index_lock(member);
     member_invalidate(member);

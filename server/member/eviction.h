@@ -1,4 +1,5 @@
-/* Drops bytes that the disk has too: whole files, longest unused first. server/space/ decides when. */
+/* Drops bytes that the disk has too: whole files, longest unused first. server/space/ decides when.
+ * It also keeps the number of files within what UNIVISTOR_INDEX_MEMORY allows. */
 #pragma once
 
 #include "server/member/member.h"
@@ -8,7 +9,8 @@ void eviction_start(struct server *server);
 /* Has `on_clean` called whenever there is something new to evict. Comes before the first member is made. */
 void eviction_listen(struct server *server, void (*on_clean)(void *arg), void *arg);
 
-/* Makes the member the last to be evicted, if it has clean bytes; or takes it off the lists. */
+/* Makes the member the last to be evicted, which may cost another file its place; or takes it off the lists.
+ */
 void eviction_enlist(struct member *member);
 void eviction_delist(struct member *member);
 

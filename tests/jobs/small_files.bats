@@ -1,4 +1,4 @@
-# Small files that one rank reads under a delegation, without its server.
+# Small files that one rank reads under a delegation, without its server; and very many of them.
 
 load ../fixture
 
@@ -82,4 +82,57 @@ resume() {
     job -n 1 fileio update f write 2 0 4K close unlink f
     kill -KILL "$(<pid)"
     eventually assert_status '.servers[0].extents == 0'
+}
+
+# With the least memory for it, a server keeps about 650 files.
+
+# bats test_tags=cluster
+@test "flushed_files_beyond_the_limit_leave_the_cache_before_staged_ones" {
+    mkdir small
+    pattern 2 0 4K >staged
+    UNIVISTOR_INDEX_MEMORY=1M start_servers
+    univistor put staged
+    job -n 1 fileio create oldest write 3 0 4K close
+    flush_files
+    COUNT=1000 job -n 1 cases many-small small
+    flush_files
+    eventually assert_status '.files | length | . > 500 and . < 730'
+    assert_equal "$(file_status oldest .size) $(file_status staged .bytes.dram)" " 4096"
+    finish
+    assert_on_disk oldest 3 0 4K
+    cmp <(cat small/*) <(pattern 1 0 4000K)
+}
+
+@test "files_of_which_a_server_has_no_bytes_count_against_its_limit" {
+    local round n steps
+    use_shape cluster
+    UNIVISTOR_INDEX_MEMORY=1M start_servers
+    # Only the first server is a member of all: each round leaves out the second or the third.
+    for round in $(seq 8); do
+        steps=()
+        for n in $(seq 110); do steps+=(create "f$round.$n" write 1 0 1K close); done
+        job -hosts "node1,node$((2 + round % 2))" -n 2 fileio by 1 "${steps[@]}"
+    done
+    flush_files
+    eventually assert_status '.files | length | . > 500 and . < 730'
+    finish
+    assert_on_disk f1.1 1 0 1K
+}
+
+@test "files_that_are_not_on_disk_stay_however_many_there_are" {
+    mkdir small
+    export UNIVISTOR_FLUSH=manual UNIVISTOR_INDEX_MEMORY=1M
+    start_servers
+    COUNT=900 job -n 1 cases many-small small
+    assert_status '.totals.dirty_files == 900 and .totals.dirty_bytes == 900 * 4096'
+    finish
+    cmp <(cat small/*) <(pattern 1 0 3600K)
+}
+
+@test "staged_files_beyond_the_limit_take_the_place_of_earlier_ones" {
+    mkdir small
+    pattern 1 0 900K | split --bytes=1K --suffix-length=3 - small/
+    UNIVISTOR_INDEX_MEMORY=1M start_servers
+    univistor put small
+    eventually assert_status '.files | length | . > 500 and . < 730'
 }

@@ -22,3 +22,15 @@ setup() {
     stop_servers
     cmp <(printf '%s\0' small/* | xargs -0 cat) <(pattern 1 0 200000K)
 }
+
+@test "heap_stays_under_256_mib_however_many_files_are_flushed" {
+    local pid heap
+    pid=$(server_pids)
+    mkdir small
+    COUNT=250000 job -n 2 cases many-small small
+    flush_files
+    heap=$(awk '$1 == "RssAnon:" { print $2 }' "/proc/$pid/status")
+    ((heap < 256 * 1024)) || fail "the heap has $heap KiB"
+    (($(univistor ls | wc -l) >= 100000))
+    finish
+}
