@@ -50,7 +50,7 @@ slowest_status() {
 # tiny ROW LAUNCHER
 tiny() {
     local row=$1 BENCH_LAUNCHER=$2 flags stock ours
-    flags=(--pattern interleaved --piece 8 --size $(($(full_or_quick 10000000 10000) / $(launch echo | wc -l) * 8)))
+    flags=(--pattern interleaved --piece 8 --size $((8 * $(full_or_quick 10000000 10000) / $(launch echo | wc -l))))
     stock=$(write_once "${flags[@]}" stock | cut -d' ' -f2)
     UNIVISTOR_DRAM_SIZE=16M start_servers
     slowest_status >slowest &
@@ -72,7 +72,7 @@ many_files() {
     mkdir files
     UNIVISTOR_DRAM_SIZE=256M start_servers
     pid=$(univistor status --json | jq '.servers[0].pid')
-    write_and_flush --pattern files --piece 8 --size $((count / ranks * 8)) files/data >/dev/null
+    write_and_flush --pattern files --piece 8 --size $((8 * count / ranks)) files/data >/dev/null
     result 'A million flushed files: heap' UniviStor "$(awk '/^RssAnon/ { print $2 / 1024 }' "/proc/$pid/status")" MiB
     stop_servers
 }

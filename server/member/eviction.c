@@ -54,6 +54,7 @@ static void uncount(struct member *member)
 
     if (!member->counted.prev)
         return;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is listed. */
     DL_DELETE2(eviction->counted[member->standing], member, counted.prev, counted.next);
     member->counted.prev = NULL;
     eviction->weights[member->standing] -= member->weight;
