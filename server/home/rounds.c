@@ -118,7 +118,7 @@ static void pace_all(struct home_rounds *rounds)
 static bool has_waiters(struct home_rounds *rounds)
 {
     FOR_EACH_MARKED (rounds, file) {
-        if (file->spare && flush_has_waiters(file->flush))
+        if (file->spare && (flush_has_waiters(file->flush) || file->room_waiters > 0))
             return true;
     }
     return false;

@@ -101,6 +101,7 @@ static int write_shares(struct home_file *file, const struct home_spare *spare, 
                         uint16_t maker, const struct flush_plan *plan)
 {
     struct share_terms terms = {.attempt = 1,
+                                .through = UINT64_MAX,
                                 .range = {0, spare->size},
                                 .plan = *plan,
                                 .holder_count = (uint32_t)spare->holder_count,

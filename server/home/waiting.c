@@ -37,7 +37,17 @@ static void watch_progress(void *arg)
     rounds->is_watching_progress = false;
 }
 
-int home_await_turn(struct home_file *file, double patience)
+static void count_waiter(struct home_file *file, bool is_for_room, int change)
+{
+    if (is_for_room)
+        file->room_waiters += (unsigned)change;
+    else
+        flush_count_waiter(file->flush, change);
+}
+
+/* Has all that was written to the file flushed in its turn, and waits. -ERR_STALLED if its file system
+ * stalls, and -ERR_WOULD_WAIT after about `patience` seconds. */
+static int await_turn(struct home_file *file, double patience, bool is_for_room)
 {
     struct home_rounds *rounds = file->rounds;
     struct watcher watcher = {.file = file, .deadline = seconds_now() + patience - WATCH_SECONDS / 2};
@@ -48,10 +58,10 @@ int home_await_turn(struct home_file *file, double patience)
     DL_APPEND(rounds->watchers, &watcher);
     task_start_once(&rounds->is_watching_progress, watch_progress, rounds);
     const uint64_t number = home_request_flush(file, HASTE_IN_ORDER);
-    flush_count_waiter(file->flush, 1);
+    count_waiter(file, is_for_room, 1);
     while (!watcher.error && !flush_has_ended(file->flush, number) && file->state != FILE_GONE)
         task_wait(&file->changed);
-    flush_count_waiter(file->flush, -1);
+    count_waiter(file, is_for_room, -1);
     DL_DELETE(rounds->watchers, &watcher);
     const int error = watcher.error ? explain(watcher.error, "%s is not on disk yet: %s.", file->path,
                                               error_text(watcher.error))
@@ -64,15 +74,16 @@ int on_await_file(struct request *request, const struct await_file_message *mess
 {
     struct home_file *file = home_find(request->server, message->file);
 
-    return file && !file->is_deleted && home_flushes_unasked(file) ? home_await_turn(file, message->patience)
-                                                                   : 0;
+    if (!file || file->is_deleted || !home_flushes_unasked(file))
+        return 0;
+    return await_turn(file, message->patience, false);
 }
 
 int on_needs_space(struct request *request, const struct needs_space_message *message)
 {
     struct home_file *file = home_find(request->server, message->file);
 
-    return file ? home_await_turn(file, INFINITY) : 0;
+    return file ? await_turn(file, INFINITY, true) : 0;
 }
 
 static int explain_lag(int error, const char *why, const char *path, double lag)

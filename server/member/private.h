@@ -75,7 +75,14 @@ struct member {
 
     /* eviction.c */
     struct member_link clean[TIER_COUNT];
+    struct member_link counted;
+    uint32_t weight;
+    uint8_t standing;
+    bool was_written;
+
+    /* room.c */
     bool has_asked_for_flush;
+    uint64_t in_vain_below; /* While `flushed` is below this, no room is to be had from its flush. */
 
     /* primary_host.c */
     struct primary *primary; /* If this server set the mark. */

@@ -90,7 +90,7 @@ static int gather(void *arg, struct range range, struct flush_block *block)
 
     int error = is_cancelled(share)
                     ? -ERR_CANCELLED
-                    : gather_block(share->member, share->terms->newer_than, range, block, share->damage);
+                    : gather_block(share->member, share->terms, range, block, share->damage);
 
     return error ? error : spare_fill(share->member, range, block);
 }
