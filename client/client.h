@@ -140,8 +140,7 @@ int client_flush_all(struct client *client, bool start);
 int client_stop(struct client *client, bool discard, bool leave);
 
 /* The JSON text of `univistor status --json`; the caller frees it. Without `files`, that list is left out.
- * Beyond the documented fields it has "totals": applications (ever seen), opens, dirty_bytes, dirty_files,
- * flushed_bytes, flush_seconds, blocked_seconds and written_bytes by tier. */
+ * docs/commands.md has the fields. */
 int client_status(struct client *client, bool files, char **json);
 
 /* Adds to the time that this rank spent in I/O calls, for "totals". No message. */

@@ -33,7 +33,8 @@ flip_byte() {
     assert_on_disk closed 1 0 9M+1
     assert_on_disk old 3 0 5K 0 0 3K 4 8K 1K
     assert_on_disk open 2 0 2M
-    univistor verify closed old open
+    univistor verify closed old
+    assert_never_closed open
     assert_nothing_left
 }
 
