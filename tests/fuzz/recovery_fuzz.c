@@ -2,6 +2,8 @@
  * Checksums would stop almost every input at the door, so they are put right first, unless the first byte
  * says not to.
  */
+#include "common/kept.h"
+#include "common/mark.h"
 #include "recovery/plan.h"
 
 #define RUN 7
@@ -65,6 +67,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     part_parse_summary(&parts[1], must_copy(data + 2, size - 2), size - 2);
     board_check((const char *)data, size);
     decisions_parse((const char *)data, size, store_again, NULL);
+    char *text = must_have(strndup((const char *)data, size));
+    kept_parse_terms(text, &(struct kept_terms){0});
+    free(text);
+    mark_parse((const char *)data, size, &(struct mark){0});
     plan_free(plan_files(parts, 2));
     part_free(&parts[0]);
     part_free(&parts[1]);

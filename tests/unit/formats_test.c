@@ -1,6 +1,7 @@
 /* Every release must open what each earlier one stored. The samples in tests/samples are never changed. Each
  * is the output of `od -Ax -tx1 -w32 -v`, without the lines of zeros. */
 #include "common/folders.h"
+#include "common/kept.h"
 #include "common/mark.h"
 #include "recovery/plan.h"
 
@@ -92,6 +93,24 @@ static void catalog_and_log_of_format_1_give_their_bytes(void **state)
     assert_plan(&part, true, "........cut h...ab..cd");
 }
 
+static void catalog_of_format_2_gives_the_time_and_a_truncation_that_the_disk_lacks(void **state)
+{
+    struct part part = {.run = 7};
+    char *bytes;
+    size_t length;
+
+    (void)state;
+    unlink("catalog");
+    unpack(2, "catalog");
+    assert_int_equal(read_whole_file(open("catalog", O_RDONLY), &bytes, &length), 0);
+    assert_int_equal(part_parse_catalog(&part, bytes, length), 0);
+    struct planned_file *file = plan_files(&part, 1);
+    assert_string_equal(file->noted.path, "/scratch/a");
+    assert_true(file->noted.time.mtime_ns == 150 && file->size == 5 && file->disk_limit == 5);
+    plan_free(file);
+    part_free(&part);
+}
+
 static void board_of_format_1_opens(void **state)
 {
     struct part part = {.run = 7};
@@ -161,6 +180,27 @@ static void mark_of_format_1_opens(void **state)
     assert_string_equal(mark.instance, "sample");
 }
 
+static void mark_of_format_2_opens(void **state)
+{
+    static const char sample[] = "2 0000000000000007 0000000000000001 2a 2 sample";
+    struct mark mark;
+
+    (void)state;
+    assert_int_equal(mark_parse(sample, strlen(sample), &mark), 0);
+    assert_true(mark.run == 7 && mark.file == 1 && mark.inode == 42 && mark.state == MARK_UNCLOSED);
+    assert_string_equal(mark.instance, "sample");
+}
+
+static void kept_terms_of_format_2_open(void **state)
+{
+    struct kept_terms terms;
+
+    (void)state;
+    assert_true(kept_parse_terms("ef53 2 a 1 96", &terms));
+    assert_true(terms.system == 0xef53 && terms.first == 2 && terms.last == 10 && terms.file == 1 &&
+                terms.mtime_ns == 150);
+}
+
 static void later_formats_are_refused_and_not_taken_for_damage(void **state)
 {
     struct catalog_entry start = {.kind = CATALOG_START, .value = CATALOG_FORMAT + 1, .size = 1};
@@ -183,9 +223,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(catalog_and_log_of_format_1_give_their_bytes),
+        cmocka_unit_test(catalog_of_format_2_gives_the_time_and_a_truncation_that_the_disk_lacks),
         cmocka_unit_test(board_of_format_1_opens),
         cmocka_unit_test(board_of_format_2_opens),
         cmocka_unit_test(mark_of_format_1_opens),
+        cmocka_unit_test(mark_of_format_2_opens),
+        cmocka_unit_test(kept_terms_of_format_2_open),
         cmocka_unit_test(later_formats_are_refused_and_not_taken_for_damage),
     };
     return cmocka_run_group_tests(tests, enter_folder, leave_folder);
