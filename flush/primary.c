@@ -357,6 +357,9 @@ static int complete_and_close(void *arg)
     if (!error && (primary->fate == FATE_BESIDE || primary->fate == FATE_RESCUED)) {
         target_name_beside(beside, job->path, primary->mark.run, primary->mark.file, "");
         error = target_name(primary->partial, beside, true);
+        /* It lacks what only the disk had. */
+        if (!error && primary->fate == FATE_BESIDE && primary->left.size > 0)
+            error = target_mark_as_partial(primary->target, primary->mark.run, primary->mark.file);
     } else if (!error && primary->fate == FATE_RECREATED) {
         error = target_name(primary->partial, job->path, primary->revival == REVIVAL_DONE);
     }

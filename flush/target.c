@@ -1,6 +1,7 @@
 #include "flush/target.h"
 
 #include "common/direct_calls.h"
+#include "common/mark.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -120,6 +121,14 @@ int target_complete(int target, uint64_t size, const struct file_time *time)
         return error;
     target_set_time(target, time, &disk);
     return target_sync(target);
+}
+
+int target_mark_as_partial(int target, uint64_t run, uint64_t file)
+{
+    struct stat status;
+    const int error = direct_fstat(target, &status);
+
+    return error ? error : mark_set(target, &(struct mark){.run = run, .file = file, .inode = ~status.st_ino});
 }
 
 int target_name(const char *partial, const char *name, bool replaces)

@@ -68,5 +68,8 @@ bool target_set_time(int file, const struct file_time *time, struct disk_state *
 /* Once all is written: makes the target at least `size` long, sets its time, and syncs it. */
 int target_complete(int target, uint64_t size, const struct file_time *time);
 
+/* Has a new target, under its final name, fail `verify` as a copy of a file that was not whole. */
+int target_mark_as_partial(int target, uint64_t run, uint64_t file);
+
 /* Gives a complete new target its name. Without `replaces`, a file of that name makes it fail. */
 int target_name(const char *partial, const char *name, bool replaces);

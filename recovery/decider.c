@@ -116,13 +116,28 @@ static int name_saved(const struct decider *decider, struct decision *decision)
     return 0;
 }
 
+/* The saved file lacks what was lost, and what only the disk had. */
+static int mark_saved(const struct decider *decider, const struct planned_file *file, bool is_whole)
+{
+    if (file->holder_count == 0 || (is_whole && file->noted.disk.size == 0))
+        return 0;
+    const int fd = direct_open(AT_FDCWD, file->decision.saved, O_RDONLY, 0);
+    const int error = fd < 0 ? fd : target_mark_as_partial(fd, decider->part->run, file->noted.id);
+
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
 /* The user's file is another program's work now. But if some of ours is lost, it may be half of each. */
 static int finish_beside(struct decider *decider, struct planned_file *file, bool is_whole)
 {
     struct decision_facts *facts = &file->decision.facts;
     struct located located = {.fd = -1};
-    int error = is_whole && facts->presence == FILE_IS_THERE ? locate(decider, file, &located) : 0;
+    int error = mark_saved(decider, file, is_whole);
 
+    if (!error && is_whole && facts->presence == FILE_IS_THERE)
+        error = locate(decider, file, &located);
     if (located.presence == FILE_IS_THERE)
         error = mark_remove(located.fd, located.path);
     if (located.fd >= 0)

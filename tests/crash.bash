@@ -85,6 +85,8 @@ crash_round() {
     fi
     crash_io check f "$1"
     ! is_marked f || fail "still marked"
+    # The version that the writer was killed in replacing.
+    rm -f f.previous
     assert_equal "$(ls -A)" $'f\nf.progress'
     assert_nothing_left
 }

@@ -234,3 +234,21 @@ crash_a_cluster() {
     eventually none_kept
     finish
 }
+
+@test "a_file_that_is_saved_beside_another_fails_verify_if_it_lacks_bytes" {
+    local how
+    for how in stop recover; do
+        pattern 1 0 2M >$how.old
+        start_servers
+        job -n 1 fileio open $how.old write 2 0 1M close create $how.new write 2 0 1M close
+        assert_cache_wrote 2097152
+        echo outside | tee $how.old >$how.new
+        [[ $how == stop ]] || kill_server
+        run -1 univistor $how
+        [[ $how == recover ]] || univistor stop || true
+        univistor verify $how.new.univistor-*
+        run -1 univistor verify $how.old.univistor-*
+        assert_contains "$output" "NOT WHOLE"
+        guarded cmp $how.old.univistor-* <(pattern 2 0 1M)
+    done
+}

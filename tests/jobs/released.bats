@@ -48,7 +48,6 @@ assert_all_recovered() {
     assert_on_disk open.dat 2 0 2M
     assert_on_disk renamed.dat 5 0 1M
     univistor verify {again,closed,cut,renamed}.dat
-    assert_never_closed open.dat
     assert_equal "$(ls -A)" "$(printf '%s.dat\n' again closed cut open renamed)"
     assert_equal "$(find "$TEST_ROOT/state" -path '*kept*/*')" ""
     assert_nothing_left
@@ -64,6 +63,7 @@ finished $PWD/cut.dat (9.0 KiB)
 finished $PWD/open.dat (2.0 MiB), which was never closed
 finished $PWD/renamed.dat (1.0 MiB)"
     assert_all_recovered
+    assert_never_closed open.dat
 }
 
 # bats test_tags=cluster
@@ -74,6 +74,7 @@ finished $PWD/renamed.dat (1.0 MiB)"
     job -n 3 fileio update renamed.dat expect 5 0 1M write 5 0 4K close
     finish
     assert_all_recovered
+    assert_never_closed open.dat
 }
 
 # bats test_tags=cluster
