@@ -240,7 +240,7 @@ crash_a_cluster() {
     for how in stop recover; do
         pattern 1 0 2M >$how.old
         start_servers
-        job -n 1 fileio open $how.old write 2 0 1M close create $how.new write 2 0 1M close
+        job -n 1 fileio update $how.old write 2 0 1M close create $how.new write 2 0 1M close
         assert_cache_wrote 2097152
         echo outside | tee $how.old >$how.new
         [[ $how == stop ]] || kill_server

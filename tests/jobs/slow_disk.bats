@@ -72,17 +72,16 @@ start_failing() {
 }
 
 @test "a_program_that_never_rests_still_gets_checkpoints_to_the_disk" {
-    local steps=(create f write 1 0 256K close) n
-    for ((n = 0; n < 1500; n++)); do steps+=(update f write 1 0 256K close); done
+    local journal=$TEST_ROOT/local/journal writer step
     export UNIVISTOR_FLUSH_RATE=1M
     start_servers
-    job -n 1 fileio "${steps[@]}" 3>&- &
-    eventually has_spare
-    assert_cache_wrote
-    wait $!
-    finish
-    assert_on_disk f 1 0 256K
-    none_kept
+    job -n 1 checkpointer write truncate "$journal" 100000000 0 262144 >/dev/null 2>&1 3>&- &
+    writer=$!
+    eventually assert_status '.totals.flushed_bytes > 4 * 262144'
+    lose_all_nodes
+    wait $writer || true
+    step=$(checkpointer identify truncate f0.previous "$(wc -l <"$journal")" 262144)
+    ((${step% *} > 1))
 }
 
 # bats test_tags=cluster
@@ -105,28 +104,20 @@ start_failing() {
     assert_on_disk good 2 0 1M
 }
 
-@test "a_stalled_file_system_ends_the_waits_of_a_close_and_of_an_exit" {
-    use_shape gluster
-    export UNIVISTOR_FLUSH_RATE=1M
-    local work=$PWD closer leaver
-    start_servers
-    cd "$TEST_ROOT/local"
-    UNIVISTOR_WAIT_AT_EXIT=on job -n 1 fileio create "$work/a" write 1 0 3M close pause first >left 2>&1 3>&- &
+# A real stall would also hold the program's own close of its descriptor.
+@test "a_flush_that_moves_nothing_ends_the_waits_of_a_close_and_of_an_exit" {
+    local leaver
+    UNIVISTOR_FLUSH_RATE=10 start_servers
+    UNIVISTOR_WAIT_AT_EXIT=on job -n 1 fileio create a write 1 0 3M close >left 2>&1 3>&- &
     leaver=$!
-    eventually test -e first
-    UNIVISTOR_MAX_LAG=0 job -n 1 fileio create "$work/b" write 2 0 1M close >closed 2>&1 3>&- &
-    closer=$!
-    eventually assert_status '[.files[] | select(.state != "WRITING" and .dirty > 0)] | length == 2'
-    stall_shared
-    rm first
+    UNIVISTOR_MAX_LAG=0 run -1 job -n 1 fileio create b write 2 0 1M close
+    assert_contains "$output" "has taken nothing for 10 s"
     wait $leaver
     assert_contains "$(<left)" "has taken nothing for 10 s"
-    assert_job_fails $closer
-    assert_contains "$(<closed)" "has taken nothing for 10 s"
-    resume_shared
-    finish
-    assert_on_disk "$work/a" 1 0 3M
-    assert_on_disk "$work/b" 2 0 1M
+    kill_server
+    univistor recover
+    assert_on_disk a 1 0 3M
+    assert_on_disk b 2 0 1M
 }
 
 # bats test_tags=cluster
