@@ -76,6 +76,13 @@ static bool has_owed_spare(const struct home_file *file)
     return file->is_owed && file->spare && !file->spare->is_written;
 }
 
+/* The program is ahead of the disk, so the flush no longer waits for a pause in its writing. */
+static void hurry_if_owed(struct home_file *file)
+{
+    if (file->is_owed && !flush_failure(file->flush))
+        flush_request(file->flush, HASTE_IN_ORDER, true);
+}
+
 /* The version that the round is owed goes on to a spare, and any other is skipped. */
 void versions_retire(struct home_file *file)
 {
@@ -97,6 +104,7 @@ void versions_retire(struct home_file *file)
         spare_end(file, file->spare->terms.first <= file->rounds->cut);
     rounds_remove_version(file);
     rounds_pace(file);
+    hurry_if_owed(file);
 }
 
 /* A version that is whole on disk counts for the checkpoint that has landed, unless it is known to be newer.
@@ -229,6 +237,7 @@ void versions_note_deletion(struct home_file *file, bool is_kept)
     file->is_deleted = true;
     end_rewriting(file);
     rounds_remove_version(file);
+    hurry_if_owed(file);
     if (file->is_owed && file->counts.opens == 0 && file->state == FILE_DIRTY)
         home_order(file, ORDER_TO(disown));
 }
