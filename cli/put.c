@@ -53,7 +53,7 @@ static int add_file(const char *path, const struct stat *status, void *arg)
     int fd = direct_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
     if (fd < 0)
         return fail_on("stage", path, fd);
-    int mark = mark_check(fd, path, client_run(put->client));
+    int mark = mark_check(fd, path, client_run(put->client), put->settings->state_dir);
     close(fd);
     /* What the disk has of a marked file is not the file. */
     if (mark == 0 || mark == -EBUSY)

@@ -39,7 +39,7 @@ int act_on_path(struct client *client, const char *path, enum file_action action
 
     if (fd < 0)
         return fd;
-    bool is_foreign = mark_check(fd, path, client_run(client)) == -EBUSY;
+    bool is_foreign = mark_check(fd, path, client_run(client), client_settings(client)->state_dir) == -EBUSY;
     int error = is_foreign ? -EBUSY : client_act(client, fd, action, 0, state);
     close(fd);
     return error;

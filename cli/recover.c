@@ -121,7 +121,7 @@ static int accept_file(const struct settings *settings, const char *path)
     if (flaw != FLAW_NONE)
         error = 0;
     if (!error && flaw == FLAW_NONE && run_is_known(settings, mark.run))
-        error = mark_refuse(path, &mark);
+        error = mark_refuse(path, &mark, NULL);
     else if (error != -ENODATA && (error || (error = mark_remove(fd, NULL)) != 0))
         explain(error, "cannot take the mark off %s: %s.", path, error_text(error));
     if (fd >= 0)

@@ -1,5 +1,6 @@
 #include "cli/run_fate.h"
 
+#include "common/abandoned.h"
 #include "common/error.h"
 #include "recovery/board.h"
 #include "recovery/leftovers.h"
@@ -29,7 +30,7 @@ enum run_fate run_fate(const struct settings *settings, uint64_t run)
     if (lock == -ERR_IN_USE)
         return RUN_LIVES;
     if (lock == -ENOENT || lock == -ENOTDIR)
-        return board_is_abandoned(settings->state_dir, run) ? RUN_IS_DEAD : fate_on_this_node(settings, run);
+        return run_is_abandoned(settings->state_dir, run) ? RUN_IS_DEAD : fate_on_this_node(settings, run);
     if (lock < 0)
         return RUN_IS_UNKNOWN;
 

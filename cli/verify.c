@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "cli/reader.h"
 #include "cli/selection.h"
+#include "common/abandoned.h"
 #include "common/clock.h"
 #include "common/direct_calls.h"
 #include "common/fatal.h"
@@ -76,14 +77,12 @@ static int compare_with_cache(const struct verification *verification, const cha
     return error;
 }
 
-static void describe_flaw(const char *path, enum flaw flaw, char *fault, size_t room)
+static void describe_for_good(const char *path, const char *what, char *fault, size_t room)
 {
     /* People paste the command into a shell. */
     const bool is_plain = *path != '-' && !path[strspn(path, PLAIN_CHARACTERS)];
 
-    snprintf(fault, room, "%s, or keep it as it is with `univistor recover --accept %s`",
-             flaw == FLAW_UNCLOSED ? "never closed, since its writer was killed; write it anew"
-                                   : "it is a copy of a file that was not whole; delete it and copy it anew",
+    snprintf(fault, room, "%s, or keep it as it is with `univistor recover --accept %s`", what,
              is_plain ? path : "PATH");
 }
 
@@ -91,14 +90,19 @@ static void describe_flaw(const char *path, enum flaw flaw, char *fault, size_t 
 static int find_fault(const struct verification *verification, const char *path, const struct sighting *seen,
                       char *fault, size_t room)
 {
-    if (seen->flaw != FLAW_NONE)
-        describe_flaw(path, seen->flaw, fault, room);
+    if (seen->flaw == FLAW_UNCLOSED)
+        describe_for_good(path, "never closed, since its writer was killed; write it anew", fault, room);
+    else if (seen->flaw == FLAW_COPIED)
+        describe_for_good(path, "it is a copy of a file that was not whole; delete it and copy it anew",
+                          fault, room);
     else if (seen->error == -ENODATA)
         return verification->compare ? compare_with_cache(verification, path, fault, room) : 0;
     else if (seen->error == -ERR_LATER_FORMAT)
         snprintf(fault, room, "a later release of UniviStor has the rest");
     else if (seen->error)
         return seen->error;
+    else if (run_is_abandoned(verification->settings->state_dir, seen->mark.run))
+        describe_for_good(path, "some of its bytes are lost; write it anew", fault, room);
     else if (arrival_run_has_ended(&verification->arrivals, seen->mark.run))
         snprintf(fault, room, "instance '%s' has ended without flushing it; run `univistor recover`",
                  seen->mark.instance);

@@ -33,8 +33,9 @@ int client_connect(const struct settings *settings, const struct client_identity
 void client_end_normally(struct client *client);
 
 /* With `wait_at_exit`, waits until the files that it has written are on disk, and says so if that is slow.
- * Gives up, with a warning, on a flush that fails or stalls. */
-void client_await_own_files(struct client *client);
+ * Gives up, with a warning, on a flush that fails or stalls. It is enough that the leader of an open waits,
+ * unless the process `is_failing`: the launcher would then end the others. */
+void client_await_own_files(struct client *client, bool is_failing);
 
 /* Leaves. Files still open count as never closed; what was written to them is kept. Takes NULL. */
 void client_disconnect(struct client *client);

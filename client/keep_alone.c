@@ -29,7 +29,8 @@ static uint64_t find_dead_run(const struct settings *settings)
 
     for (const struct dirent *entry; folder && !found && (entry = readdir(folder));) {
         if (run_file_parse(entry->d_name, RUN_CATALOG, &run, &rank) &&
-            has_posting(settings->state_dir, run, BOARD_ROSTER) && !has_posting(settings->state_dir, run, BOARD_FINISHED))
+            has_posting(settings->state_dir, run, BOARD_ROSTER) &&
+            !has_posting(settings->state_dir, run, BOARD_FINISHED))
             found = run;
     }
     if (folder)
@@ -39,8 +40,8 @@ static uint64_t find_dead_run(const struct settings *settings)
 
 void keep_alone(const struct settings *settings, int fd)
 {
-    const struct kept_place place = {settings->state_dir, settings->keep_previous ? find_dead_run(settings) : 0,
-                                     KEPT_FORMAT};
+    const struct kept_place place = {settings->state_dir,
+                                     settings->keep_previous ? find_dead_run(settings) : 0, KEPT_FORMAT};
     struct file_facts facts;
     char path[PATH_MAX];
     char hidden[PATH_MAX];
@@ -49,8 +50,8 @@ void keep_alone(const struct settings *settings, int fd)
         file_current_path(fd, path) != 0 || kept_is_temporary(path))
         return;
     /* No server's id has the highest bit. */
-    const struct kept_search search = {place, (facts.key.inode ^ facts.key.system) | 1ULL << 63, path, facts.device,
-                                       kept_device_of(settings->state_dir) == facts.device};
+    const struct kept_search search = {place, (facts.key.inode ^ facts.key.system) | 1ULL << 63, path,
+                                       facts.device, kept_device_of(settings->state_dir) == facts.device};
     const struct kept_terms terms = {facts.key.system, 0, UINT64_MAX, 0, facts.disk.mtime_ns};
     for (unsigned nth = 0; kept_choose(&search, nth, hidden); nth++) {
         if (kept_note(place, search.id, path, hidden, &terms) != 0)

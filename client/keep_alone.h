@@ -3,6 +3,6 @@
 
 #include "common/settings.h"
 
-/* The file `fd` is about to be deleted, and no server has answered. If a run of the instance has died on this node
- * and is not recovered yet, keeps the file for that recovery (common/kept.h). */
+/* The file `fd` is about to be deleted, and no server has answered. If a run of the instance has died on this
+ * node and is not recovered yet, keeps the file for that recovery (common/kept.h). */
 void keep_alone(const struct settings *settings, int fd);

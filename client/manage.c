@@ -95,9 +95,9 @@ void client_end_normally(struct client *client)
     link_call(&client->link, CALL(depart, .is_normal = true), NULL);
 }
 
-void client_await_own_files(struct client *client)
+void client_await_own_files(struct client *client, bool is_failing)
 {
-    if (!client->settings.wait_at_exit || !client->has_written)
+    if (!client->settings.wait_at_exit || !(client->has_written || is_failing))
         return;
     int error = link_call(&client->link, CALL(depart, .patience = QUIET_WAIT_SECONDS, .waits = true), NULL);
     if (error == -ERR_WOULD_WAIT) {

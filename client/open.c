@@ -1,6 +1,7 @@
 /* Opening and closing. The process opens the real file itself, so its own permissions apply. */
 #include "client/state.h"
 
+#include "client/lost_file.h"
 #include "common/direct_calls.h"
 #include "common/log.h"
 #include "common/mark.h"
@@ -102,7 +103,7 @@ static int file_make(struct client *client, const char *path, size_t ticket_size
 
 static int check_mark(const struct client_file *file, const char *path, uint32_t *is_marked)
 {
-    int error = mark_check(file->fd, path, client_run(file->client));
+    int error = mark_check(file->fd, path, client_run(file->client), file->client->settings.state_dir);
 
     *is_marked = error == 0;
     if (error && error != -ENODATA && error != -EBUSY)
@@ -227,6 +228,12 @@ int client_open(struct client *client, const struct open_request *request, struc
 
     if (!(request->alone && request->flags == OPEN_READ && !request->coupled && delegated_open(file)))
         error = announce_as_leader(file, request);
+    if (error == -EBUSY && request->flags & OPEN_CREATE && request->flags & OPEN_WRITE &&
+        lost_file_move_aside(file->fd, base->state_dir)) {
+        close(file->fd);
+        file->fd = open_real(client, request);
+        error = announce_as_leader(file, request);
+    }
     if (error) {
         file_free(file);
         return error;
@@ -261,7 +268,10 @@ int client_join(struct client *client, const char *path, const void *ticket, siz
     struct file_facts facts;
     error = examine(file, &facts);
     if (!error)
-        error = announce(file, CALL(join, file->ticket->home.file, facts, file->ticket->flags), &reply);
+        error = announce(
+            file,
+            CALL(join, file->ticket->home.file, facts, file->ticket->flags, client->settings.wait_at_exit),
+            &reply);
     if (error)
         file_free(file);
     else

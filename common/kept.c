@@ -132,7 +132,8 @@ uint64_t kept_device_of(const char *folder)
 {
     struct stat status;
 
-    return direct_stat(AT_FDCWD, folder, &status, 0) == 0 && access(folder, W_OK) == 0 ? status.st_dev : UINT64_MAX;
+    return direct_stat(AT_FDCWD, folder, &status, 0) == 0 && access(folder, W_OK) == 0 ? status.st_dev
+                                                                                       : UINT64_MAX;
 }
 
 bool kept_is_temporary(const char *path)

@@ -1,5 +1,6 @@
 #include "common/mark.h"
 
+#include "common/abandoned.h"
 #include "common/direct_calls.h"
 #include "common/file_key.h"
 #include "common/log.h"
@@ -266,12 +267,16 @@ static int create(int fd, const struct mark *mark)
     return error == -ENOTSUP ? set_sidecar(fd, text) : error;
 }
 
-int mark_set(int fd, const struct mark *mark)
+int mark_set(int fd, const struct mark *mark, struct mark *flaw)
 {
     struct mark old;
+    enum flaw kind = FLAW_NONE;
     int error = create(fd, mark);
+    const bool replaces = error == -EEXIST && mark_read_with_flaw(fd, &old, &kind) == -ENODATA;
 
-    if (error != -EEXIST || mark_read(fd, &old) != -ENODATA)
+    if (flaw)
+        *flaw = kind != FLAW_NONE ? old : (struct mark){0};
+    if (!replaces)
         return error;
     error = mark_remove(fd, NULL);
     return error ? error : create(fd, mark);
@@ -309,8 +314,14 @@ int mark_remove_sidecar(int fd, const char *path)
     return remove_sidecars(length < 0 ? length : 0, fd, path);
 }
 
-int mark_refuse(const char *path, const struct mark *mark)
+int mark_refuse(const char *path, const struct mark *mark, const char *state_dir)
 {
+    if (state_dir && run_is_abandoned(state_dir, mark->run))
+        return explain(-EBUSY,
+                       "%s is not whole: some of its bytes were lost with instance '%s'.\n"
+                       "           Delete it, write it anew, or keep it as it is with "
+                       "`univistor recover --accept PATH`.",
+                       path, mark->instance);
     return explain(-EBUSY,
                    "%s is not whole on disk: instance '%s' has the rest.\n"
                    "           If that instance still runs, wait for it, or run "
@@ -327,11 +338,11 @@ int mark_refuse_later(const char *path)
                    path);
 }
 
-int mark_check(int fd, const char *path, uint64_t run)
+int mark_check(int fd, const char *path, uint64_t run, const char *state_dir)
 {
     struct mark mark;
     int error = mark_read(fd, &mark);
     if (error == -ERR_LATER_FORMAT)
         return mark_refuse_later(path);
-    return error || mark.run == run ? error : mark_refuse(path, &mark);
+    return error || mark.run == run ? error : mark_refuse(path, &mark, state_dir);
 }

@@ -43,8 +43,9 @@ int mark_read(int fd, struct mark *mark);
 /* The same. `flaw` gets FLAW_NONE unless the result is -ENODATA. */
 int mark_read_with_flaw(int fd, struct mark *mark, enum flaw *flaw);
 
-/* Takes the place of a flaw. -EEXIST if the file has a mark already. */
-int mark_set(int fd, const struct mark *mark);
+/* -EEXIST if the file has a mark already. It takes the place of a flaw, which `flaw` gets, unless that is
+ * NULL. Else `flaw` gets zeros. */
+int mark_set(int fd, const struct mark *mark, struct mark *flaw);
 
 /* Gives the file's mark another state. Succeeds if it has none. */
 int mark_change(int fd, const struct mark *mark);
@@ -56,13 +57,14 @@ int mark_remove(int fd, const char *path);
 /* The same, but leaves an attribute as it is. */
 int mark_remove_sidecar(int fd, const char *path);
 
-/* Explains that `path` is held by the instance in `mark` and what to do. Returns -EBUSY. */
-int mark_refuse(const char *path, const struct mark *mark);
+/* Explains that `path` is held by the instance in `mark` and what to do. Returns -EBUSY.
+ * `state_dir` tells whether its run is abandoned, and may be NULL. */
+int mark_refuse(const char *path, const struct mark *mark, const char *state_dir);
 /* The same for a mark of a later release. */
 int mark_refuse_later(const char *path);
 
 /* As `mark_read`, but a mark that is not of `run` is refused in one of those ways. */
-int mark_check(int fd, const char *path, uint64_t run);
+int mark_check(int fd, const char *path, uint64_t run, const char *state_dir);
 
 /* The attribute's value: "2 RUN FILE INODE STATE INSTANCE", with the version first and the numbers in
  * hexadecimal. Version 1 has no inode and no state. A sidecar has a line before it, "INODE BIRTH", so that

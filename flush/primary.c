@@ -20,6 +20,7 @@ struct primary {
     struct primary_host host;
     int fd;
     struct mark mark;
+    struct mark flaw; /* That the mark has replaced; or zeros. */
     char *local_path; /* As this node's kernel last had it. It misses renames that other nodes make. */
 
     struct disk_state left; /* As we left it. */
@@ -126,7 +127,7 @@ static int set_mark(void *arg)
 
     if (error)
         return error;
-    error = mark_set(job->primary.fd, &job->primary.mark);
+    error = mark_set(job->primary.fd, &job->primary.mark, &job->primary.flaw);
     return error == -EEXIST ? -ERR_MARK_TAKEN : error;
 }
 
@@ -149,6 +150,7 @@ int primary_create(const struct primary_host *host, int fd, const char *path, co
     /* If this cannot be noted, recovery takes the file for changed, which loses nothing. */
     if (job.disk.size != disk->size || job.disk.mtime_ns != disk->mtime_ns)
         end_change(primary, &job.disk);
+    primary->flaw = job.primary.flaw;
     primary->atime_ns = job.disk.atime_ns;
     *disk = job.disk;
     *result = primary;
@@ -438,6 +440,18 @@ static void settle_time(struct unmark_job *unmark)
         unmark->is_changed = !target_set_time(primary->fd, &time, &job->disk);
 }
 
+static int leave_flaw_or_nothing(struct unmark_job *unmark)
+{
+    struct primary *primary = &unmark->job.primary;
+
+    primary->mark.state = MARK_UNCLOSED;
+    if (unmark->terms.is_unclosed)
+        return mark_change(primary->fd, &primary->mark);
+    if (unmark->terms.is_untouched && primary->flaw.inode != 0)
+        return mark_change(primary->fd, &primary->flaw);
+    return remove_mark(&unmark->job);
+}
+
 static int remove_mark_and_close(void *arg)
 {
     struct unmark_job *unmark = arg;
@@ -447,11 +461,12 @@ static int remove_mark_and_close(void *arg)
 
     if (error)
         return error;
-    unmark->is_changed = job->primary.has_yielded || !baseline_holds(&baseline, &job->disk);
-    if (!unmark->is_changed)
+    const bool holds = baseline_holds(&baseline, &job->disk);
+    unmark->is_changed = !holds;
+    if (holds)
         settle_time(unmark);
-    job->primary.mark.state = MARK_UNCLOSED;
-    error = unmark->terms.is_unclosed ? mark_change(job->primary.fd, &job->primary.mark) : remove_mark(job);
+    unmark->is_changed |= job->primary.has_yielded;
+    error = leave_flaw_or_nothing(unmark);
     if (!error)
         close(job->primary.fd);
     return error;

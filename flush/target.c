@@ -128,7 +128,8 @@ int target_mark_as_partial(int target, uint64_t run, uint64_t file)
     struct stat status;
     const int error = direct_fstat(target, &status);
 
-    return error ? error : mark_set(target, &(struct mark){.run = run, .file = file, .inode = ~status.st_ino});
+    return error ? error
+                 : mark_set(target, &(struct mark){.run = run, .file = file, .inode = ~status.st_ino}, NULL);
 }
 
 int target_name(const char *partial, const char *name, bool replaces)

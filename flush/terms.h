@@ -29,7 +29,8 @@ struct flush_outline {
 /* How the mark comes off. */
 struct unmark_terms {
     struct file_time time;
-    bool is_unclosed; /* It leaves a flaw. */
+    bool is_unclosed;  /* It leaves a flaw. */
+    bool is_untouched; /* It leaves the flaw that the file had, if any. */
 };
 
 /* What the primary has decided for one attempt at a flush. */

@@ -41,6 +41,7 @@ struct report {
     bool is_open;    /* By a process of its node. */
     bool is_written;
     bool has_lost_writer; /* One was killed, since the file was last opened without having writers. */
+    bool is_touched;      /* It was written or resized since then. */
     struct file_time time;
     uint64_t clock;
     uint64_t size;

@@ -33,8 +33,9 @@ static void posting_path(char path[PATH_MAX], const struct board *board, enum po
 {
     /* Format 1 also had "replayed". That does not say which file was written to, so the bytes go again. */
     static const char *const names[] = {
-        [POSTING_ROSTER] = BOARD_ROSTER,     [POSTING_FINISHED] = BOARD_FINISHED, [POSTING_SUMMARY] = "summary",
-        [POSTING_DECISIONS] = "decisions", [POSTING_REPLAYS] = "replays",   [POSTING_GIVEN_UP] = "given-up",
+        [POSTING_ROSTER] = BOARD_ROSTER, [POSTING_FINISHED] = BOARD_FINISHED,
+        [POSTING_SUMMARY] = "summary",   [POSTING_DECISIONS] = "decisions",
+        [POSTING_REPLAYS] = "replays",   [POSTING_GIVEN_UP] = "given-up",
         [POSTING_REMOVED] = "removed",
     };
 
@@ -156,28 +157,6 @@ int board_lock(const struct board *board, bool shared)
 }
 
 /* The rename takes all its postings down in one step. */
-static void abandoned_path(const char *state_dir, uint64_t run, char path[PATH_MAX])
-{
-    snprintf(path, PATH_MAX, "%s/abandoned-1/%016" PRIx64, state_dir, run);
-}
-
-void board_note_abandoned(const char *state_dir, uint64_t run)
-{
-    char path[PATH_MAX];
-
-    abandoned_path(state_dir, run, path);
-    make_parents_of(path);
-    mkdir(path, 0700);
-}
-
-bool board_is_abandoned(const char *state_dir, uint64_t run)
-{
-    char path[PATH_MAX];
-
-    abandoned_path(state_dir, run, path);
-    return access(path, F_OK) == 0;
-}
-
 bool board_remove(const struct board *board)
 {
     char over[PATH_MAX];

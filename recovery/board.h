@@ -58,11 +58,6 @@ int board_read_roster(const struct board *board, struct roster_entry **roster, s
  * lives. Returns the descriptor, or -errno: -ERR_IN_USE if another process has it. */
 int board_lock(const struct board *board, bool shared);
 
-/* The run is ending with marks that nothing will take off. That is noted in STATE_DIR/abandoned-1/, and
- * outlasts the board, so that nobody waits for those files. */
-void board_note_abandoned(const char *state_dir, uint64_t run);
-bool board_is_abandoned(const char *state_dir, uint64_t run);
-
 /* Returns whether the roster is known to be gone. */
 bool board_remove(const struct board *board);
 

@@ -44,7 +44,8 @@ void kept_save_intact(const char *state_dir, int fd, const char *path, const str
     }
     if (file_examine(fd, &facts) != 0)
         return;
-    const struct kept_search search = {place, mark->file, path, facts.device, kept_device_of(state_dir) == facts.device};
+    const struct kept_search search = {place, mark->file, path, facts.device,
+                                       kept_device_of(state_dir) == facts.device};
     for (unsigned nth = 0; kept_choose(&search, nth, hidden); nth++) {
         if (kept_write_note(place, mark->file, NOTE_SAVED, hidden) != 0 ||
             copy_to_hidden(fd, &facts.disk, hidden) == 0)

@@ -1,5 +1,6 @@
 #include "recovery/step.h"
 
+#include "common/abandoned.h"
 #include "recovery/dead_run.h"
 #include "recovery/decider.h"
 #include "recovery/kept_files.h"
@@ -248,7 +249,8 @@ static int tell_and_finish_run(struct step *step)
 
         if (part->flaws)
             fprintf(step->terms->out,
-                    "The cache of server %zu on %s is %s. Files that it had not flushed keep their marks.\n",
+                    "The cache of server %zu on %s is %s. Files that it had not flushed keep their marks: "
+                    "`univistor verify FOLDER` lists them.\n",
                     rank, dead_run_host(run, rank), part->flaws & PART_LOST ? "lost" : "damaged");
         step->result->has_losses |= part->flaws != 0;
     }
@@ -256,7 +258,7 @@ static int tell_and_finish_run(struct step *step)
     if (failure)
         return explain(failure, "some files are not finished. Their bytes are safe");
     if (step->result->has_losses)
-        board_note_abandoned(run->settings->state_dir, run->id);
+        abandoned_note(run->settings->state_dir, run->id);
     kept_resolve(run->settings->state_dir, run->id, !step->result->has_losses);
     return run->roster || !run->is_all_here ? board_put(&run->board, POSTING_FINISHED, 0, "", 0) : 0;
 }

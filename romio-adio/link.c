@@ -94,8 +94,8 @@ __attribute__((destructor)) static void end_process(void)
         return;
     if (process.client && process.exits_well)
         client_end_normally(process.client);
-    if (process.finalized || (process.client && process.exits_well))
-        client_await_own_files(process.finalized ? process.finalized : process.client);
+    if (process.finalized || process.client)
+        client_await_own_files(process.finalized ? process.finalized : process.client, !process.exits_well);
 }
 
 static struct client_identity identify(MPI_Comm comm)

@@ -7,8 +7,10 @@
 static int bring_disk_up_to_date(const char *path, int fd, bool writing)
 {
     struct client *client = link_client();
+    const struct settings *settings = link_settings(&(int){0});
 
-    if (mark_check(fd, path, client ? client_run(client) : 0) == -EBUSY)
+    if (mark_check(fd, path, client ? client_run(client) : 0, settings ? settings->state_dir : NULL) ==
+        -EBUSY)
         return -EBUSY;
     return client ? client_act(client, fd, writing ? FILE_RELEASE : FILE_FLUSH, 0, NULL) : 0;
 }

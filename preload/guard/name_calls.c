@@ -70,8 +70,8 @@ static int prepare_move(struct visit *visit, struct name *name, bool exchange)
     return 0;
 }
 
-/* The call does not fail for this: a server that missed it finds out at the flush. Returns false if the file is of
- * interest, and no server has heard. */
+/* The call does not fail for this: a server that missed it finds out at the flush. Returns false if the file
+ * is of interest, and no server has heard. */
 static bool tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
 {
     if (subject->holder != HELD_BY_US && (subject->fd < 0 || subject->status.st_size == 0))

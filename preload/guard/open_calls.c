@@ -1,6 +1,7 @@
 /* Opening a file that has unflushed bytes waits until they are on disk. */
 #include "preload/guard/interpose.h"
 
+#include "common/abandoned.h"
 #include "preload/guard/sniff.h"
 
 #include <fcntl.h>
@@ -23,6 +24,18 @@ static bool reaches_old_bytes(int flags)
     return !(flags & (O_PATH | O_DIRECTORY)) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
 }
 
+/* A flaw, and a mark that nothing will take off, go with the file's bytes. */
+static void unmark_for_truncation(struct subject *subject)
+{
+    const struct settings *settings = guard_settings();
+    const bool is_lost = subject->holder == HELD_BY_OTHERS && settings &&
+                         run_is_abandoned(settings->state_dir, subject->mark.run);
+
+    if (subject->fd >= 0 && (is_lost || subject->holder == HELD_BY_NOBODY) && subject_is_writable(subject) &&
+        mark_remove(subject->fd, NULL) == 0)
+        subject->holder = HELD_BY_NOBODY;
+}
+
 static int bring_up_to_date(struct visit *visit, struct subject *subject, const char *path, int flags)
 {
     if ((flags & O_ACCMODE) == O_RDONLY && !(flags & O_TRUNC))
@@ -30,9 +43,8 @@ static int bring_up_to_date(struct visit *visit, struct subject *subject, const 
     if (subject->holder == HELD_BY_US && !subject_is_writable(subject))
         return 0; /* The open is about to fail. */
 
-    if (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY && flags & O_TRUNC &&
-        subject_is_writable(subject))
-        mark_remove(subject->fd, NULL); /* It has a flaw, which goes with its bytes. */
+    if (flags & O_TRUNC)
+        unmark_for_truncation(subject);
 
     /* Bytes that are about to be cut off need no flush. */
     int error = flags & O_TRUNC ? subject_act(visit, subject, path, FILE_TRUNCATE, 0, NULL) : 0;

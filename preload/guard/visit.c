@@ -50,6 +50,13 @@ const struct settings *guard_settings(void)
     return first;
 }
 
+static const char *guard_state_dir(void)
+{
+    const struct settings *settings = guard_settings();
+
+    return settings ? settings->state_dir : NULL;
+}
+
 struct client *visit_client(struct visit *visit)
 {
     if (visit->tried)
@@ -134,7 +141,7 @@ int subject_act(struct visit *visit, struct subject *subject, const char *path, 
         }
         break;
     case HELD_BY_OTHERS:
-        error = mark_refuse(path, &subject->mark);
+        error = mark_refuse(path, &subject->mark, guard_state_dir());
         break;
     case HELD_UNKNOWN:
         if (subject->error != -ERR_LATER_FORMAT)

@@ -119,6 +119,8 @@ int on_join(struct request *request, const struct join_message *message)
         return explain(-EXDEV,
                        "%s is not the same file on all ranks. Put it on a file system that all nodes share",
                        member_facts(member).path);
+    if (writing && message->waits_at_exit)
+        departure_note_file(request->session, message->file);
     const struct open_terms terms = {.flags = message->flags & ~(unsigned)OPEN_STAGE};
     return answer_open(request, member, &terms, &(struct home_open_reply){0});
 }

@@ -1,5 +1,6 @@
 #include "server/api/stop.h"
 
+#include "common/abandoned.h"
 #include "common/fatal.h"
 #include "recovery/board.h"
 #include "recovery/kept_files.h"
@@ -85,7 +86,7 @@ static int clear_state_folder(void *arg)
     if (server->stop->ending.keeps_logs)
         return true;
     if (server->stop->has_discarded)
-        board_note_abandoned(server->settings.state_dir, server->run);
+        abandoned_note(server->settings.state_dir, server->run);
     kept_resolve(server->settings.state_dir, server->run, !server->stop->has_discarded);
     return !board_remove(&board);
 }

@@ -212,11 +212,21 @@ enum admission home_admission(const struct home_file *file)
     return file->state == FILE_WRITING ? ADMIT_ALL : ADMIT_READERS;
 }
 
+void home_judge_writers(struct home_file *file, const struct report *report)
+{
+    file->has_lost_writer |= report->has_lost_writer;
+    file->is_untouched &= !report->is_touched;
+    if (report->is_touched || max_u64(report->size, file->base) == 0)
+        file->is_unclosed = file->has_lost_writer;
+    else
+        file->is_unclosed = file->was_unclosed;
+}
+
 void home_note_strays(struct home_file *file, const struct report *report)
 {
     home_step(file, report->is_written ? STRAYS_FOUND : WRITERS_CLOSED);
     file->time = report->time;
-    file->is_unclosed |= report->has_lost_writer;
+    home_judge_writers(file, report);
     if (file->state == FILE_DIRTY)
         file->size = report->size;
 }

@@ -63,3 +63,6 @@ enum admission home_admission(const struct home_file *file);
 
 /* A marked file has no writer that the home knows of: takes the state that the members' report calls for. */
 void home_note_strays(struct home_file *file, const struct report *report);
+
+/* Whether the file counts as closed. Writers that change nothing, killed or not, leave that as it was. */
+void home_judge_writers(struct home_file *file, const struct report *report);

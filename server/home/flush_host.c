@@ -134,9 +134,9 @@ static int unmark(void *arg, bool is_in_place)
     struct home_file *file = arg;
 
     home_size(file);
-    const struct unmark_terms terms = {file->time, file->is_unclosed};
-    const bool has_arrived =
-        file->time.changed_ns != 0 && !file->is_unclosed && !file->is_deleted && is_in_place;
+    const struct unmark_terms terms = {file->time, file->is_unclosed, file->is_untouched};
+    const bool is_new = file->time.changed_ns != 0 || file->base == 0;
+    const bool has_arrived = is_new && !file->is_unclosed && !file->is_deleted && is_in_place;
 
     home_step(file, UNMARK_BEGUN);
     const struct report report =

@@ -114,6 +114,8 @@ static int mark(struct home_file *file, uint16_t origin, const struct home_open_
     if (report.status)
         return report.status;
     file->primary = origin;
+    file->is_unclosed = false; /* The primary has seen whether it still has that flaw. */
+    file->is_untouched = true;
     check_disk(file, &report.answer.mark.disk);
     file->base = file->previous_size = file->disk.size;
     file->is_kept_in_place = file->is_rewritten = keeps;
@@ -237,14 +239,16 @@ static void finish_writing(struct home_file *file, const struct open_terms *term
     const struct report report =
         home_order(file, ORDER_TO(query, is_last ? ADMIT_READERS : ADMIT_ALL, is_last && !died));
 
-    const bool was_unclosed = file->is_unclosed;
+    const bool was_unclosed = file->is_unclosed || (file->was_unclosed && !report.is_touched);
 
     file->counts.writers--;
+    file->has_lost_writer |= died;
     if (is_last)
         home_note_strays(file, &report);
-    if ((died || report.has_lost_writer) && !was_unclosed && !file->is_deleted && report.size > 0)
+    else
+        home_judge_writers(file, &report);
+    if (file->is_unclosed && !was_unclosed && !file->is_deleted && report.size > 0)
         log_warning("%s was never closed. It is kept as it stands.", file->path);
-    file->is_unclosed |= died || report.has_lost_writer;
     versions_note_close(file, report.time.changed_ns != 0);
     file->is_laminated |= terms->laminate && !died;
     file->closed_at = seconds_now();

@@ -139,8 +139,11 @@ struct home_file {
     double behind_since;   /* Its oldest close or sync that is not on disk; or 0. */
     double behind_again;   /* The oldest that the running flush does not cover. */
     bool is_listed_due;
-    bool is_wanted_open; /* Its flush is due even if it has writers. */
-    bool is_unclosed;    /* A writer was killed. */
+    bool is_wanted_open;  /* Its flush is due even if it has writers. */
+    bool is_unclosed;     /* The last that changed it was killed. */
+    bool was_unclosed;    /* Before its present writers opened it. */
+    bool has_lost_writer; /* One of those. */
+    bool is_untouched;    /* By any writer since it was marked. */
 
     /* Its place in the rounds. */
     struct home_rounds *rounds;

@@ -137,7 +137,8 @@ static void end_rewriting(struct home_file *file)
 
 void versions_note_open(struct home_file *file)
 {
-    file->is_unclosed = file->is_wanted_open = false;
+    file->was_unclosed = file->is_unclosed;
+    file->is_unclosed = file->has_lost_writer = file->is_wanted_open = false;
     end_rewriting(file);
     if (file->is_rewritten) {
         file->rewritten_at = seconds_now();

@@ -85,7 +85,8 @@ static int run_program(void *arg)
             arrival->program, arrival->path, error_text(-error));
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;
-    if (status == 0)
+    /* The job may retire the file while the program works on it. */
+    if (status == 0 || (access(arrival->path, F_OK) != 0 && errno == ENOENT))
         return 0;
     return explain(-EIO,
                    "%s, which UNIVISTOR_ON_FLUSH names, has failed for %s with %s %d. The file is on disk.",

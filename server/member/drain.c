@@ -66,8 +66,10 @@ static void index_record(struct draining *draining, const struct record *record)
         announce(draining->member);
         draining->member = member_find(server, record->file);
     }
-    if (draining->member && draining->member->write_handles > 0)
+    if (draining->member && draining->member->write_handles > 0) {
         index_add(draining->member, record);
+        draining->member->is_touched = true;
+    }
 }
 
 static void sift_down(struct cursor **heap, size_t count, size_t at)

@@ -67,7 +67,8 @@ OBEY(attach)
     if (error || !order->writing)
         return error;
     member->mode = order->mode;
-    member->has_lost_writer &= !order->is_first_writer;
+    if (order->is_first_writer)
+        member->has_lost_writer = member->is_touched = false;
     error = catalog_note_open(member, members_of(order), order->member_count);
     if (!error)
         member->admits = ADMIT_ALL;
@@ -125,6 +126,7 @@ OBEY(truncate)
         member->disk_limit = min_u64(member->disk_limit, order->size);
     member_show(member);
     member_set_time(member, order->now_ns, order->now_ns);
+    member->is_touched = true;
     cut(member, order->size, order->stamp);
     index_unlock(member);
     return 0;
@@ -362,6 +364,7 @@ struct report obey(struct server *server, const struct order_header *header)
     report.holds_file = member->fd >= 0;
     report.is_open = member->handles > 0;
     report.is_written = member->write_handles > 0;
+    report.is_touched = member->is_touched;
     report.has_lost_writer = member->has_lost_writer;
     report.time = member->time;
     report.clock = atomic_load(&server->control->clock);

@@ -88,9 +88,8 @@ static int gather(void *arg, struct range range, struct flush_block *block)
 {
     const struct share *share = arg;
 
-    int error = is_cancelled(share)
-                    ? -ERR_CANCELLED
-                    : gather_block(share->member, share->terms, range, block, share->damage);
+    int error = is_cancelled(share) ? -ERR_CANCELLED
+                                    : gather_block(share->member, share->terms, range, block, share->damage);
 
     return error ? error : spare_fill(share->member, range, block);
 }

@@ -229,11 +229,9 @@ static int refuse(const struct server *server, int error)
     const char *path = logs_path(server, TIER_PFS);
 
     error = error == -ERR_TIER_FULL ? -ENOSPC : error;
-    return explain(
-        error,
-        "the cache is full, and its last log, %s, cannot be written: %s. %s",
-        path ? path : "in the current folder", error_text(error),
-        error == -EFBIG ? "Raise `ulimit -f`" : "Free some space there, or set UNIVISTOR_PFS_DIR");
+    return explain(error, "the cache is full, and its last log, %s, cannot be written: %s. %s",
+                   path ? path : "in the current folder", error_text(error),
+                   error == -EFBIG ? "Raise `ulimit -f`" : "Free some space there, or set UNIVISTOR_PFS_DIR");
 }
 
 int allocate_chunk(struct server *server, uint32_t ring, const struct chunk_message *asked,

@@ -137,6 +137,35 @@ crash_a_cluster() {
     cmp -n 1M f <(pattern 1 0 1M)
 }
 
+# bats test_tags=cluster
+@test "a_job_that_restarts_after_a_loss_writes_the_lost_files_anew" {
+    local n
+    export UNIVISTOR_FLUSH=manual
+    pattern 9 0 1K | tee old >by_shell
+    start_servers
+    job -n 2 fileio create new write 1 0 1M close update old write 1 0 10 close \
+        update by_shell write 1 0 10 close create deleted write 1 0 1M close
+    kill_server
+    for n in $(seq "$TEST_NODES"); do on_node "$n" find "$TEST_SHM" -mindepth 1 -delete; done
+    run -1 univistor recover
+    run -1 univistor verify new
+    assert_contains "$output" "some of its bytes are lost; write it anew"
+    start_servers
+    run -1 guarded cat new
+    assert_contains "$output" "Delete it, write it anew"
+    run -1 job -n 2 fileio update old close
+    run -0 job -n 2 fileio create new size 0 write 2 0 1M close create old size 0 write 3 0 1M close
+    assert_contains "$output" "$PWD/old had lost bytes, and is created anew"
+    guarded sh -c 'pattern 4 0 1K >by_shell; rm deleted'
+    finish
+    univistor verify new old by_shell
+    assert_on_disk new 2 0 1M
+    assert_on_disk old 3 0 1M
+    assert_on_disk by_shell 4 0 1K
+    assert_on_disk ./*.lost 9 0 1K
+    run -1 univistor verify ./*.lost
+}
+
 @test "recovery_does_not_take_servers_that_are_dying_for_a_running_instance" {
     local pids launchers
     use_shape cluster

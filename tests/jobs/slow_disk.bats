@@ -349,6 +349,39 @@ start_failing() {
     assert_on_disk exited 1 0 1M
 }
 
+# bats test_tags=cluster
+@test "a_writer_that_changes_nothing_neither_flaws_a_file_nor_mends_one" {
+    local mode
+    for mode in async manual; do
+        export UNIVISTOR_FLUSH=$mode
+        start_servers
+        job -n 3 fileio create whole.$mode write 1 0 1M close
+        run ! job -n 3 fileio create cut.$mode write 1 0 1M shell 'kill -KILL $PPID'
+        [[ $mode == manual ]] || univistor wait
+        run ! job -n 3 fileio update whole.$mode expect 1 0 1M create new.$mode shell 'kill -KILL $PPID'
+        job -n 3 fileio update cut.$mode expect 1 0 1M close
+        finish
+        univistor verify whole.$mode
+        run -1 univistor verify cut.$mode
+        run -1 univistor verify new.$mode
+    done
+}
+
+@test "on_flush_gets_an_empty_file_and_may_fail_for_one_that_the_job_has_deleted" {
+    printf '#!/bin/sh\necho "$1" >>../arrived; [ ! -s "$1" ] || { rm "$1"; exit 1; }\n' >../hook
+    chmod +x ../hook
+    univistor run --on-flush ../hook -- mpirun -n 2 fileio create empty close create f write 1 0 1M close
+    assert_equal "$(sort ../arrived | xargs)" "$PWD/empty $PWD/f"
+}
+
+@test "a_program_that_exits_with_an_error_waits_for_the_files_that_it_has_closed" {
+    UNIVISTOR_FLUSH_RATE=4M start_servers
+    UNIVISTOR_WAIT_AT_EXIT=on run ! job -n 2 fileio create f write 1 0 5M close create g write 2 0 1K return 3
+    assert_on_disk f 1 0 5M
+    finish
+    run -1 univistor verify g
+}
+
 @test "a_killed_job_is_told_once_for_each_file_that_it_was_never_closed" {
     run ! univistor run -- mpirun -n 2 fileio create f write 1 0 1M update f update f shell 'kill -KILL $PPID'
     assert_equal "$(grep -c 'never closed' <<<"$output")" 1

@@ -165,3 +165,14 @@ write_between_two_files() {
     assert_status '.read_bytes.local > 0 and .read_bytes.pfs == 0'
     finish
 }
+
+@test "touch_sets_the_time_of_a_file_that_is_still_open" {
+    start_servers
+    job -n 2 fileio create f write 1 0 1M shell "touch -d @$LONG_AGO f" close \
+        create g write 1 0 1M shell "touch -d @$LONG_AGO g; touch before; sleep 0.02" write 2 0 1M close
+    sleep 0.02
+    touch after
+    finish
+    assert_equal "$(stat -c %Y f)" $LONG_AGO
+    written_between before g after
+}

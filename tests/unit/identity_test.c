@@ -121,8 +121,8 @@ static void mark_and_unmark(int fd)
 {
     struct mark mark;
     assert_int_equal(mark_read(fd, &mark), -ENODATA);
-    assert_int_equal(mark_set(fd, &sample), 0);
-    assert_int_equal(mark_set(fd, &sample), -EEXIST);
+    assert_int_equal(mark_set(fd, &sample, NULL), 0);
+    assert_int_equal(mark_set(fd, &sample, NULL), -EEXIST);
     assert_int_equal(mark_read(fd, &mark), 0);
     assert_memory_equal(&mark, &sample, sizeof mark);
     assert_int_equal(mark_remove(fd, NULL), 0);
@@ -156,12 +156,12 @@ static void sidecar_left_behind_does_not_mark_the_next_file(void **state)
     (void)state;
     without_attributes = true;
     int old = create("a", 0600);
-    assert_int_equal(mark_set(old, &sample), 0);
+    assert_int_equal(mark_set(old, &sample, NULL), 0);
     assert_int_equal(access(".a.univistor", F_OK), 0);
     assert_int_equal(rename("a", "b"), 0);
     mark_and_unmark(create("a", 0600));
 
-    assert_int_equal(mark_set(old, &sample), 0);
+    assert_int_equal(mark_set(old, &sample, NULL), 0);
     assert_int_equal(rename("b", "c"), 0);
     assert_int_equal(mark_remove(old, "b"), 0);
     assert_int_equal(access(".b.univistor", F_OK), -1);
