@@ -2,20 +2,18 @@
 
 #include "cli/output.h"
 #include "cli/run_fate.h"
+#include "client/fresh.h"
 #include "common/clock.h"
 #include "common/direct_calls.h"
 #include "common/fatal.h"
 #include "common/file_key.h"
 
-#include <linux/magic.h>
 #include <math.h>
-#include <sys/vfs.h>
 
 #define FIRST_PAUSE 0.01
 #define LONGEST_PAUSE 1.0
 /* A run may take a mark off just before it ends, and this node may remember the mark for a while. */
 #define CACHED_SECONDS 1.5
-#define LOOKUP_TRIES 3
 
 struct awaited_run {
     uint64_t id; /* 0 stands for all whose marks this release cannot read. */
@@ -25,48 +23,29 @@ struct awaited_run {
     bool was_told_of;
 };
 
-/* A node of a shared file system may remember a file's size, or that its name led to another file. */
-static void refresh(int folder, const char *path)
-{
-    struct statx status;
-
-    syscall(SYS_statx, folder, path, AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
-}
-
-/* Whoever reads the file next must not get the size that it had before the mark came off. The client of a
- * FUSE file system has a cache of its own behind the kernel's, which the reply to an fsync renews. */
-static void refresh_size(int fd)
-{
-    struct statfs system;
-    const bool is_fuse = fstatfs(fd, &system) == 0 && system.f_type == FUSE_SUPER_MAGIC;
-    const int reader = is_fuse ? file_reopen(fd, O_RDONLY) : -1;
-
-    if (reader >= 0) {
-        fdatasync(reader);
-        close(reader);
-    }
-    refresh(fd, "");
-}
-
 struct sighting arrival_look(const char *path)
 {
     struct sighting seen = {0};
 
-    for (int tries = 0; tries < LOOKUP_TRIES; tries++) {
-        refresh(AT_FDCWD, path);
+    for (struct looking looking = {.folder = AT_FDCWD, .path = path};;) {
+        folder_renew(AT_FDCWD, path);
 
         const int fd = direct_open(AT_FDCWD, path, O_PATH, 0);
 
+        if (fd == -ESTALE && look_again(&looking))
+            continue;
         if (fd < 0)
             return (struct sighting){.error = fd};
+        if (traits_of(fd).coherence == CLOSE_TO_OPEN) /* NFS remembers attributes too. */
+            file_renew(fd);
         seen.error = mark_read_with_flaw(fd, &seen.mark, &seen.flaw);
+        /* Whoever reads the file next must not get it as it was before the mark came off. */
         if (seen.error == -ENODATA)
-            refresh_size(fd);
+            file_renew_and_wait(fd);
         close(fd);
-        if (seen.error != -ESTALE && seen.error != -ENOENT)
-            break;
+        if ((seen.error != -ESTALE && seen.error != -ENOENT) || !look_again(&looking))
+            return seen;
     }
-    return seen;
 }
 
 static struct awaited_run *find_run(const struct arrivals *arrivals, uint64_t id)

@@ -27,6 +27,7 @@ static const enum setter setters[OPTION_COUNT] = {
     [OPTION_INDEX_stripe_max_count] = SET_BY_SERVERS, [OPTION_INDEX_keep_previous] = SET_BY_SERVERS,
     [OPTION_INDEX_launcher] = SET_BY_SERVERS,         [OPTION_INDEX_start_timeout] = SET_BY_SERVERS,
     [OPTION_INDEX_drain_time] = SET_BY_SERVERS,       [OPTION_INDEX_huge_pages] = SET_BY_SERVERS,
+    [OPTION_INDEX_striping] = SET_BY_SERVERS,         [OPTION_INDEX_stripe_pool] = SET_BY_SERVERS,
 };
 
 struct view {

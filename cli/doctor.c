@@ -1,19 +1,18 @@
 /* Looks at this node as the servers and an application would find it. */
+#include "cli/doctor.h"
+
 #include "cli/batch_system.h"
 #include "cli/command.h"
 #include "cli/connection.h"
 #include "cli/installation.h"
 #include "cli/output.h"
 #include "common/instance.h"
-#include "common/mark.h"
 #include "common/memory_limit.h"
 #include "common/range.h"
 #include "common/value.h"
-#include "flush/striping/lustre_abi.h"
 #include "store/memory.h"
 #include "store/record.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -21,24 +20,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #define TMPFS_MAGIC 0x01021994
 
-enum level { FINE, WARNING, PROBLEM };
-
-struct exam {
-    const struct settings *settings;
-    const char *topic;
-    json_t *findings;
-    bool failed;
-};
-
-static void find(struct exam *exam, enum level level, const char *remedy, const char *format, ...)
-    PRINTF_LIKE(4);
-
-static void find(struct exam *exam, enum level level, const char *remedy, const char *format, ...)
+void exam_find(struct exam *exam, enum level level, const char *remedy, const char *format, ...)
 {
     static const char *const levels[] = {"ok", "warning", "problem"};
     char text[EXPLANATION_MAX];
@@ -61,9 +47,9 @@ static void check_installation(struct exam *exam)
     if (!error)
         error = find_preload(exam->settings, path);
     if (error)
-        find(exam, PROBLEM, "Install it again.", "%s", explanation(error));
+        exam_find(exam, PROBLEM, "Install it again.", "%s", explanation(error));
     else
-        find(exam, FINE, NULL, "Version " PACKAGE_VERSION ", which preloads %s.", path);
+        exam_find(exam, FINE, NULL, "Version " PACKAGE_VERSION ", which preloads %s.", path);
 }
 
 static void check_mpi(struct exam *exam)
@@ -75,14 +61,15 @@ static void check_mpi(struct exam *exam)
     char *version = strstr(line, "Version: ");
 
     if (strstr(line, "HYDRA") && version)
-        find(exam, FINE, NULL, "mpiexec is MPICH's, version %s.", strtok(version + strlen("Version: "), " "));
+        exam_find(exam, FINE, NULL, "mpiexec is MPICH's, version %s.",
+                  strtok(version + strlen("Version: "), " "));
     else if (*line)
-        find(exam, WARNING,
-             "Load an MPICH module, and build the application with it. Open MPI cannot be served.",
-             "mpiexec is not MPICH's: %s", line);
+        exam_find(exam, WARNING,
+                  "Load an MPICH module, and build the application with it. Open MPI cannot be served.",
+                  "mpiexec is not MPICH's: %s", line);
     else
-        find(exam, WARNING, "Load an MPICH module, unless srun starts your programs.",
-             "There is no mpiexec.");
+        exam_find(exam, WARNING, "Load an MPICH module, unless srun starts your programs.",
+                  "There is no mpiexec.");
 }
 
 static void check_program(struct exam *exam, const char *program)
@@ -92,20 +79,20 @@ static void check_program(struct exam *exam, const char *program)
     /* In a variable, the name needs no quoting. */
     setenv("UNIVISTOR_INTERNAL_PROGRAM", program, 1);
     if (strchr(program, '/') ? access(program, X_OK) != 0 : !program_exists(program)) {
-        find(exam, PROBLEM, "Give the path of the MPI program.", "There is no program %s.", program);
+        exam_find(exam, PROBLEM, "Give the path of the MPI program.", "There is no program %s.", program);
         return;
     }
     first_line_of("ldd \"$(command -v \"$UNIVISTOR_INTERNAL_PROGRAM\")\" 2>/dev/null | "
                   "grep -oE 'lib(mpi|mpich|mpi_(cray|gnu|intel)[a-z0-9_]*)\\.so[.0-9]*'",
                   line, sizeof line);
     if (strstr(line, ".so.12"))
-        find(exam, FINE, NULL, "%s links %s, which has MPICH's interface.", program, line);
+        exam_find(exam, FINE, NULL, "%s links %s, which has MPICH's interface.", program, line);
     else if (*line)
-        find(exam, PROBLEM, "Build it with MPICH.", "%s links %s, which is another MPI.", program, line);
+        exam_find(exam, PROBLEM, "Build it with MPICH.", "%s links %s, which is another MPI.", program, line);
     else
-        find(exam, WARNING,
-             "If it loads MPICH later, as Python does, all is well. Else link MPICH dynamically.",
-             "%s does not link a shared MPI library.", program);
+        exam_find(exam, WARNING,
+                  "If it loads MPICH later, as Python does, all is well. Else link MPICH dynamically.",
+                  "%s does not link a shared MPI library.", program);
 }
 
 static void check_launcher(struct exam *exam)
@@ -114,16 +101,16 @@ static void check_launcher(struct exam *exam)
     int error = batch_launcher(exam->settings, &words);
 
     if (error) {
-        find(exam, PROBLEM, "Set UNIVISTOR_LAUNCHER.", "%s", explanation(error));
+        exam_find(exam, PROBLEM, "Set UNIVISTOR_LAUNCHER.", "%s", explanation(error));
         return;
     }
     if (!*words)
-        find(exam, FINE, NULL, "One server, on this node.");
+        exam_find(exam, FINE, NULL, "One server, on this node.");
     else if (getenv("SLURM_JOB_ID") && !getenv("SLURMD_NODENAME"))
-        find(exam, WARNING, "Use sbatch, or `srun --overlap --pty bash` first.",
-             "This shell may not be on one of the job's nodes.");
+        exam_find(exam, WARNING, "Use sbatch, or `srun --overlap --pty bash` first.",
+                  "This shell may not be on one of the job's nodes.");
     else
-        find(exam, FINE, NULL, "%.200s", words);
+        exam_find(exam, FINE, NULL, "%.200s", words);
     free(words);
 }
 
@@ -144,20 +131,22 @@ static void check_dram(struct exam *exam)
     int error = probe_folder(settings->run_dir, &space, &room);
 
     if (error)
-        find(exam, PROBLEM, "Set UNIVISTOR_RUN_DIR to a memory file system.", "Cannot write in %s: %s.",
-             settings->run_dir, error_text(error));
+        exam_find(exam, PROBLEM, "Set UNIVISTOR_RUN_DIR to a memory file system.", "Cannot write in %s: %s.",
+                  settings->run_dir, error_text(error));
     else if (space.f_type != TMPFS_MAGIC)
-        find(exam, WARNING, "Set UNIVISTOR_RUN_DIR to a tmpfs.", "%s is not in memory.", settings->run_dir);
+        exam_find(exam, WARNING, "Set UNIVISTOR_RUN_DIR to a tmpfs.", "%s is not in memory.",
+                  settings->run_dir);
     else if (settings->dram_size > min_u64(room, memory_limit()))
-        find(exam, WARNING, "Lower UNIVISTOR_DRAM_SIZE.", "The cache is to take %s, but only %s can be had.",
-             size_text(settings->dram_size).text, size_text(min_u64(room, memory_limit())).text);
+        exam_find(exam, WARNING, "Lower UNIVISTOR_DRAM_SIZE.",
+                  "The cache is to take %s, but only %s can be had.", size_text(settings->dram_size).text,
+                  size_text(min_u64(room, memory_limit())).text);
     else if (room < memory_limit() / 16)
-        find(exam, WARNING,
-             "Enlarge it; in a container, with --shm-size. What does not fit goes to a slower tier.",
-             "%s has only %s free.", settings->run_dir, size_text(room).text);
+        exam_find(exam, WARNING,
+                  "Enlarge it; in a container, with --shm-size. What does not fit goes to a slower tier.",
+                  "%s has only %s free.", settings->run_dir, size_text(room).text);
     else
-        find(exam, FINE, NULL, "%s for the cache, of %s free in %s.", size_text(settings->dram_size).text,
-             size_text(room).text, settings->run_dir);
+        exam_find(exam, FINE, NULL, "%s for the cache, of %s free in %s.",
+                  size_text(settings->dram_size).text, size_text(room).text, settings->run_dir);
 }
 
 /* Tries to make a huge page in the way that the server does. */
@@ -181,13 +170,14 @@ static void check_huge_pages(struct exam *exam)
     if (fd >= 0)
         close(fd);
     if (!exam->settings->huge_pages)
-        find(exam, WARNING, "Set UNIVISTOR_HUGE_PAGES=on.", "They are turned off, which slows writes.");
+        exam_find(exam, WARNING, "Set UNIVISTOR_HUGE_PAGES=on.", "They are turned off, which slows writes.");
     else if (error)
-        find(exam, WARNING,
-             "It takes Linux 6.1, with /sys/kernel/mm/transparent_hugepage/shmem_enabled other than 'deny'.",
-             "Cannot make one in %s (%s), which slows writes.", exam->settings->run_dir, error_text(error));
+        exam_find(
+            exam, WARNING,
+            "It takes Linux 6.1, with /sys/kernel/mm/transparent_hugepage/shmem_enabled other than 'deny'.",
+            "Cannot make one in %s (%s), which slows writes.", exam->settings->run_dir, error_text(error));
     else
-        find(exam, FINE, NULL, "They work in %s.", exam->settings->run_dir);
+        exam_find(exam, FINE, NULL, "They work in %s.", exam->settings->run_dir);
 }
 
 static void check_tier(struct exam *exam, const char *topic, const char *folder, uint64_t size)
@@ -198,57 +188,21 @@ static void check_tier(struct exam *exam, const char *topic, const char *folder,
 
     exam->topic = topic;
     if (!*folder)
-        find(exam, FINE, NULL, "Not in use: %s_dir is not set.", topic);
+        exam_find(exam, FINE, NULL, "Not in use: %s_dir is not set.", topic);
     else if (error)
-        find(exam, PROBLEM, "Create the folder, or name another.", "Cannot write in %s: %s.", folder,
-             error_text(error));
+        exam_find(exam, PROBLEM, "Create the folder, or name another.", "Cannot write in %s: %s.", folder,
+                  error_text(error));
     else if (size > room)
-        find(exam, WARNING, "Lower its size, or free some space.",
-             "It is to take %s, but %s has only %s free.", size_text(size).text, folder,
-             size_text(room).text);
+        exam_find(exam, WARNING, "Lower its size, or free some space.",
+                  "It is to take %s, but %s has only %s free.", size_text(size).text, folder,
+                  size_text(room).text);
     else
-        find(exam, FINE, NULL, "%s free in %s.", size_text(room).text, folder);
+        exam_find(exam, FINE, NULL, "%s free in %s.", size_text(room).text, folder);
 }
 
-static void check_lustre(struct exam *exam)
+static void check_working_folder(struct exam *exam)
 {
-    struct statfs space;
-    bool is_lustre = statfs(".", &space) == 0 && space.f_type == LUSTRE_MAGIC;
-    void *library = is_lustre ? dlopen(LUSTRE_LIBRARY, RTLD_LAZY) : NULL;
-
-    if (!is_lustre)
-        find(exam, FINE, NULL, "This folder is not on Lustre, so files are flushed without striping.");
-    else if (!library)
-        find(exam, WARNING, "Install Lustre's client library, or add its folder to LD_LIBRARY_PATH.",
-             "This folder is on Lustre, but without liblustreapi.so.1 files get its default layout.");
-    else
-        find(exam, FINE, NULL, "This folder is on Lustre, and files get a planned layout.");
-    if (library)
-        dlclose(library);
-}
-
-static void check_marks(struct exam *exam)
-{
-    if (getxattr(".", MARK_ATTRIBUTE, NULL, 0) < 0 && errno == ENOTSUP)
-        find(exam, WARNING, "Mount it with user_xattr, or leave the .NAME.univistor files where they are.",
-             "This file system has no extended attributes, so unflushed files are marked by hidden files.");
-    else
-        find(exam, FINE, NULL, "Unflushed files in this folder are marked by an extended attribute.");
-}
-
-/* It is made at the first start, so the nearest folder that exists decides. */
-static void check_state_dir(struct exam *exam)
-{
-    setting_TEXT folder;
-
-    memcpy(folder, exam->settings->state_dir, sizeof folder);
-    while (access(folder, F_OK) != 0 && errno == ENOENT && strrchr(folder, '/'))
-        *strrchr(folder, '/') = '\0';
-    if (access(*folder ? folder : "/", W_OK | X_OK) != 0)
-        find(exam, PROBLEM, "Set UNIVISTOR_STATE_DIR to a folder that all nodes share.",
-             "Cannot write in %s: %s.", exam->settings->state_dir, strerror(errno));
-    else
-        find(exam, FINE, NULL, "%s, which all nodes must share.", exam->settings->state_dir);
+    exam_file_system(exam, ".");
 }
 
 static void check_instance(struct exam *exam)
@@ -259,23 +213,24 @@ static void check_instance(struct exam *exam)
     int error = try_instance(exam->settings, &client);
 
     if (!error)
-        find(exam, FINE, NULL, "'%s' is running; servers: %d.", name, client_server_count(client));
+        exam_find(exam, FINE, NULL, "'%s' is running; servers: %d.", name, client_server_count(client));
     else if (error != -ECONNREFUSED)
-        find(exam, PROBLEM, "Stop its servers with the release that started them.", "%s", explanation(error));
+        exam_find(exam, PROBLEM, "Stop its servers with the release that started them.", "%s",
+                  explanation(error));
     else if (instance_folder(exam->settings, false, folder) == 0)
-        find(exam, WARNING, "Run `univistor recover`.", "'%s' is not running, but has left %s.", name,
-             folder);
+        exam_find(exam, WARNING, "Run `univistor recover`.", "'%s' is not running, but has left %s.", name,
+                  folder);
     else
-        find(exam, FINE, NULL, "'%s' is not running.", name);
+        exam_find(exam, FINE, NULL, "'%s' is not running.", name);
     client_disconnect(client);
 }
 
-static void print_findings(const json_t *findings)
+void exam_print(const struct exam *exam)
 {
     json_t *finding;
     size_t i;
 
-    json_array_foreach (findings, i, finding) {
+    json_array_foreach (exam->findings, i, finding) {
         printf("%-8s %-13s %s\n", json_member_text(finding, "level"), json_member_text(finding, "check"),
                json_member_text(finding, "finding"));
         if (*json_member_text(finding, "remedy"))
@@ -293,9 +248,7 @@ static int run_doctor(struct invocation *invocation)
         {"mpi", check_mpi},
         {"launcher", check_launcher},
         {"instance", check_instance},
-        {"state", check_state_dir},
-        {"lustre", check_lustre},
-        {"marks", check_marks},
+        {"state", check_working_folder},
         {"huge pages", check_huge_pages},
         {"dram", check_dram},
     };
@@ -315,7 +268,7 @@ static int run_doctor(struct invocation *invocation)
     if (flag_given(invocation, "json"))
         print_json(json_incref(exam.findings));
     else
-        print_findings(exam.findings);
+        exam_print(&exam);
     json_decref(exam.findings);
     return exam.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include "cli/progress.h"
 #include "cli/reader.h"
 #include "cli/selection.h"
+#include "client/names.h"
 #include "common/direct_calls.h"
 #include "common/range.h"
 
@@ -65,14 +66,16 @@ static int copy_to(struct copy *copy, const char *path, int out, bool sparse)
 
 static int replace(struct client *client, const char *draft, const char *target)
 {
+    struct removal removal;
     int old = direct_open(AT_FDCWD, target, O_PATH | O_NOFOLLOW, 0);
-    int error = direct_rename(AT_FDCWD, draft, AT_FDCWD, target, 0);
+    const bool is_doomed = old >= 0 && client_doom(client, old, true, &removal) == 0;
 
-    if (old >= 0) {
-        if (!error)
-            client_act(client, old, FILE_UNLINKED, 0, NULL);
+    release_doomed(&old);
+    const int error = direct_rename(AT_FDCWD, draft, AT_FDCWD, target, 0);
+    if (!error && is_doomed)
+        client_unlinked(client, old, &removal);
+    if (old >= 0)
         close(old);
-    }
     return error;
 }
 

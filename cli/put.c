@@ -235,6 +235,7 @@ static int run_put(struct invocation *invocation)
     if (error)
         return fail(error);
 
+    await_fresh_names(invocation->arguments);
     int status = manifest ? add_manifest(&put, manifest) : EXIT_SUCCESS;
     for (char **path = invocation->arguments; *path; path++)
         status |= walk_files(*path, add_file, &put);

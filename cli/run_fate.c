@@ -4,9 +4,7 @@
 #include "common/error.h"
 #include "recovery/board.h"
 #include "recovery/leftovers.h"
-
-#include <sys/file.h>
-#include <unistd.h>
+#include "recovery/liveness.h"
 
 static enum run_fate fate_on_this_node(const struct settings *settings, uint64_t run)
 {
@@ -25,18 +23,12 @@ static enum run_fate fate_on_this_node(const struct settings *settings, uint64_t
 enum run_fate run_fate(const struct settings *settings, uint64_t run)
 {
     const struct board board = board_of(settings->state_dir, run);
-    const int lock = board_lock(&board, true);
+    const int liveness = liveness_of(&board);
 
-    if (lock == -ERR_IN_USE)
-        return RUN_LIVES;
-    if (lock == -ENOENT || lock == -ENOTDIR)
-        return run_is_abandoned(settings->state_dir, run) ? RUN_IS_DEAD : fate_on_this_node(settings, run);
-    if (lock < 0)
-        return RUN_IS_UNKNOWN;
-
-    /* `board_lock` also succeeds on a file system that has no locks. */
-    const bool is_ours = flock(lock, LOCK_SH | LOCK_NB) == 0;
-
-    close(lock);
-    return is_ours ? RUN_IS_DEAD : RUN_IS_UNKNOWN;
+    if (liveness == LIVENESS_ALIVE || liveness == LIVENESS_DEAD)
+        return liveness == LIVENESS_ALIVE ? RUN_LIVES : RUN_IS_DEAD;
+    if (liveness == -ENOENT && run_is_abandoned(settings->state_dir, run))
+        return RUN_IS_DEAD;
+    const enum run_fate here = fate_on_this_node(settings, run);
+    return here == RUN_IS_ABSENT && liveness != -ENOENT ? RUN_IS_UNKNOWN : here;
 }

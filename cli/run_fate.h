@@ -7,7 +7,7 @@ enum run_fate {
     RUN_LIVES,
     RUN_IS_DEAD,
     RUN_IS_ABSENT,  /* It has ended and been cleared away, or is of another user or another state folder. */
-    RUN_IS_UNKNOWN, /* Its roster is there, but cannot be locked. */
+    RUN_IS_UNKNOWN, /* Its roster is there, but its lock proves nothing. */
 };
 
 /* Asks the state folder, and for a run that has no roster there, this node's run folder. */

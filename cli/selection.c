@@ -2,9 +2,12 @@
 
 #include "cli/connection.h"
 #include "cli/output.h"
+#include "common/clock.h"
+#include "common/file_system.h"
 #include "common/mark.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fts.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -129,6 +132,21 @@ static int visit_entry(const FTSENT *entry, file_visitor visit, void *arg)
             return EXIT_SUCCESS;
         return fail_on("read", entry->fts_path, explain(-EINVAL, "it is neither a file nor a folder."));
     }
+}
+
+void await_fresh_names(char *const *paths)
+{
+    bool is_timed = false;
+
+    for (; *paths; paths++) {
+        struct glance glance;
+
+        is_timed |= file_glance(AT_FDCWD, *paths, 0, &glance) == 0
+                        ? traits_at(AT_FDCWD, *paths, glance.device).coherence == TIMED
+                        : folder_renew(AT_FDCWD, *paths) == TIMED;
+    }
+    if (is_timed)
+        sleep_seconds(TIMED_SECONDS);
 }
 
 int walk_files(const char *path, file_visitor visit, void *arg)

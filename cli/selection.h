@@ -29,3 +29,7 @@ int walk_files(const char *path, file_visitor visit, void *arg);
 
 /* Prints "cannot VERB PATH: why", for a -errno. Returns EXIT_FAILURE. */
 int fail_on(const char *verb, const char *path, int error);
+
+/* Returns when this node has forgotten what it remembered of these paths before the call. That takes seconds
+ * on FUSE. */
+void await_fresh_names(char *const *paths);

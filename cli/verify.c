@@ -226,6 +226,8 @@ static int run_verify(struct invocation *invocation)
         return usage_error(invocation, "--timeout cannot be '%s': give a time such as 30 or 10min.",
                            timeout_text);
 
+    await_fresh_names(invocation->arguments);
+
     struct verification verification = {
         .settings = &invocation->settings,
         .compare = flag_given(invocation, "compare"),

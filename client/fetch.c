@@ -72,7 +72,7 @@ static int fill_gap(struct fetch *fetch, int server, const struct fetch_gap *gap
     if (gap->log_position == UINT64_MAX) {
         int64_t got = client_read_disk(file, into, gap->length, gap->offset);
         if (got < 0)
-            return explain((int)got, "cannot read %s: %s", file->path, strerror((int)-got));
+            return explain((int)got, "cannot read %s: %s", file->path, error_text((int)got));
         memset(into + got, 0, gap->length - (uint64_t)got);
         counter_add(&counters_of(fetch)->read[READ_PFS], gap->length);
         return 0;

@@ -1,5 +1,5 @@
 /* Requests about files that need not be open, and about the whole instance. */
-#include "client/keep_alone.h"
+#include "client/fresh.h"
 #include "client/listing.h"
 #include "client/staging.h"
 #include "client/state.h"
@@ -33,16 +33,15 @@ int client_act(struct client *client, int fd, enum file_action action, uint64_t 
 {
     struct act_message message = {.argument = argument, .action = action};
     struct act_reply reply = {0};
-    char path[PATH_MAX];
     int error = file_examine(fd, &message.facts);
 
     if (!error && S_ISREG(message.facts.disk.mode)) {
-        const size_t length = action == FILE_RENAMED && file_current_path(fd, path) == 0 ? strlen(path) : 0;
-
-        error = link_call_about(&client->link, (struct call){MESSAGE_act, &message, path, length, NULL}, fd,
-                                false, ANSWER(reply));
+        error = link_call_about(&client->link, (struct call){MESSAGE_act, &message, NULL, 0, NULL}, fd, false,
+                                ANSWER(reply));
         if (!error && action == FILE_LAMINATE)
             error = client_make_read_only(fd);
+        if (!error && !(action == FILE_QUERY && reply.marked))
+            error = client_catch_up(client, fd, NULL, false);
         /* A flush may have ended since the first look at the disk. */
         if (!error && action == FILE_QUERY && !reply.marked) {
             error = file_describe(fd, NULL, &message.facts.disk);
@@ -56,37 +55,6 @@ int client_act(struct client *client, int fd, enum file_action action, uint64_t 
                                       .has_time = reply.has_time,
                                       .size = reply.size,
                                       .mtime_ns = reply.mtime_ns};
-    return error;
-}
-
-int client_delete(struct client *client, const char *path)
-{
-    int fd = direct_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW, 0);
-
-    if (fd >= 0 && client_act(client, fd, FILE_DOOMED, 0, NULL) != 0)
-        keep_alone(&client->settings, fd);
-    int error = fd < 0 ? fd : direct_unlink(AT_FDCWD, path, 0);
-    if (error)
-        explain(error, "cannot delete %s: %s", path, error_text(error));
-    else
-        error = client_act(client, fd, FILE_UNLINKED, 0, NULL);
-    if (fd >= 0)
-        close(fd);
-    return error;
-}
-
-int client_folder_renamed(struct client *client, const char *from, const char *to, bool exchanged)
-{
-    struct call call = CALL(folder_renamed, exchanged);
-    char *paths;
-    int length = asprintf(&paths, "%s%c%s", from, '\0', to);
-
-    if (length < 0)
-        return -ENOMEM;
-    call.tail = paths;
-    call.tail_length = (size_t)length;
-    int error = link_call(&client->link, call, NULL);
-    free(paths);
     return error;
 }
 

@@ -1,11 +1,11 @@
 /* Opening and closing. The process opens the real file itself, so its own permissions apply. */
+#include "client/fresh.h"
 #include "client/state.h"
 
 #include "client/lost_file.h"
 #include "common/direct_calls.h"
 #include "common/log.h"
 #include "common/mark.h"
-#include "flush/striping/lustre_detect.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,7 @@ static bool folder_is_lustre(struct client *client, const char *path)
     pthread_mutex_lock(&client->attach_lock);
     if (!client->last_folder || strcmp(client->last_folder, folder) != 0) {
         int fd = direct_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0);
-        client->last_folder_is_lustre = fd >= 0 && layout_is_settable(fd);
+        client->last_folder_is_lustre = fd >= 0 && traits_of(fd).is_lustre;
         if (fd >= 0)
             close(fd);
         free(client->last_folder);
@@ -34,22 +34,22 @@ static bool folder_is_lustre(struct client *client, const char *path)
 }
 
 /* An open for writing would fix the default layout, before the flush has chosen one. */
-static int open_without_layout(const struct open_request *request)
+static int open_without_layout(const struct open_request *request, bool *is_new)
 {
-    int made = -EEXIST;
-
     if (request->flags & OPEN_CREATE) {
-        made =
-            direct_result(syscall(SYS_mknodat, AT_FDCWD, request->path, S_IFREG | request->permissions, 0));
-        if (made != 0 && (made != -EEXIST || request->flags & OPEN_EXCLUSIVE))
-            return made;
+        const int fd =
+            direct_open(AT_FDCWD, request->path, O_RDONLY | O_CREAT | O_EXCL, request->permissions);
+
+        *is_new = fd >= 0;
+        if (fd != -EEXIST || request->flags & OPEN_EXCLUSIVE)
+            return fd;
     }
-    if (made != 0 && faccessat(AT_FDCWD, request->path, W_OK, AT_EACCESS) != 0)
+    if (faccessat(AT_FDCWD, request->path, W_OK, AT_EACCESS) != 0)
         return -errno;
     return direct_open(AT_FDCWD, request->path, O_RDONLY | O_NONBLOCK, 0);
 }
 
-static int open_real(struct client *client, const struct open_request *request)
+static int open_real(struct client *client, const struct open_request *request, bool *is_new)
 {
     int flags = O_NONBLOCK | O_NOCTTY;
     int fd;
@@ -59,7 +59,7 @@ static int open_real(struct client *client, const struct open_request *request)
     if (!(request->flags & OPEN_WRITE))
         return direct_open(AT_FDCWD, request->path, flags | O_RDONLY, request->permissions);
     if (folder_is_lustre(client, request->path)) {
-        fd = open_without_layout(request);
+        fd = open_without_layout(request, is_new);
         if (fd != -ENOENT && fd != -EACCES) /* A dangling link, or a file that is only writable. */
             return fd;
     }
@@ -124,7 +124,7 @@ static int describe(const struct client_file *file, struct open_message *message
     if (file->fd < 0)
         return examine(file, &message->facts);
     int unnamed = file_current_path(file->fd, path);
-    int refused = check_mark(file, path, &message->is_marked);
+    int refused = file->is_new ? 0 : check_mark(file, path, &message->is_marked);
     int error = examine(file, &message->facts);
 
     if (error || !S_ISREG(message->facts.disk.mode))
@@ -205,6 +205,36 @@ static void add_head(struct client_file *file)
         file->ticket->head_length = (uint32_t)done;
 }
 
+/* On NFS the open itself has renewed the node's view. */
+static int catch_up(const struct client_file *file, const struct looking *looking)
+{
+    if (file->fd < 0 || client_server_count(file->client) == 1)
+        return 0;
+    const int error =
+        client_catch_up(file->client, file->fd, looking, traits_of(file->fd).coherence == TIMED);
+    return error ? explain(error, "cannot open %s: %s", file->path, error_text(error)) : 0;
+}
+
+static int try_to_lead(struct client_file *file, const struct open_request *request,
+                       const struct looking *looking)
+{
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = open_real(file->client, request, &file->is_new);
+    const int error = catch_up(file, looking);
+    if (error || (request->alone && request->flags == OPEN_READ && !request->coupled && delegated_open(file)))
+        return error;
+    return announce_as_leader(file, request);
+}
+
+/* NFS also remembers that a name was not there. */
+static bool may_be_stale(int error, int fd, const struct looking *looking)
+{
+    if (error == -ENOENT && fd < 0)
+        return looking->deadline == 0 && folder_renew(looking->folder, looking->path) == CLOSE_TO_OPEN;
+    return error == -ESTALE || error == -ENOENT;
+}
+
 int client_open(struct client *client, const struct open_request *request, struct client_file **result)
 {
     const struct settings *hinted = request->settings ? request->settings : &client->settings;
@@ -224,16 +254,13 @@ int client_open(struct client *client, const struct open_request *request, struc
     file->laminate = CHOSEN(laminate);
 #undef CHOSEN
     file->leads = true;
-    file->fd = open_real(client, request);
-
-    if (!(request->alone && request->flags == OPEN_READ && !request->coupled && delegated_open(file)))
-        error = announce_as_leader(file, request);
+    struct looking looking = {.folder = AT_FDCWD, .path = request->path};
+    do
+        error = try_to_lead(file, request, &looking);
+    while (may_be_stale(error, file->fd, &looking) && look_again(&looking));
     if (error == -EBUSY && request->flags & OPEN_CREATE && request->flags & OPEN_WRITE &&
-        lost_file_move_aside(file->fd, base->state_dir)) {
-        close(file->fd);
-        file->fd = open_real(client, request);
-        error = announce_as_leader(file, request);
-    }
+        lost_file_move_aside(file->fd, base->state_dir))
+        error = try_to_lead(file, request, &looking);
     if (error) {
         file_free(file);
         return error;
@@ -252,26 +279,41 @@ const void *client_ticket(const struct client_file *file, size_t *length)
     return file->ticket;
 }
 
+/* The server knows the right file, so no name has to be taken for stale. */
+static int try_to_join(struct client_file *file)
+{
+    struct open_reply reply;
+    struct file_facts facts;
+    int fd = direct_open(AT_FDCWD, file->path, O_RDONLY | O_NONBLOCK, 0);
+
+    if (fd == -EACCES && !(file->ticket->flags & OPEN_READ))
+        fd = direct_open(AT_FDCWD, file->path, O_PATH, 0);
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = fd;
+    int error = examine(file, &facts);
+    error = error ? error
+                  : announce(file,
+                             CALL(join, file->ticket->home.file, facts, file->ticket->flags,
+                                  file->client->settings.wait_at_exit),
+                             &reply);
+    file->is_unrenewed = !error && facts.traits.coherence == TIMED && client_server_count(file->client) > 1;
+    return error;
+}
+
 int client_join(struct client *client, const char *path, const void *ticket, size_t length,
                 struct client_file **result)
 {
     struct client_file *file;
-    struct open_reply reply;
     int error = length < sizeof(struct ticket) ? -EINVAL : file_make(client, path, length, &file);
 
     if (error)
         return error;
     memcpy(file->ticket, ticket, length);
-    file->fd = direct_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
-    if (file->fd == -EACCES && !(file->ticket->flags & OPEN_READ))
-        file->fd = direct_open(AT_FDCWD, path, O_PATH, 0);
-    struct file_facts facts;
-    error = examine(file, &facts);
-    if (!error)
-        error = announce(
-            file,
-            CALL(join, file->ticket->home.file, facts, file->ticket->flags, client->settings.wait_at_exit),
-            &reply);
+    struct looking looking = {.folder = AT_FDCWD, .path = path};
+    do
+        error = try_to_join(file);
+    while ((error == -ESTALE || error == -ENOENT || error == -EXDEV) && look_again(&looking));
     if (error)
         file_free(file);
     else

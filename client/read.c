@@ -5,7 +5,6 @@
 
 #include "common/log.h"
 #include "common/stamp.h"
-#include "common/whole_io.h"
 #include "store/fence.h"
 #include "store/memory.h"
 
@@ -140,13 +139,6 @@ static int read_remote(struct read *read, const struct extent *extent, char *int
     return fetch_add(file, &read->remote, (struct wanted){range, into, stamp_server(extent->stamp)});
 }
 
-int64_t client_read_disk(const struct client_file *file, char *into, uint64_t length, uint64_t offset)
-{
-    const uint64_t limit = atomic_load(&file->slot->disk_limit);
-
-    return offset < limit ? read_fully(file->fd, into, min_u64(length, limit - offset), offset) : 0;
-}
-
 /* One system call for many small runs. */
 static int64_t read_sieved(struct read *read, struct range range, char *into)
 {
@@ -175,7 +167,7 @@ static int read_hole(struct read *read, struct range range, char *into)
                                   : client_read_disk(file, into, range.end - range.start, range.start);
 
     if (got < 0)
-        return explain((int)got, "cannot read %s: %s", file->path, strerror((int)-got));
+        return explain((int)got, "cannot read %s: %s", file->path, error_text((int)got));
     count(read, READ_PFS, (uint64_t)got);
     uint64_t end = range.start + (uint64_t)got;
     if (end < range.end) {

@@ -37,7 +37,8 @@ int client_size(struct client_file *file, uint64_t *size)
     if (error)
         return error;
     const uint64_t limit = file->slot ? atomic_load(&file->slot->disk_limit) : UINT64_MAX;
-    error = direct_fstat(file->fd, &status);
+    error = client_renew_view(file);
+    error = error ? error : direct_fstat(file->fd, &status);
     if (error)
         return explain(error, "cannot get the size of %s: %s", file->path, error_text(error));
     *size = max_u64(*size, min_u64((uint64_t)status.st_size, limit));

@@ -69,12 +69,14 @@ struct client_file {
     char *path;
     int fd;
     bool leads;
+    bool is_new; /* This open is known to have made it, so it has no mark to look for. */
     bool laminate;
     uint64_t handle;
     uint32_t slot_number;
     struct file_slot *slot;
     _Atomic bool unpublished;      /* Written since the last commit. */
     _Atomic uint64_t known_to_fit; /* The file system takes a file of this size. */
+    _Atomic bool is_unrenewed;     /* The node may remember the disk's copy from before the open. */
     _Atomic bool delegated;        /* While set, the file has no handle, no slot and no extent cache. */
     struct delegation delegation;
 
@@ -112,9 +114,12 @@ bool client_copy_out(struct client *client, char *into, const char *from, uint64
 /* Makes this node's writes to the file visible everywhere. Gives the conflict stamp. */
 int client_commit(struct client_file *file, uint64_t *conflict);
 
+/* Comes before each look at the real file's size or bytes. */
+int client_renew_view(struct client_file *file);
+
 /* As `read_fully` from the real file, but without the bytes that a truncation has yet to cut off it. It has
- * to follow the lookup that found a hole. */
-int64_t client_read_disk(const struct client_file *file, char *into, uint64_t length, uint64_t offset);
+ * to follow the lookup that found a hole. Fails if the disk has less than the cache knows it to have. */
+int64_t client_read_disk(struct client_file *file, char *into, uint64_t length, uint64_t offset);
 
 /* Takes the write permissions off a file that is being laminated. */
 int client_make_read_only(int fd);

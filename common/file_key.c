@@ -2,51 +2,26 @@
 
 #include "common/direct_calls.h"
 #include "common/file_time.h"
+#include "common/hash.h"
 
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #ifndef AT_HANDLE_FID
 #define AT_HANDLE_FID 0x200
 #endif
 
-#define HASH_START 0xcbf29ce484222325U
 #define KNOWN_DEVICES 16
-
-/* What tells one file system from another of its type, in the same way on all nodes that see it. */
-enum naming {
-    BY_BOOT_AND_DEVICE, /* Private to a node. Nodes cloned from one image share their UUIDs. */
-    BY_DEVICE,          /* Lustre gives all its clients one device number. */
-    BY_HANDLE,          /* An NFS handle names the export too, so `birth` does the job. */
-    BY_MOUNT,           /* Any other: taken to be shared, and mounted alike on all nodes. */
-};
-
-static const struct {
-    uint32_t magic;
-    enum naming naming;
-} system_types[] = {
-    {0x0000EF53, BY_BOOT_AND_DEVICE}, /* ext4 */
-    {0x58465342, BY_BOOT_AND_DEVICE}, /* XFS */
-    {0x9123683E, BY_BOOT_AND_DEVICE}, /* Btrfs */
-    {0x2FC12FC1, BY_BOOT_AND_DEVICE}, /* ZFS */
-    {0xF2F52010, BY_BOOT_AND_DEVICE}, /* F2FS */
-    {0x01021994, BY_BOOT_AND_DEVICE}, /* tmpfs */
-    {0x858458F6, BY_BOOT_AND_DEVICE}, /* ramfs */
-    {0x794C7630, BY_BOOT_AND_DEVICE}, /* overlayfs */
-    {0x0BD00BD0, BY_DEVICE},          /* Lustre */
-    {0x00006969, BY_HANDLE},          /* NFS */
-};
 
 struct file_system {
     dev_t device;
     uint64_t id;
     bool stable_handles; /* FUSE, for one, makes them up on each node. */
-    bool is_private;     /* To this node. */
 };
 
 /* Slots are claimed once and never change, so that neither a thread nor a fork can find a lock held. */
@@ -55,13 +30,6 @@ static struct {
     atomic_bool ready;
 } known[KNOWN_DEVICES];
 static atomic_uint known_count;
-
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length)
-{
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3U;
-    return hash;
-}
 
 static int hash_boot(uint64_t *hash)
 {
@@ -77,56 +45,26 @@ static int hash_boot(uint64_t *hash)
     return 0;
 }
 
-/* Adds the mount point and the source of the device's first mount. */
-static int hash_mount(dev_t device, uint64_t *hash)
-{
-    int fd = direct_open(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY, 0);
-    if (fd < 0)
-        return fd;
-    FILE *mounts = fdopen(fd, "r");
-    if (!mounts) {
-        close(fd);
-        return -ENOMEM;
-    }
-    char wanted[32];
-    snprintf(wanted, sizeof wanted, "%u:%u", major(device), minor(device));
-    char *line = NULL;
-    size_t capacity = 0;
-    bool found = false;
-    while (!found && getline(&line, &capacity, mounts) > 0) {
-        char numbers[32];
-        char point[256];
-        char source[256];
-        const char *tail = strstr(line, " - ");
-        found = tail && sscanf(line, "%*s %*s %31s %*s %255s", numbers, point) == 2 &&
-                strcmp(numbers, wanted) == 0 && sscanf(tail, " - %*s %255s", source) == 1;
-        if (found)
-            *hash = hash_bytes(hash_bytes(*hash, point, strlen(point)), source, strlen(source));
-    }
-    int error = found || feof(mounts) ? 0 : -EIO;
-    free(line);
-    fclose(mounts);
-    return error;
-}
-
+/* What tells one file system from another of its type has to be the same on all nodes that see it. */
 static int identify_system(int fd, dev_t device, struct file_system *system)
 {
     struct statfs facts;
     if (fstatfs(fd, &facts) != 0)
         return -errno;
-    uint32_t magic = (uint32_t)facts.f_type;
-    enum naming naming = BY_MOUNT;
-    for (size_t i = 0; i < sizeof system_types / sizeof *system_types; i++)
-        if (system_types[i].magic == magic)
-            naming = system_types[i].naming;
+    const uint32_t magic = (uint32_t)facts.f_type;
+    const struct traits traits = traits_on(fd, device);
+    const bool is_nfs = magic == NFS_SUPER_MAGIC;
 
-    *system = (struct file_system){device, hash_bytes(HASH_START, &magic, sizeof magic), naming != BY_MOUNT,
-                                   naming == BY_BOOT_AND_DEVICE};
-    if (naming == BY_MOUNT)
-        return hash_mount(device, &system->id);
-    if (naming != BY_HANDLE)
-        system->id = hash_bytes(system->id, &device, sizeof device);
-    return naming == BY_BOOT_AND_DEVICE ? hash_boot(&system->id) : 0;
+    *system = (struct file_system){device, hash_bytes(HASH_START, &magic, sizeof magic),
+                                   traits.is_private || traits.is_lustre || is_nfs};
+    if (is_nfs) /* A handle names the export too, so `birth` does the job. */
+        return 0;
+    if (!system->stable_handles) /* It is taken to be shared, and mounted alike on all nodes. */
+        return mount_hash(device, &system->id);
+    /* Lustre gives all its clients one device number. Nodes that are cloned from one image share their UUIDs.
+     */
+    system->id = hash_bytes(system->id, &device, sizeof device);
+    return traits.is_private ? hash_boot(&system->id) : 0;
 }
 
 static int find_system(int fd, dev_t device, struct file_system *system)
@@ -207,8 +145,11 @@ int file_examine(int fd, struct file_facts *facts)
         error = find_system(fd, status.st_dev, &system);
     if (error)
         return error;
-    *facts = (struct file_facts){
-        {system.id, status.st_ino, 0}, state_of(&status), status.st_dev, BIRTH_FROM_HANDLE};
+    *facts = (struct file_facts){{system.id, status.st_ino, 0},
+                                 state_of(&status),
+                                 status.st_dev,
+                                 BIRTH_FROM_HANDLE,
+                                 traits_on(fd, status.st_dev)};
     error = system.stable_handles ? birth_from_handle(fd, &facts->key.birth) : -EOPNOTSUPP;
     if (!is_unsupported(error))
         return error;
@@ -231,12 +172,11 @@ int file_describe(int fd, struct file_key *key, struct disk_state *state)
 
 bool file_is_unread(int fd, int64_t atime_ns)
 {
-    struct file_system system = {0};
     struct stat status;
     char byte;
 
     if (direct_fstat(fd, &status) != 0 || time_to_ns(status.st_atim) != atime_ns ||
-        find_system(fd, status.st_dev, &system) != 0 || !system.is_private)
+        !traits_on(fd, status.st_dev).is_private)
         return false;
     const int reader = file_reopen(fd, O_RDONLY);
     if (reader < 0)

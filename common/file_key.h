@@ -2,6 +2,8 @@
  * is used again. */
 #pragma once
 
+#include "common/file_system.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -29,7 +31,8 @@ struct file_facts {
     struct file_key key;
     struct disk_state disk;
     uint64_t device; /* The number of its file system on this node. */
-    uint64_t birth_source;
+    uint32_t birth_source;
+    struct traits traits;
 };
 
 int file_examine(int fd, struct file_facts *facts);

@@ -103,15 +103,28 @@ static int locate_sidecar(int fd, const char *path, struct sidecar *sidecar)
     return mark_sidecar_path(path ? path : current, sidecar->path);
 }
 
+/* Returns the length. */
+static int read_text(const char *path, char *text, size_t room)
+{
+    int length = direct_result(readlink(path, text, room));
+
+    if (length != -EINVAL)
+        return length;
+    const int fd = direct_open(AT_FDCWD, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, 0);
+    if (fd < 0)
+        return fd;
+    length = direct_result(read(fd, text, room));
+    close(fd);
+    return length;
+}
+
 static int read_sidecar(const struct sidecar *sidecar, struct mark *mark)
 {
     char text[sizeof sidecar->heading + MARK_TEXT_MAX];
+    const int length = read_text(sidecar->path, text, sizeof text);
 
-    int fd = direct_open(AT_FDCWD, sidecar->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, 0);
-    if (fd < 0)
-        return fd == -ENOENT || fd == -ENOTDIR ? -ENODATA : fd;
-    int length = direct_result(read(fd, text, sizeof text));
-    close(fd);
+    if (length == -ENOENT || length == -ENOTDIR)
+        return -ENODATA;
     if (length < 0)
         return length;
     size_t heading = strlen(sidecar->heading);
@@ -120,32 +133,67 @@ static int read_sidecar(const struct sidecar *sidecar, struct mark *mark)
     return mark_parse(text + heading, (size_t)length - heading - (text[length - 1] == '\n'), mark);
 }
 
+static int make_link(const struct sidecar *sidecar, const char *text, const char *path)
+{
+    char content[sizeof sidecar->heading + MARK_TEXT_MAX];
+
+    snprintf(content, sizeof content, "%s%s", sidecar->heading, text);
+    return direct_result(symlink(content, path));
+}
+
+/* On Lustre it is a symbolic link, which needs no object on an OST. */
+static int make_sidecar(int fd, const struct sidecar *sidecar, const char *text)
+{
+    if (traits_of(fd).is_lustre)
+        return make_link(sidecar, text, sidecar->path);
+    const int out = direct_open(AT_FDCWD, sidecar->path, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    if (out < 0)
+        return out;
+    int error = dprintf(out, "%s%s\n", sidecar->heading, text) < 0 ? -errno : 0;
+    if (close(out) != 0 && !error)
+        error = -errno;
+    if (error)
+        direct_unlink(AT_FDCWD, sidecar->path, 0);
+    return error;
+}
+
 static int set_sidecar(int fd, const char *text)
 {
-    const int flags = O_WRONLY | O_CREAT | O_EXCL;
     struct sidecar sidecar;
     struct mark other;
 
     int error = locate_sidecar(fd, NULL, &sidecar);
     if (error)
         return error;
-    int out = direct_open(AT_FDCWD, sidecar.path, flags, 0644);
-    if (out == -EEXIST && read_sidecar(&sidecar, &other) == -ENODATA) {
-        direct_unlink(AT_FDCWD, sidecar.path, 0);
-        out = direct_open(AT_FDCWD, sidecar.path, flags, 0644);
-    }
-    if (out < 0)
-        return out;
-    if (dprintf(out, "%s%s\n", sidecar.heading, text) < 0)
-        error = -errno;
-    if (close(out) != 0 && !error)
-        error = -errno;
+    error = make_sidecar(fd, &sidecar, text);
+    if (error != -EEXIST || read_sidecar(&sidecar, &other) != -ENODATA)
+        return error;
+    direct_unlink(AT_FDCWD, sidecar.path, 0);
+    return make_sidecar(fd, &sidecar, text);
+}
+
+static int replace_link(const struct sidecar *sidecar, const char *text)
+{
+    char fresh[PATH_MAX];
+
+    int error = mark_sidecar_path(sidecar->path, fresh);
     if (error)
-        direct_unlink(AT_FDCWD, sidecar.path, 0);
+        return error;
+    direct_unlink(AT_FDCWD, fresh, 0);
+    error = make_link(sidecar, text, fresh);
+    error = error ? error : direct_rename(AT_FDCWD, fresh, AT_FDCWD, sidecar->path, 0);
+    if (error)
+        return error;
+    strrchr(fresh, '/')[1] = '\0';
+    const int folder = direct_open(AT_FDCWD, fresh, O_RDONLY | O_DIRECTORY, 0);
+    if (folder < 0)
+        return folder == -EACCES ? 0 : folder;
+    error = direct_result(fsync(folder));
+    close(folder);
     return error;
 }
 
-/* In place, and synced: whoever reads it meanwhile, or after a power cut, finds one text or the other. */
+/* In one step, and synced: whoever reads it meanwhile, or after a power cut, finds one text or the other. */
 static int change_sidecar(int fd, const char *text)
 {
     struct sidecar sidecar;
@@ -155,7 +203,7 @@ static int change_sidecar(int fd, const char *text)
     error = error ? error : read_sidecar(&sidecar, &old);
     const int out = error ? error : direct_open(AT_FDCWD, sidecar.path, O_WRONLY | O_NOFOLLOW, 0);
     if (out < 0)
-        return out;
+        return out == -ELOOP ? replace_link(&sidecar, text) : out;
     error = dprintf(out, "%s%s\n", sidecar.heading, text) < 0 ? -errno : direct_result(fsync(out));
     close(out);
     return error;
@@ -205,6 +253,13 @@ static int use_attribute(int fd, enum operation operation, char *text, size_t le
     return result;
 }
 
+/* Lustre's `user_xattr` is an option of each mount, so another may have left a sidecar where this one has
+ * attributes. */
+static bool may_have_sidecar(int fd, int error)
+{
+    return error == -ENOTSUP || (error == -ENODATA && traits_of(fd).is_lustre);
+}
+
 static int read_stored(int fd, struct mark *mark)
 {
     char text[MARK_TEXT_MAX];
@@ -212,7 +267,7 @@ static int read_stored(int fd, struct mark *mark)
 
     if (length >= 0)
         return mark_parse(text, (size_t)length, mark);
-    if (length != -ENOTSUP)
+    if (!may_have_sidecar(fd, length))
         return length == -ERANGE ? -ERR_LATER_FORMAT : length;
 
     struct sidecar sidecar;
@@ -287,14 +342,14 @@ int mark_change(int fd, const struct mark *mark)
     char text[MARK_TEXT_MAX];
     int error = use_attribute(fd, REPLACE, text, (size_t)format_mark(mark, text));
 
-    error = error == -ENOTSUP ? change_sidecar(fd, text) : error;
+    error = may_have_sidecar(fd, error) ? change_sidecar(fd, text) : error;
     return error == -ENODATA ? 0 : error;
 }
 
 /* Returns `error`, which is that of a call on the attribute, unless there are no attributes. */
 static int remove_sidecars(int error, int fd, const char *path)
 {
-    if (error != -ENOTSUP)
+    if (!may_have_sidecar(fd, error))
         return error == -ENODATA ? 0 : error;
     /* The old name first: the guard may be moving the sidecar from there at this moment. */
     error = path ? remove_sidecar(fd, path) : 0;

@@ -26,11 +26,14 @@ const struct option_row option_table[] = {
     {0},
 };
 
+#define LONGEST_POOL_NAME 15
+
 /* In the order of their enums. */
 static const char *const tiers[] = {"dram", "ssd", "bb", NULL};
 static const char *const flush_modes[] = {"async", "sync", "manual", "off", NULL};
 static const char *const consistencies[] = {"posix", "sync", "close", NULL};
 static const char *const scheduler_modes[] = {"auto", "on", "off", NULL};
+static const char *const stripings[] = {"auto", "off", NULL};
 static const char *const booleans[] = {"off", "on", NULL};
 
 static const struct {
@@ -46,6 +49,7 @@ static const struct {
     [KIND_FLUSH] = {flush_modes, "async, sync, manual or off"},
     [KIND_CONSISTENCY] = {consistencies, "posix, sync or close"},
     [KIND_SCHEDULER] = {scheduler_modes, "auto, on or off"},
+    [KIND_STRIPING] = {stripings, "auto or off"},
 };
 
 const char *tier_name(enum tier tier)
@@ -213,6 +217,8 @@ static bool parse_value(struct settings *settings, const struct option_row *opti
     }
     if (has_suffix(option->name, "_dir") || (option->offset == FIELD(on_flush) && strchr(text, '/')))
         return parse_folder(text, field);
+    if (option->offset == FIELD(stripe_pool) && (strlen(text) > LONGEST_POOL_NAME || strpbrk(text, "./ \t")))
+        return false;
     if (has_suffix(option->name, "_rate") && has_suffix(text, "/s"))
         text[strlen(text) - strlen("/s")] = '\0';
     switch (option->kind) {
@@ -236,6 +242,8 @@ static const char *wanted(const struct option_row *option)
 {
     if (option->offset == FIELD(instance))
         return "a name of at most 63 bytes, without spaces or slashes";
+    if (option->offset == FIELD(stripe_pool))
+        return "a pool's name of at most 15 bytes, without its file system's";
     if (option->offset == FIELD(dram_size))
         return "a size such as 512M or 1.5G, or a share of memory such as 25%";
     if (option->offset == FIELD(max_lag))

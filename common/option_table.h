@@ -17,6 +17,7 @@ enum option_kind {
     KIND_FLUSH,
     KIND_CONSISTENCY,
     KIND_SCHEDULER,
+    KIND_STRIPING,
 };
 
 struct option_row {

@@ -10,6 +10,8 @@ enum flush_mode { FLUSH_ASYNC, FLUSH_SYNC, FLUSH_MANUAL, FLUSH_OFF };
 enum consistency { CONSISTENCY_POSIX, CONSISTENCY_SYNC, CONSISTENCY_CLOSE };
 enum scheduler_mode { SCHEDULER_AUTO, SCHEDULER_ON, SCHEDULER_OFF };
 
+enum striping { STRIPING_AUTO, STRIPING_OFF };
+
 enum setting_source { SOURCE_DEFAULT, SOURCE_FILE, SOURCE_ENVIRONMENT, SOURCE_FLAG, SOURCE_HINT };
 
 typedef char setting_TEXT[1024];
@@ -21,6 +23,7 @@ typedef enum tier setting_TIER;
 typedef enum flush_mode setting_FLUSH;
 typedef enum consistency setting_CONSISTENCY;
 typedef enum scheduler_mode setting_SCHEDULER;
+typedef enum striping setting_STRIPING;
 
 /* `univistor env` and `univistor run` set this variable to their own name. The second wins. */
 #define ENTRY_VARIABLE "UNIVISTOR_INTERNAL_ENTRY"

@@ -159,7 +159,8 @@ int flush_conduct(const struct flush_host *host, void *file, uint64_t run, uint6
         free(attempt.snapshot.holders);
         if (error == -ERR_DIVERTED)
             return explain_diversion(&attempt);
-        if ((error != -EIO && error != -ERR_NO_NAME) || tries == MOST_TRIES)
+        if ((error != -EIO && error != -ERR_NO_NAME && error != -ESTALE && error != -ENOENT) ||
+            tries == MOST_TRIES)
             return error ? explain_failure(&attempt, error) : 0;
     }
 }

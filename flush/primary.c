@@ -2,6 +2,7 @@
 
 #include "common/direct_calls.h"
 #include "common/fatal.h"
+#include "common/hash.h"
 #include "flush/striping/layout.h"
 
 #include <stdio.h>
@@ -20,8 +21,10 @@ struct primary {
     struct primary_host host;
     int fd;
     struct mark mark;
-    struct mark flaw; /* That the mark has replaced; or zeros. */
-    char *local_path; /* As this node's kernel last had it. It misses renames that other nodes make. */
+    struct mark flaw;    /* That the mark has replaced; or zeros. */
+    uint64_t local_name; /* A hash of its path as this node's kernel last had it. That misses other nodes'
+                            renames. */
+    uint64_t hidden_name;
 
     struct disk_state left; /* As we left it. */
     bool is_changing;       /* By us. */
@@ -30,12 +33,13 @@ struct primary {
     enum revival revival;
     int64_t atime_ns;              /* When it was marked. */
     struct file_time outside_time; /* That another program has given it since. */
-    struct file_time settled_time; /* That it has, such that any later change will show. */
+    struct file_time settled_time; /* That it has been given. */
 
     /* During an attempt. */
     enum fate fate;
     int target;
     char *partial;
+    bool lacks_old_bytes; /* The new target does not get what only the disk had. */
 };
 
 /* What another thread works on. It touches nothing else, since `primary_yield` may be called meanwhile. */
@@ -44,8 +48,14 @@ struct job {
     char path[PATH_MAX];
     uint64_t size;
     struct file_time time;
+    bool is_closed;
     struct disk_state disk;
 };
+
+static uint64_t hash_name(const char *path)
+{
+    return hash_bytes(HASH_START, path, strlen(path));
+}
 
 static struct baseline baseline_of(const struct primary *primary)
 {
@@ -98,6 +108,26 @@ static int describe(void *arg)
     return file_describe(job->primary.fd, NULL, &job->disk);
 }
 
+/* A program on another node may have changed it a moment ago. */
+static int describe_afresh(void *arg)
+{
+    const struct job *job = arg;
+
+    file_renew(job->primary.fd);
+    return describe(arg);
+}
+
+/* On a shared file system a descriptor may not outlive the file's deletion. */
+static int describe_or_find_gone(struct job *job)
+{
+    const int error = describe(job);
+
+    if ((error != -ESTALE && error != -ENOENT) || traits_of(job->primary.fd).is_private)
+        return error;
+    job->disk = (struct disk_state){.mode = job->primary.left.mode};
+    return 0;
+}
+
 /* Synced, so that no power cut leaves a changed file that passes for intact. */
 static int mark_as_behind(void *arg)
 {
@@ -138,7 +168,7 @@ int primary_create(const struct primary_host *host, int fd, const char *path, co
     struct job job;
 
     *primary = (struct primary){.host = *host, .fd = fd, .mark = *mark, .left = *disk, .target = -1};
-    must_set_text(&primary->local_path, path);
+    primary->local_name = hash_name(path);
     /* The baseline comes first: by it, recovery knows which node can see the file. */
     int error = note_baseline(primary);
     if (!error)
@@ -162,7 +192,6 @@ void primary_free(struct primary *primary)
     if (!primary)
         return;
     INVARIANT(primary->target < 0);
-    free(primary->local_path);
     free(primary);
 }
 
@@ -193,12 +222,13 @@ static int cut_to(struct primary *primary, uint64_t size, struct disk_state *dis
     return error;
 }
 
-int primary_shrink(struct primary *primary, uint64_t size)
+int primary_shrink(struct primary *primary, uint64_t size, uint64_t *old_size)
 {
     const struct baseline baseline = baseline_of(primary);
     struct job job;
-    int error = run(primary, describe, &job, "");
+    int error = run(primary, describe_afresh, &job, "");
 
+    *old_size = error ? 0 : job.disk.size;
     if (!error && job.disk.size > size) {
         if (size > 0 && !baseline_holds(&baseline, &job.disk))
             return -ERR_CHANGED;
@@ -255,8 +285,9 @@ static int open_target(struct prepare_job *prepare)
     const struct flush_outline *outline = &prepare->outline;
     const uint64_t old_bytes = fate == FATE_BESIDE ? 0 : min_u64(job->disk.size, outline->disk_limit);
 
-    prepare->preparation.plan = layout_choose(primary->fd, max_u64(outline->size, old_bytes),
-                                              outline->servers, &outline->stripes, primary->host.settings);
+    prepare->preparation.plan = layout_choose(
+        primary->fd, &(struct layout_request){job->path, max_u64(outline->size, old_bytes), outline->servers,
+                                              &outline->stripes, primary->host.settings});
     if (fate == FATE_IN_PLACE)
         return target_open_in_place(primary->fd, primary->content == CONTENT_UNTOUCHED && job->disk.size > 0);
     target_name_beside(prepare->partial, job->path, primary->mark.run, primary->mark.file, PARTIAL_SUFFIX);
@@ -277,15 +308,18 @@ static int decide_and_open(void *arg)
     enum presence presence;
     char path[PATH_MAX];
 
-    prepare->is_renamed =
-        file_current_path(job->primary.fd, path) == 0 && strcmp(path, job->primary.local_path) != 0;
+    prepare->is_renamed = file_current_path(job->primary.fd, path) == 0 &&
+                          hash_name(path) != job->primary.local_name &&
+                          hash_name(path) != job->primary.hidden_name;
     if (prepare->is_renamed)
         memcpy(job->path, path, sizeof path);
-    int error = describe(job);
+    file_renew(job->primary.fd);
+    int error = describe_or_find_gone(job);
     if (!error)
         error = find_presence(job, &presence);
     if (error)
         return error;
+    prepare->preparation.old_size = job->disk.size;
     const enum fate fate = prepare->preparation.fate = target_fate(presence, &baseline, &job->disk);
     if (fate == FATE_POSTPONED || fate == FATE_DROPPED)
         return 0;
@@ -312,8 +346,8 @@ int primary_prepare(struct primary *primary, const char *path, const struct flus
     char *known = must_have(strdup(path));
     int error = run(primary, decide_and_open, &prepare.job, known);
 
-    if (prepare.is_renamed) {
-        must_set_text(&primary->local_path, prepare.job.path);
+    if (prepare.is_renamed && hash_name(prepare.job.path) != primary->hidden_name) {
+        primary->local_name = hash_name(prepare.job.path);
         if (strcmp(known, prepare.job.path) != 0)
             primary->host.moved(primary->host.arg, known, prepare.job.path);
     }
@@ -323,6 +357,8 @@ int primary_prepare(struct primary *primary, const char *path, const struct flus
     *preparation = prepare.preparation;
     primary->fate = preparation->fate;
     primary->target = prepare.job.primary.target;
+    primary->lacks_old_bytes =
+        primary->left.size > (primary->fate == FATE_BESIDE ? 0 : prepare.job.disk.size);
     must_set_text(&primary->partial, *prepare.partial ? prepare.partial : NULL);
     if (primary->fate == FATE_POSTPONED)
         primary->revival = REVIVAL_AWAITS_FOLDER;
@@ -330,6 +366,11 @@ int primary_prepare(struct primary *primary, const char *path, const struct flus
     if (error)
         primary_abort(primary);
     return error;
+}
+
+void primary_step_aside(struct primary *primary, const char *hidden)
+{
+    primary->hidden_name = hash_name(hidden);
 }
 
 int primary_target(const struct primary *primary)
@@ -349,18 +390,28 @@ static int close_target(void *arg)
     return job->primary.fate == FATE_IN_PLACE ? describe(job) : 0;
 }
 
+/* Other nodes may have written a part of it. */
+static int renew_and_close(void *arg)
+{
+    const struct job *job = arg;
+
+    file_renew(job->primary.fd);
+    return close_target(arg);
+}
+
 static int complete_and_close(void *arg)
 {
     struct job *job = arg;
     const struct primary *primary = &job->primary;
     char beside[PATH_MAX];
-    int error = target_complete(primary->target, job->size, &job->time);
+    /* In place, the time comes after the close, where it costs Lustre fewer requests. */
+    int error = target_complete(primary->target, job->size,
+                                primary->fate == FATE_IN_PLACE ? &(struct file_time){0} : &job->time);
 
     if (!error && (primary->fate == FATE_BESIDE || primary->fate == FATE_RESCUED)) {
         target_name_beside(beside, job->path, primary->mark.run, primary->mark.file, "");
         error = target_name(primary->partial, beside, true);
-        /* It lacks what only the disk had. */
-        if (!error && primary->fate == FATE_BESIDE && primary->left.size > 0)
+        if (!error && primary->lacks_old_bytes)
             error = target_mark_as_partial(primary->target, primary->mark.run, primary->mark.file);
     } else if (!error && primary->fate == FATE_RECREATED) {
         error = target_name(primary->partial, job->path, primary->revival == REVIVAL_DONE);
@@ -368,8 +419,9 @@ static int complete_and_close(void *arg)
     int looked = close_target(job);
     if (error || looked || primary->fate != FATE_IN_PLACE)
         return error ? error : looked;
-    /* While the file has its mark, it matters more that another program's change will show. */
-    if (job->disk.mtime_ns == job->disk.ctime_ns) {
+    target_set_time(primary->fd, &job->time, &job->disk);
+    /* While the file keeps its mark, it matters more that another program's change will show. */
+    if (job->disk.mtime_ns == job->disk.ctime_ns && !job->is_closed) {
         target_set_time(primary->fd, &(struct file_time){1, job->disk.mtime_ns - NANOSECONDS}, &job->disk);
         job->time = (struct file_time){0};
     }
@@ -386,11 +438,13 @@ static int end_attempt(struct primary *primary, int (*work)(void *job), struct j
     return error ? error : noted;
 }
 
-int primary_complete(struct primary *primary, const char *path, uint64_t size, struct file_time time)
+int primary_complete(struct primary *primary, const char *path, uint64_t size, struct file_time time,
+                     bool is_closed)
 {
     struct job job;
 
     job.size = size;
+    job.is_closed = is_closed;
     job.time = file_time_later(time, primary->outside_time);
     int error = end_attempt(primary, complete_and_close, &job, path);
     if (!error && primary->fate == FATE_RECREATED)
@@ -404,7 +458,7 @@ int primary_abort(struct primary *primary)
 {
     struct job job;
 
-    return primary->target < 0 ? 0 : end_attempt(primary, close_target, &job, "");
+    return primary->target < 0 ? 0 : end_attempt(primary, renew_and_close, &job, "");
 }
 
 int primary_yield(struct primary *primary)
@@ -438,6 +492,8 @@ static void settle_time(struct unmark_job *unmark)
     unmark->is_retimed = time.changed_ns != primary->settled_time.changed_ns;
     if (unmark->is_retimed)
         unmark->is_changed = !target_set_time(primary->fd, &time, &job->disk);
+    else if (time.changed_ns != 0)
+        unmark->is_changed = job->disk.mtime_ns == job->disk.ctime_ns;
 }
 
 static int leave_flaw_or_nothing(struct unmark_job *unmark)
@@ -457,7 +513,7 @@ static int remove_mark_and_close(void *arg)
     struct unmark_job *unmark = arg;
     struct job *job = &unmark->job;
     const struct baseline baseline = baseline_of(&job->primary);
-    int error = describe(job);
+    int error = describe_or_find_gone(job);
 
     if (error)
         return error;
@@ -467,6 +523,8 @@ static int remove_mark_and_close(void *arg)
         settle_time(unmark);
     unmark->is_changed |= job->primary.has_yielded;
     error = leave_flaw_or_nothing(unmark);
+    if (job->disk.links == 0 && (error == -ESTALE || error == -ENOENT))
+        error = 0;
     if (!error)
         close(job->primary.fd);
     return error;
@@ -506,7 +564,7 @@ int primary_discard(struct primary *primary, const char *path)
     if (primary->content == CONTENT_MIXED)
         return -EBUSY;
     char *known = must_have(strdup(path));
-    int error = primary->content == CONTENT_OURS ? primary_shrink(primary, 0) : 0;
+    int error = primary->content == CONTENT_OURS ? primary_shrink(primary, 0, &(uint64_t){0}) : 0;
     error = error ? error : run(primary, remove_mark, &job, known);
     free(known);
     return error;

@@ -2,8 +2,9 @@
  * decides the fate of each flush, shrinks the file, completes it and takes the mark off. flush/target.h has
  * the rules that it keeps.
  *
- * One thread makes these calls, and all but `primary_target` may wait. Only `primary_yield` may be called
- * while another waits. A `path` is the file's as far as the caller knows, and is copied. */
+ * One thread makes these calls, and all but `primary_target` may wait. Only `primary_yield` and
+ * `primary_step_aside` may be called while another waits. A `path` is the file's as far as the caller knows,
+ * and is copied. */
 #pragma once
 
 #include "common/mark.h"
@@ -37,14 +38,18 @@ void primary_free(struct primary *primary);
 
 /* Cuts the disk's copy if it is longer than `size`. -ERR_CHANGED if that would keep another program's bytes.
  */
-int primary_shrink(struct primary *primary, uint64_t size);
+int primary_shrink(struct primary *primary, uint64_t size, uint64_t *old_size);
+
+/* Its descriptors are about to be those of a hidden name, which is no rename. */
+void primary_step_aside(struct primary *primary, const char *hidden);
 
 /* Begins an attempt at a flush. If the fate has a target, that is open afterwards, until `primary_complete`
  * or `primary_abort`. The first of those gives -ERR_NO_NAME if the file has been deleted meanwhile. */
 int primary_prepare(struct primary *primary, const char *path, const struct flush_outline *outline,
                     struct preparation *preparation);
 int primary_target(const struct primary *primary);
-int primary_complete(struct primary *primary, const char *path, uint64_t size, struct file_time time);
+int primary_complete(struct primary *primary, const char *path, uint64_t size, struct file_time time,
+                     bool is_closed);
 int primary_abort(struct primary *primary);
 
 /* Lets other programs change the file from now on. */

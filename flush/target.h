@@ -60,9 +60,9 @@ int target_copy_from(int target, int file, uint64_t limit);
 /* Syncs, and drops the file from the page cache, since the logs have its bytes. */
 int target_sync(int target);
 
-/* Gives a file its modification time, unless that is zeros or the file is another user's. `disk` gets its
- * state afterwards. Returns whether a change from now on will show in that time: where a file system has
- * whole seconds, one within the same second would not. */
+/* Gives a file its modification time, unless that is zeros or the file is another user's. `disk` goes in
+ * as its state, and comes out so. Returns whether a change from now on will show in that time: where a file
+ * system has whole seconds, one within the same second would not. */
 bool target_set_time(int file, const struct file_time *time, struct disk_state *disk);
 
 /* Once all is written: makes the target at least `size` long, sets its time, and syncs it. */

@@ -37,6 +37,7 @@ struct unmark_terms {
 struct preparation {
     enum fate fate;
     struct flush_plan plan;
+    uint64_t old_size; /* Of the disk's copy. */
 };
 
 /* One server's task in that attempt. */

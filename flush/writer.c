@@ -5,7 +5,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define BUFFERS 3
+#define MOST_STREAMS 16
+#define SPARE_BUFFERS 2 /* Beyond one for each stream: one is being gathered, and one follows at once. */
 
 struct buffer {
     const struct writer *writer;
@@ -21,10 +22,19 @@ struct writer {
     int fd;     /* Negative until then. */
     int direct; /* The same with O_DIRECT; negative if there is none. */
     uint64_t block_bytes;
-    struct buffer buffers[BUFFERS];
+    struct buffer buffers[MOST_STREAMS + SPARE_BUFFERS];
+    unsigned stream_count;
     unsigned written; /* Blocks. The buffers take them in rotation. */
     int error;        /* The first. */
 };
+
+static void show_descriptors(const struct writer *writer, int fd, int direct)
+{
+    if (writer->task->descriptors) {
+        writer->task->descriptors[0] = fd;
+        writer->task->descriptors[1] = direct;
+    }
+}
 
 static int open_target(void *arg)
 {
@@ -34,6 +44,7 @@ static int open_target(void *arg)
     if (writer->fd < 0)
         return writer->fd;
     writer->direct = file_reopen(writer->file, O_WRONLY | O_DIRECT);
+    show_descriptors(writer, writer->fd, writer->direct);
     return 0;
 }
 
@@ -42,6 +53,7 @@ static int sync_and_close(void *arg)
     const struct writer *writer = arg;
     int error = writer->error ? writer->error : target_sync(writer->fd);
 
+    show_descriptors(writer, -1, -1);
     if (writer->direct >= 0)
         close(writer->direct);
     close(writer->fd);
@@ -78,7 +90,7 @@ static void await_buffer(struct writer *writer, struct buffer *buffer)
 static uint64_t write_next_block(struct writer *writer, struct range range)
 {
     const struct writer_host *host = writer->host;
-    struct buffer *buffer = &writer->buffers[writer->written % BUFFERS];
+    struct buffer *buffer = &writer->buffers[writer->written % (writer->stream_count + SPARE_BUFFERS)];
     struct flush_block *block = &buffer->block;
 
     await_buffer(writer, buffer);
@@ -129,16 +141,50 @@ static uint64_t block_bytes_for(const struct writer_task *task)
     return bytes;
 }
 
+/* A block of small stripes reaches several OSTs by itself. */
+static unsigned streams_for(const struct writer_task *task, uint64_t block_bytes)
+{
+    const uint64_t blocks =
+        task->stripe >= block_bytes ? task->osts : task->osts * task->stripe / block_bytes;
+
+    return (unsigned)min_u64(max_u64(blocks, 1), MOST_STREAMS);
+}
+
+/* What a stream writes next, from `offset` on: where there are several, no more than one stripe or one block.
+ */
+static struct range claim(const struct writer *writer, uint64_t offset)
+{
+    const uint64_t most = max_u64(writer->task->stripe, writer->block_bytes);
+    struct range stretch = next_stretch(writer->task, offset);
+
+    if (writer->stream_count > 1)
+        stretch.end = min_u64(stretch.end, round_down(stretch.start, most) + most);
+    return stretch;
+}
+
 static void write_all(struct writer *writer)
 {
-    struct range stretch = next_stretch(writer->task, writer->task->range.start);
+    struct range streams[MOST_STREAMS] = {0};
+    uint64_t unclaimed = writer->task->range.start;
 
     writer->block_bytes = block_bytes_for(writer->task);
-    while (!writer->error && !range_is_empty(stretch))
-        stretch = next_stretch(writer->task, write_next_block(writer, stretch));
-    for (struct buffer *buffer = writer->buffers; buffer < writer->buffers + BUFFERS; buffer++) {
-        await_buffer(writer, buffer);
-        flush_block_free(&buffer->block);
+    writer->stream_count = streams_for(writer->task, writer->block_bytes);
+    for (unsigned turn = 0, idle = 0; !writer->error && idle < writer->stream_count; turn++) {
+        struct range *stream = &streams[turn % writer->stream_count];
+
+        if (range_is_empty(*stream)) {
+            *stream = claim(writer, unclaimed);
+            unclaimed = max_u64(unclaimed, stream->end);
+        }
+        idle = range_is_empty(*stream) ? idle + 1 : 0;
+        if (idle == 0) {
+            stream->start = write_next_block(writer, *stream);
+            unclaimed = max_u64(unclaimed, stream->start);
+        }
+    }
+    for (unsigned i = 0; i < writer->stream_count + SPARE_BUFFERS; i++) {
+        await_buffer(writer, &writer->buffers[i]);
+        flush_block_free(&writer->buffers[i].block);
     }
 }
 

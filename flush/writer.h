@@ -1,4 +1,5 @@
 /* Writes cached bytes to a target, block by block: it gathers the next while the last ones are being written.
+ * On Lustre it goes through several stripes side by side, so that each of their OSTs has a block to write.
  * The servers and recovery both write through it, and differ only in their hosts. */
 #pragma once
 
@@ -28,8 +29,12 @@ struct writer_task {
     struct range range;
     const struct flush_plan *plan; /* With one, only the units of `range` that it gives to `place`. */
     uint32_t place;
+    /* The cap in bytes a second, or 0. Blocks are made small enough to flow evenly under it. */
+    uint64_t rate;
     uint64_t
-        rate; /* The cap in bytes a second, or 0. Blocks are made small enough to flow evenly under it. */
+        stripe; /* On Lustre, their size; and over how many OSTs the bytes to write are spread. Else 0. */
+    uint32_t osts;
+    int *descriptors; /* Unless it is NULL, the work keeps here the two that it writes through, or -1. */
 };
 
 /* Writes through descriptors of its own, and syncs. `file` is the target, open in any way. */

@@ -33,7 +33,6 @@ enum file_action {
     FILE_WAIT,     /* Until what was written so far is on disk, if a flush is due; else the reason why not. */
     FILE_FLUSH,    /* The same, starting the flush in any mode. */
     FILE_RELEASE,  /* Flushes and drops the cached copy: something else is about to write to the file. */
-    FILE_DOOMED,   /* It is about to lose a name. Its bytes may be kept until newer files are on disk. */
     FILE_UNLINKED, /* It lost a name, perhaps its last. To the home, `argument` says that it is kept. */
     FILE_RENAMED,  /* It has a new name. */
     FILE_TRUNCATE, /* To `argument` bytes, on disk too. If it is not `known`, the caller does that itself. */

@@ -124,8 +124,14 @@ struct fetch_gap {
 
 struct doom_reply {
     struct kept_terms terms;
+    uint64_t held; /* The file's id, if only the servers have it open; else 0. */
     bool keeps;
     bool is_known; /* The cache has seen a program use it. */
+};
+
+struct doomed_reply {
+    struct file_facts facts; /* As the server knows it, and with the link that it has made. */
+    uint64_t is_known;
 };
 
 struct act_reply {

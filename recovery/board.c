@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 
 struct posting_header {
     char magic[8];
@@ -36,10 +35,10 @@ static void posting_path(char path[PATH_MAX], const struct board *board, enum po
         [POSTING_ROSTER] = BOARD_ROSTER, [POSTING_FINISHED] = BOARD_FINISHED,
         [POSTING_SUMMARY] = "summary",   [POSTING_DECISIONS] = "decisions",
         [POSTING_REPLAYS] = "replays",   [POSTING_GIVEN_UP] = "given-up",
-        [POSTING_REMOVED] = "removed",
+        [POSTING_REMOVED] = "removed",   [POSTING_UNLOCKED] = "unlocked",
     };
 
-    if (kind == POSTING_ROSTER || kind == POSTING_FINISHED)
+    if (kind < POSTING_SUMMARY)
         snprintf(path, PATH_MAX, "%s/%s", board->path, names[kind]);
     else
         snprintf(path, PATH_MAX, "%s/%d.%s", board->path, rank, names[kind]);
@@ -144,16 +143,20 @@ int board_has(const struct board *board, enum posting kind, int rank)
     return access(path, F_OK) == 0 ? 1 : errno == ENOENT || errno == ENOTDIR ? 0 : -errno;
 }
 
-int board_lock(const struct board *board, bool shared)
+int board_open_roster(const struct board *board)
 {
     char path[PATH_MAX];
 
     posting_path(path, board, POSTING_ROSTER, 0);
-    int fd = direct_open(AT_FDCWD, path, O_RDWR, 0);
-    if (fd < 0 || flock(fd, shared ? LOCK_SH | LOCK_NB : LOCK_EX) == 0 || errno != EWOULDBLOCK)
-        return fd;
-    close(fd);
-    return -ERR_IN_USE;
+    return direct_open(AT_FDCWD, path, O_RDWR, 0);
+}
+
+enum coherence board_renew(const struct board *board)
+{
+    char path[PATH_MAX];
+
+    posting_path(path, board, POSTING_ROSTER, 0);
+    return folder_renew(AT_FDCWD, path);
 }
 
 /* The rename takes all its postings down in one step. */

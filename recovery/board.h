@@ -3,6 +3,8 @@
  * node that does not see a posting yet only waits longer. See docs/formats.md. */
 #pragma once
 
+#include "common/file_system.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -19,10 +21,11 @@ struct board {
     char path[PATH_MAX - 64];
 };
 
-/* The first two are the whole run's. Each of the others is one server's. */
+/* The first three are the whole run's. Each of the others is one server's. */
 enum posting {
     POSTING_ROSTER,
     POSTING_FINISHED,
+    POSTING_UNLOCKED,
     POSTING_SUMMARY,
     POSTING_DECISIONS,
     POSTING_REPLAYS,
@@ -54,9 +57,11 @@ int board_check(const char *stored, size_t length);
 int board_read_roster(const struct board *board, struct roster_entry **roster, size_t *count,
                       uint64_t *format);
 
-/* Opens the roster and locks it, where the file system has locks. Server 0 holds that lock as long as it
- * lives. Returns the descriptor, or -errno: -ERR_IN_USE if another process has it. */
-int board_lock(const struct board *board, bool shared);
+/* For its lock. Returns the descriptor, or -errno. */
+int board_open_roster(const struct board *board);
+
+/* Has this node forget what it remembers of the board, as far as that can be done. */
+enum coherence board_renew(const struct board *board);
 
 /* Returns whether the roster is known to be gone. */
 bool board_remove(const struct board *board);

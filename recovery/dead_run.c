@@ -1,6 +1,7 @@
 #include "recovery/dead_run.h"
 
 #include "recovery/leftovers.h"
+#include "recovery/liveness.h"
 
 #include <stdio.h>
 
@@ -91,26 +92,45 @@ static bool has_dead_server_here(const struct dead_run *run)
     return found;
 }
 
-int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_t id)
+/* A run ends with any of its servers. Whether one lives is known on its node, and to a user who has given
+ * that up. */
+static bool has_word_of_a_server(const struct dead_run *run, const char *lost_hosts)
+{
+    size_t lost = 0;
+
+    for (size_t rank = 0; rank < run->count; rank++) {
+        if (dead_run_is_here(run, rank))
+            return true;
+        lost += dead_run_is_among(run, rank, lost_hosts);
+    }
+    return lost == run->count;
+}
+
+int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_t id, const char *lost_hosts)
 {
     size_t count = 0;
 
     *run = (struct dead_run){.settings = settings, .id = id, .board = board_of(settings->state_dir, id)};
-    const int lock = board_lock(&run->board, true);
-    if (lock >= 0)
-        close(lock);
-    run->is_alive = lock == -ERR_IN_USE;
+    board_renew(&run->board);
+    const int liveness = liveness_of(&run->board);
+    run->is_alive = liveness == LIVENESS_ALIVE;
     if (run->is_alive) {
         run->is_dying = has_dead_server_here(run);
         return 0;
     }
-    /* Without the lock, it is not known that the servers are dead. */
-    if (lock < 0 && lock != -ENOENT && lock != -ENOTDIR)
-        return lock;
+    if (liveness < 0 && liveness != -ENOENT)
+        return liveness;
     gethostname(run->host, sizeof run->host);
     int error = board_read_roster(&run->board, &run->roster, &count, &run->board_format);
     if (!error)
         make_parts(run, count);
+    if (!error && liveness == LIVENESS_UNKNOWN && !has_word_of_a_server(run, lost_hosts))
+        return explain(
+            -ERR_IN_USE,
+            "run %016" PRIx64
+            " may still be running: the state folder has no locks that would tell. It is left alone.\n"
+            "           If it has died, run `univistor recover` on one of its nodes, such as %s.",
+            id, dead_run_host(run, 0));
     if (!error || error == -ENOENT)
         error = load_local_parts(run);
     /* Servers that were stopping, or another recovery, may have removed it all meanwhile. */

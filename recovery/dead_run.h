@@ -21,7 +21,7 @@ struct dead_run {
 
 /* Reads the roster and this node's catalogs, and locks those against other recoveries. Always to be closed.
  */
-int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_t id);
+int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_t id, const char *lost_hosts);
 void dead_run_close(struct dead_run *run);
 
 const char *dead_run_host(const struct dead_run *run, size_t rank);

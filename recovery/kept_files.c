@@ -17,18 +17,46 @@ struct version {
     bool has_landed; /* It is part of the last checkpoint that did. */
 };
 
+/* Closes `target`, which may be a -errno. */
+static int copy_with_time(int target, int fd, uint64_t size, int64_t mtime_ns)
+{
+    int error = target < 0 ? target : target_copy_from(target, fd, size);
+
+    error = error ? error : target_complete(target, size, &(struct file_time){1, mtime_ns});
+    if (target >= 0)
+        close(target);
+    return error;
+}
+
 static int copy_to_hidden(int fd, const struct disk_state *disk, const char *hidden)
 {
     const int made = kept_open_unfinished(hidden, true, disk->mode & 0777);
-    const int target = made < 0 ? made : target_open_in_place(made, false);
-    int error = target < 0 ? target : target_copy_from(target, fd, disk->size);
 
-    error = error ? error : target_complete(target, disk->size, &(struct file_time){1, disk->mtime_ns});
-    if (target >= 0)
-        close(target);
-    if (made >= 0)
-        close(made);
+    if (made < 0)
+        return made;
+    const int error = copy_with_time(target_open_in_place(made, false), fd, disk->size, disk->mtime_ns);
+    close(made);
     return error ? error : kept_finish(hidden);
+}
+
+/* No link leads from one mount to another, even of the same file system. */
+static int copy_from_hidden(const char *hidden, const struct stat *file, const char *path)
+{
+    char partial[PATH_MAX];
+
+    if (access(path, F_OK) == 0)
+        return -EEXIST;
+    const int fd = direct_open(AT_FDCWD, hidden, O_PATH | O_NOFOLLOW, 0);
+    if (fd < 0)
+        return fd;
+    target_name_beside(partial, path, 0, file->st_ino, PARTIAL_SUFFIX);
+    int error = copy_with_time(target_create(partial, file->st_mode & 0777), fd, (uint64_t)file->st_size,
+                               time_to_ns(file->st_mtim));
+    close(fd);
+    error = error ? error : target_name(partial, path, false);
+    if (error)
+        direct_unlink(AT_FDCWD, partial, 0);
+    return error;
 }
 
 void kept_save_intact(const char *state_dir, int fd, const char *path, const struct mark *mark)
@@ -77,6 +105,8 @@ static int link_beside(const char *hidden, const struct stat *file, char *old, c
         /* A copy needs no hard links, and the file system may have none. */
         if (error == -EPERM || error == -ENOTSUP)
             error = access(path, F_OK) == 0 ? -EEXIST : direct_rename(AT_FDCWD, hidden, AT_FDCWD, path, 0);
+        if (error == -EXDEV)
+            error = copy_from_hidden(hidden, file, path);
     }
     return error;
 }

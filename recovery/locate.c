@@ -29,7 +29,11 @@ int locate_at(const struct sought *sought, const char *path, struct located *loc
     /* Not the file system's number, which may differ after a restart of the node. */
     int error = file_describe(fd, &key, &disk);
     const bool is_it = !error && key.inode == sought->inode && key.birth == sought->birth;
-    if (is_it)
+    if (is_it && traits_of(fd).coherence != COHERENT) {
+        file_renew(fd);
+        error = file_describe(fd, NULL, &disk);
+    }
+    if (is_it && !error)
         error = mark_read(fd, &mark);
     if (!is_it || (error && error != -ENODATA && error != -ERR_LATER_FORMAT)) {
         close(fd);

@@ -3,13 +3,14 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/log.h"
+#include "recovery/board.h"
 #include "recovery/find_runs.h"
 #include "recovery/step.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MOST_LAUNCHES 16
+#define MOST_LAUNCHES 32
 #define DYING_SECONDS 10
 #define DYING_PAUSE 0.1
 
@@ -44,6 +45,17 @@ static int step_once_dead(const struct step_terms *terms, uint64_t run, struct s
     return error;
 }
 
+/* A node may read a posting as it was before another replaced it. Returns whether more may show now. */
+static bool await_postings(const struct recovery_terms *terms, uint64_t run)
+{
+    const struct board board = board_of(terms->settings->state_dir, run);
+    const enum coherence coherence = board_renew(&board);
+
+    if (coherence == TIMED)
+        sleep_seconds(TIMED_SECONDS);
+    return coherence != COHERENT;
+}
+
 /* Has the other nodes take steps for as long as that gets the run further. A last step here then tells their
  * failures from their silence. */
 static bool recover_run(const struct recovery_terms *terms, uint64_t run)
@@ -51,6 +63,7 @@ static bool recover_run(const struct recovery_terms *terms, uint64_t run)
     struct step_terms here = {terms->settings, terms->out, terms->lost_hosts, true};
     struct step_result result = {0};
     bool is_whole = true;
+    bool has_awaited = false;
     int error;
 
     for (int launches = 0;; launches++) {
@@ -61,7 +74,8 @@ static bool recover_run(const struct recovery_terms *terms, uint64_t run)
         is_whole &= !result.has_losses;
         if (error || !result.waiting_for)
             break;
-        const bool is_stuck = result.progress == before || launches >= MOST_LAUNCHES;
+        has_awaited = result.progress == before && !has_awaited && here.retries && await_postings(terms, run);
+        const bool is_stuck = (result.progress == before && !has_awaited) || launches >= MOST_LAUNCHES;
         if (!is_stuck)
             terms->reach(terms->settings, result.waiting_for, run, result.awaited != AWAITS_FILES);
         else if (!here.retries || result.awaited != AWAITS_FILES)

@@ -1,6 +1,7 @@
 #include "recovery/step.h"
 
 #include "common/abandoned.h"
+#include "common/direct_calls.h"
 #include "recovery/dead_run.h"
 #include "recovery/decider.h"
 #include "recovery/kept_files.h"
@@ -212,6 +213,18 @@ static void find_awaited(struct step *step, const struct planned_file *file)
     }
 }
 
+/* The job script goes on on this node, which may remember the file from before others finished it. */
+static void renew_view(const struct dead_run *run, const struct planned_file *file)
+{
+    const int fd =
+        run->is_all_here || !file->decision.path ? -1 : direct_open(AT_FDCWD, file->decision.path, O_PATH, 0);
+
+    if (fd >= 0) {
+        file_renew_and_wait(fd);
+        close(fd);
+    }
+}
+
 /* Returns the error that keeps the file from being finished, or 0. */
 static int tell_of_file(struct step *step, const struct planned_file *file)
 {
@@ -221,6 +234,7 @@ static int tell_of_file(struct step *step, const struct planned_file *file)
 
     if (file->decision.facts.stage == DECISION_FINISHED) {
         const char *host = progress.flawed_part < 0 ? NULL : dead_run_host(run, (size_t)progress.flawed_part);
+        renew_view(run, file);
         step->result->has_losses |= report_file(file, run->parts, host, step->terms->out);
         return 0;
     }
@@ -330,7 +344,7 @@ static int advance(struct step *step)
 int recovery_step(const struct step_terms *terms, uint64_t run, struct step_result *result)
 {
     struct step step = {.terms = terms, .result = result};
-    int error = dead_run_open(&step.run, terms->settings, run);
+    int error = dead_run_open(&step.run, terms->settings, run, terms->lost_hosts);
 
     *result = (struct step_result){.is_dying = step.run.is_dying};
     /* A step for a recovery on another node answers on the board, and what has begun there goes on there. */
@@ -348,8 +362,8 @@ int recovery_step(const struct step_terms *terms, uint64_t run, struct step_resu
     if (error == -ERR_LATER_FORMAT)
         return explain(
             error, "run %016" PRIx64 " was of a later release of UniviStor. Recover it with that one.", run);
-    if (error >= 0)
-        return 0;
+    if (error >= 0 || error == -ERR_IN_USE)
+        return error < 0 ? error : 0;
     return explain(
         error, "cannot recover run %016" PRIx64 ": %s.\n           Mend that, then run `univistor recover`.",
         run, explanation(error));

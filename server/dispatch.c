@@ -25,6 +25,8 @@
 #include "server/hosts/placement.h"
 #include "server/hosts/workflow.h"
 #include "server/member/extents.h"
+#include "server/member/stale.h"
+#include "server/member/step_aside.h"
 #include "server/rounds/cutter.h"
 #include "server/rounds/keeping.h"
 #include "server/runtime/calls.h"

@@ -5,6 +5,7 @@
 #include "common/instance.h"
 #include "common/stamp.h"
 #include "recovery/board.h"
+#include "recovery/liveness.h"
 #include "recovery/recovery.h"
 #include "server/api/handles.h"
 #include "server/api/sessions.h"
@@ -21,6 +22,7 @@
 #include "server/member/rings.h"
 #include "server/member/share.h"
 #include "server/member/slots.h"
+#include "server/member/views.h"
 #include "server/rounds/keeping.h"
 #include "server/runtime/calls.h"
 #include "server/runtime/connections.h"
@@ -96,14 +98,22 @@ static int put_roster(struct server *server)
     peers_gather(server, &mine, sizeof mine, roster);
     if (server->rank == 0)
         error = board_put(&board, POSTING_ROSTER, 0, roster, (size_t)server->count * sizeof mine);
-    /* The descriptor stays open for as long as this process lives. */
     if (server->rank == 0 && !error)
-        board_lock(&board, false);
+        liveness_take_lock(&board);
     free(roster);
     if (!error || server->local_count == server->count)
         return 0;
     return explain(error, "cannot write to %s: %s. Set UNIVISTOR_STATE_DIR to a folder that all nodes share.",
                    board.path, error_text(error));
+}
+
+/* Collective. */
+static void test_lock(const struct server *server)
+{
+    const struct board board = board_of(server->settings.state_dir, server->run);
+
+    if (peers_first_with(server, server->node_first != 0) == server->rank)
+        liveness_test_lock(&board);
 }
 
 /* The first server of a node sends clients on to the others, and `start` waits for one node only. So the
@@ -131,6 +141,7 @@ static void make_parts(struct server *server, const struct server_terms *terms)
     extents_start(server, tiers_index_folder(server));
     eviction_start(server);
     shares_start(server);
+    views_start(server);
     compactors_start(server);
     allocator_start(server);
     homes_start(server);
@@ -156,6 +167,7 @@ bool server_start(struct server *server, const struct server_terms *terms, int e
     members_start(server);
     if (all_succeed(server, tiers_create(server, terms->numa_nodes)) &&
         all_succeed(server, put_roster(server))) {
+        test_lock(server);
         make_parts(server, terms);
         if (all_listen(server))
             return true;

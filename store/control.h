@@ -42,6 +42,7 @@ struct ring {
 enum slot_flag {
     SLOT_SOLO = 1,     /* No other server uses the file: every range is leased here. */
     SLOT_WRITABLE = 2, /* The disk may be behind. */
+    SLOT_STALE = 4,    /* This node's view of the disk's copy has to be renewed before it is used. */
 };
 
 /* A file that a process of this node has open. */
@@ -52,6 +53,7 @@ struct file_slot {
     OWN_LINE _Atomic uint64_t invalidations; /* Rises when lookups go out of date in any other way. */
     _Atomic uint64_t epoch;                  /* Rises before anyone may change the file. */
     _Atomic uint64_t disk_limit;             /* The disk's bytes from here on have been truncated. */
+    _Atomic uint64_t disk_size;              /* While it is marked, the disk is known to have this many. */
     _Atomic uint32_t flags;
 };
 

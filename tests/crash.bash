@@ -21,7 +21,9 @@ kill_server() {
 # A mark that only says that the file was never closed does not count.
 is_marked() {
     local mark
-    mark=$(getfattr --only-values -n user.univistor "$1" 2>/dev/null) && [[ ! $mark =~ ^2(\ [0-9a-f]+){3}\ 2\  ]]
+    mark=$(getfattr --only-values -n user.univistor "$1" 2>/dev/null) ||
+        mark=$(readlink "$(dirname "$1")/.$(basename "$1").univistor" | tail -n 1)
+    [[ $mark ]] && [[ ! $mark =~ ^2(\ [0-9a-f]+){3}\ 2\  ]]
 }
 
 assert_never_closed() {
@@ -61,17 +63,17 @@ crash_round() {
     local pids writer
     RANDOM=$1
     echo "$1" >"$TEST_ROOT/state/seed.log"
-    rm -f f f.progress
+    rm -f f ../local/f.progress
     start_servers
     mapfile -t pids < <(server_pids)
     job -n $((TEST_NODES > 1 ? 3 : 2)) crash_io write f "$1" >"$TEST_ROOT/state/job.log" 2>&1 3>&- &
     writer=$!
-    eventually test -s f.progress
+    eventually test -s ../local/f.progress
     sleep "0.$(printf %03d $((RANDOM % 250)))"
     # The writer never ends by itself, and prints nothing unless it fails.
     [[ ! -s $TEST_ROOT/state/job.log ]] || fail "the writer failed before the kill" || return
     if ((RANDOM % 4 == 0)); then
-        kill -KILL "$(od -An -tu8 -j8 -N8 f.progress | tr -d ' ')"
+        kill -KILL "$(od -An -tu8 -j8 -N8 ../local/f.progress | tr -d ' ')"
         assert_job_was_killed $writer "$TEST_ROOT/state/job.log"
         ((++writer_kills))
         stop_servers 2>/dev/null
@@ -87,7 +89,7 @@ crash_round() {
     ! is_marked f || fail "still marked"
     # The version that the writer was killed in replacing.
     rm -f f.previous
-    assert_equal "$(ls -A)" $'f\nf.progress'
+    assert_equal "$(ls -A)" f
     assert_nothing_left
 }
 

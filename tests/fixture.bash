@@ -21,6 +21,7 @@ teardown() {
 fixture_setup() {
     unset "${!UNIVISTOR_@}" ROMIO_FSTYPE_FORCE ENABLE_WORKFLOW
     TEST_ROOT=$(realpath "$BATS_TEST_TMPDIR")
+    [[ -z ${TEST_DIR-} ]] || TEST_ROOT=$(realpath "$(mktemp -d "${TEST_DIR%%:*}/test.XXXXXX")")
     TEST_SHM=$(mktemp -d /dev/shm/test.XXXXXX)
     TEST_NODES=1
     mkdir "$TEST_ROOT"/{work,local,state,pfs,ssd,bb}
@@ -49,6 +50,7 @@ fixture_teardown() {
     end_own_processes
     chmod -R u+rwX "$TEST_ROOT"
     rm -rf "$TEST_SHM" "${TEST_ROOT:?}"/{work,local,pfs,ssd,bb,gluster,node*}
+    [[ -z ${TEST_DIR-} ]] || rm -rf "$TEST_ROOT"
 }
 
 show_server_logs() {
@@ -99,12 +101,40 @@ has_shape() {
     [[ $TEST_SHAPES == *" $1 "* ]]
 }
 
+is_on_local_disk() {
+    [[ $(stat -fc %T .) != @(fuseblk|fuse|lustre|nfs|gpfs|ceph) ]]
+}
+
+# Whether the file system has RENAME_EXCHANGE.
+can_exchange() {
+    local status=0
+    touch .one .other
+    posix_call renameat2 .one .other 2>/dev/null || status=1
+    rm .one .other
+    return $status
+}
+
+needs_one_node() {
+    ((TEST_NODES == 1)) || skip "it is for one node"
+}
+
 make_cluster() {
     local why n
     why=$("$TEST_SOURCE/tests/cluster" check 2>&1) || skip "this machine cannot make namespaces: $why"
     TEST_NODES=3
     CLUSTER_OWNER=$$ "$TEST_SOURCE/tests/cluster" up "$TEST_ROOT" $TEST_NODES
     for n in $(seq $TEST_NODES); do on_node "$n" mkdir -m 700 "$TEST_SHM"; done
+    [[ ${TEST_DIR-} != *:* ]] || give_nodes_their_mounts
+}
+
+# TEST_DIR names one folder as several mounts show it.
+give_nodes_their_mounts() {
+    local mounts n
+    IFS=: read -ra mounts <<<"$TEST_DIR"
+    for n in $(seq "$TEST_NODES"); do
+        on_node "$n" mount --bind "${mounts[(n - 1) % ${#mounts[@]}]}/${TEST_ROOT##*/}" "$TEST_ROOT"
+        on_node "$n" mount --bind "$TEST_ROOT/node$n/ssd" "$TEST_ROOT/ssd"
+    done
 }
 
 make_gluster() {

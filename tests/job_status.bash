@@ -14,7 +14,7 @@ assert_job_was_killed() {
     local status=0
     wait "$1" || status=$?
     # Over TCP, a rank that sends to the dead one can abort first.
-    ((status == 0 || TEST_NODES == 1)) || ! grep -q 'returned failed request in UCX netmod' "$2" || return 0
+    ((status == 0 || TEST_NODES == 1)) || ! grep -qE 'returned failed request in UCX netmod|Failure during collective' "$2" || return 0
     ((status == 9 || (status == 255 && TEST_NODES > 1))) || fail "the job ended with $status: $(<"$2")" || return
     assert_contains "$(<"$2")" "EXIT CODE: 9"
 }

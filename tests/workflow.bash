@@ -69,22 +69,21 @@ has_lines() {
     (($(wc -l <"$1") == $2))
 }
 
-# kill_round SEED: kills some rank of a producer or a consumer that both use f, at some moment.
+# kill_round SEED: kills some rank of a producer or a consumer that both use fSEED, at some moment.
 kill_round() {
-    local roles=(write read) victim pids
+    local roles=(write read) victim pids f=f$1
     RANDOM=$1
-    rm -f f.{write,read,stop}
-    launch write -n 2 versions write f $(($1 * 100000))
-    eventually has_lines f.write 2
-    launch read -n 2 versions read f
-    eventually has_lines f.read 2
+    launch write -n 2 versions write "$f" $(($1 * 100000))
+    eventually has_lines "$f.write" 2
+    launch read -n 2 versions read "$f"
+    eventually has_lines "$f.read" 2
     sleep "0.0$((RANDOM % 10))$((RANDOM % 10))"
     victim=$((RANDOM % 2))
-    mapfile -t pids <"f.${roles[victim]}"
+    mapfile -t pids <"$f.${roles[victim]}"
     kill -KILL "${pids[RANDOM % 2]}"
     was_killed "${roles[victim]}"
     sleep 0.05 # For the reader to meet what the writer left.
-    touch f.stop
+    touch "$f.stop"
     succeeds "${roles[1 - victim]}"
     assert_status 'all(.locks[]; .holders == [] and .waiters == [])'
 }

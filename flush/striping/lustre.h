@@ -1,19 +1,27 @@
 /* Lustre, through a liblustreapi that is loaded at the first call. Thread-safe.
- * Each call takes an open file on Lustre, and returns 0 or an explained -errno: -ELIBACC without the library.
- */
+ * A call that takes `fd` takes an open file on Lustre. Each returns 0 or an explained -errno: -ELIBACC
+ * without the library. A `pool` of "" is none. */
 #pragma once
 
-#include "flush/striping/stripe_plan.h"
+#include "flush/striping/lustre_abi.h"
+#include "flush/striping/site_layout.h"
 
-/* Counts the OSTs that can take a new object. One RPC for each, so the answer is kept for a minute. */
-int lustre_usable_osts(int fd, uint32_t *count);
+/* Counts the OSTs of a pool that can take a new object, up to the site's cap for one file. One request for
+ * each, so the answer is kept for a minute. `folder` is one on that file system in which a file can be made.
+ */
+int lustre_usable_osts(int fd, const char *folder, const char *pool, uint32_t *count);
+
+/* Lustre has granted a file only so many of them, so the next plans do with those. */
+void lustre_note_cap(const char *pool, uint32_t count);
 
 /* -EEXIST if the file has a layout. Success does not mean that it got this one: read it back. */
-int lustre_set_stripes(int fd, struct stripe_plan plan, int first_ost);
+int lustre_set_stripes(int fd, struct stripe_plan plan, int first_ost, const char *pool);
 
 /* Gives a file without a layout its folder's default. */
 int lustre_set_default(int fd);
 
-/* -ENODATA if the file has no layout yet. Of a composite layout, the component that holds most of the first
- * `file_size` bytes. */
-int lustre_get_stripes(int fd, uint64_t file_size, struct stripe_plan *stripes);
+/* -ENODATA if the file has no layout yet. */
+int lustre_get_layout(int fd, struct site_layout *layout);
+
+/* What a new file in that folder gets by default. Kept for a minute, for the last folder. */
+int lustre_get_default(const char *folder, struct site_layout *layout);

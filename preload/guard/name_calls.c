@@ -2,7 +2,9 @@
  * was deleted, and to know where recovery would find what was moved. */
 #include "preload/guard/interpose.h"
 
+#include "client/fresh.h"
 #include "client/keep_alone.h"
+#include "client/names.h"
 #include "client/workflow.h"
 #include "common/direct_calls.h"
 #include "common/file_key.h"
@@ -19,6 +21,10 @@
 struct name {
     struct place place;
     struct subject subject;
+    bool has_sidecar;
+    uint64_t old_name; /* If it moves. */
+    struct removal removal;
+    bool is_doomed;   /* A server has heard of that removal. */
     char *old_folder; /* Its absolute path before the call, if it is a folder that moves. */
 };
 
@@ -38,7 +44,7 @@ static bool has_sidecar(const struct subject *subject)
 
     file_link_path(subject->fd, self);
     return subject->holder != HELD_BY_NOBODY && getxattr(self, MARK_ATTRIBUTE, NULL, 0) < 0 &&
-           errno == ENOTSUP;
+           (errno == ENOTSUP || (errno == ENODATA && traits_of(subject->fd).is_lustre));
 }
 
 /* With no `to`, removes it. */
@@ -47,7 +53,7 @@ static void move_sidecar(const struct name *from, const struct place *to)
     char old[PATH_MAX];
     char new[PATH_MAX];
 
-    if (!has_sidecar(&from->subject) || mark_sidecar_path(from->place.path, old) != 0)
+    if (!from->has_sidecar || mark_sidecar_path(from->place.path, old) != 0)
         return;
     if (!to)
         direct_unlink(from->place.folder, old, 0);
@@ -65,29 +71,32 @@ static int prepare_move(struct visit *visit, struct name *name, bool exchange)
     const struct subject *subject = &name->subject;
 
     /* Another instance's file is refused: its recovery will look for it under the name that it has. */
-    if (subject->holder != HELD_BY_US || (exchange && has_sidecar(subject)))
+    if (subject->holder != HELD_BY_US || (exchange && name->has_sidecar))
         return flush(visit, name);
     return 0;
 }
 
-/* The call does not fail for this: a server that missed it finds out at the flush. Returns false if the file
- * is of interest, and no server has heard. */
-static bool tell_cache(struct visit *visit, const struct subject *subject, enum file_action action)
+static bool concerns_cache(const struct subject *subject)
 {
-    if (subject->holder != HELD_BY_US && (subject->fd < 0 || subject->status.st_size == 0))
-        return true;
-    return visit_client(visit) && client_act(visit->client, subject->fd, action, 0, NULL) == 0;
+    return subject->holder == HELD_BY_US || (subject->fd >= 0 && subject->status.st_size > 0);
 }
 
+/* The call does not fail if the cache cannot be told: a server that missed it finds out at the flush. */
 static void prepare_removal(struct visit *visit, struct name *name)
 {
-    const struct subject *subject = &name->subject;
+    struct subject *subject = &name->subject;
+    const bool is_ours = subject->holder == HELD_BY_US;
 
     /* Recovery knows one name of each file, and it may be this one. */
-    if (subject->holder == HELD_BY_US && subject->status.st_nlink > 1)
+    if (is_ours && subject->status.st_nlink > 1)
         flush(visit, name);
-    if (!tell_cache(visit, subject, FILE_DOOMED) && guard_settings())
-        keep_alone(guard_settings(), subject->fd);
+    if (concerns_cache(subject)) {
+        name->is_doomed =
+            visit_client(visit) && client_doom(visit->client, subject->fd, is_ours, &name->removal) == 0;
+        if (!name->is_doomed && guard_settings())
+            keep_alone(guard_settings(), subject->fd);
+    }
+    release_doomed(&subject->fd);
 }
 
 /* NULL if it cannot be found. The caller frees it. */
@@ -101,6 +110,15 @@ static char *absolute_path(struct place place)
     int error = file_current_path(fd, path);
     close(fd);
     return error ? NULL : strdup(path);
+}
+
+static void note_before(struct name *name)
+{
+    const struct subject *subject = &name->subject;
+
+    name->has_sidecar = has_sidecar(subject);
+    if (subject->fd >= 0 && traits_on(subject->fd, subject->status.st_dev).coherence != COHERENT)
+        name->old_name = name_of(subject->fd);
 }
 
 static void note_folder(struct name *name)
@@ -123,7 +141,8 @@ static void report_move(struct change *change, const struct name *name, const st
 {
     if (!change->exchange)
         move_sidecar(name, to);
-    tell_cache(&change->visit, &name->subject, FILE_RENAMED);
+    if (concerns_cache(&name->subject) && visit_client(&change->visit))
+        client_renamed(change->visit.client, name->subject.fd, name->old_name);
 }
 
 static bool is_one_file(const struct change *change)
@@ -149,7 +168,7 @@ static const char *coupled_path(struct visit *visit, struct place place, char pa
 
 static bool is_of_a_file(const struct change *change)
 {
-    return (change->moved.place.path ? &change->moved : &change->replaced)->subject.fd >= 0;
+    return S_ISREG((change->moved.place.path ? &change->moved : &change->replaced)->subject.status.st_mode);
 }
 
 static int await_claim(struct change *change)
@@ -186,8 +205,8 @@ static void tell_workflow(struct change *change, bool happened)
 static int begin(struct change *change, struct place from, struct place to, unsigned flags)
 {
     *change = (struct change){.exchange = flags & RENAME_EXCHANGE,
-                              .moved = {from, {.fd = -1}, NULL},
-                              .replaced = {to, {.fd = -1}, NULL}};
+                              .moved = {.place = from, .subject.fd = -1},
+                              .replaced = {.place = to, .subject.fd = -1}};
     change->guarded = to.path && visit_begin(&change->visit);
     if (!change->guarded)
         return 0;
@@ -208,6 +227,8 @@ static int begin(struct change *change, struct place from, struct place to, unsi
         subject_find(visit, to, &change->replaced.subject);
     }
 
+    note_before(&change->moved);
+    note_before(&change->replaced);
     note_folder(&change->moved);
     if (change->exchange && !change->moved.old_folder)
         note_folder(&change->replaced);
@@ -233,7 +254,8 @@ static int finish(struct change *change, int result)
             report_move(change, &change->replaced, &change->moved.place);
         } else {
             move_sidecar(&change->replaced, NULL);
-            tell_cache(&change->visit, &change->replaced.subject, FILE_UNLINKED);
+            if (change->replaced.is_doomed)
+                client_unlinked(change->visit.client, change->replaced.subject.fd, &change->replaced.removal);
         }
         report_move(change, &change->moved, &change->replaced.place);
         report_folder(change, &change->moved, change->replaced.place);

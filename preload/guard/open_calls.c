@@ -12,6 +12,7 @@
 
 /* Neither a descriptor nor a -errno: let the real call go ahead. */
 #define PROCEED (-4096)
+#define OPEN_ANEW (-4097) /* The same, and a descriptor from before may be of another file. */
 
 /* What _FORTIFY_SOURCE turns a call without permissions into. */
 int __open_2(const char *path, int flags);
@@ -25,14 +26,14 @@ static bool reaches_old_bytes(int flags)
 }
 
 /* A flaw, and a mark that nothing will take off, go with the file's bytes. */
-static void unmark_for_truncation(struct subject *subject)
+static void unmark_for_truncation(struct visit *visit, struct subject *subject)
 {
     const struct settings *settings = guard_settings();
     const bool is_lost = subject->holder == HELD_BY_OTHERS && settings &&
                          run_is_abandoned(settings->state_dir, subject->mark.run);
 
-    if (subject->fd >= 0 && (is_lost || subject->holder == HELD_BY_NOBODY) && subject_is_writable(subject) &&
-        mark_remove(subject->fd, NULL) == 0)
+    if (subject->mark.run != 0 && (is_lost || subject->holder == HELD_BY_NOBODY) &&
+        subject_is_writable(visit, subject) && mark_remove(subject->fd, NULL) == 0)
         subject->holder = HELD_BY_NOBODY;
 }
 
@@ -40,11 +41,13 @@ static int bring_up_to_date(struct visit *visit, struct subject *subject, const 
 {
     if ((flags & O_ACCMODE) == O_RDONLY && !(flags & O_TRUNC))
         return subject_act(visit, subject, path, FILE_FLUSH, 0, NULL);
-    if (subject->holder == HELD_BY_US && !subject_is_writable(subject))
+    if (subject->holder == HELD_BY_US && !subject_is_writable(visit, subject))
         return 0; /* The open is about to fail. */
 
     if (flags & O_TRUNC)
-        unmark_for_truncation(subject);
+        unmark_for_truncation(visit, subject);
+    if (subject->fd >= 0 && subject->holder == HELD_BY_NOBODY)
+        subject_drop_copy(visit, subject);
 
     /* Bytes that are about to be cut off need no flush. */
     int error = flags & O_TRUNC ? subject_act(visit, subject, path, FILE_TRUNCATE, 0, NULL) : 0;
@@ -62,18 +65,26 @@ static int prepare_suspect(struct place place, int flags, bool may_sniff)
     subject_find(&visit, place, &subject);
     if (may_sniff)
         result = sniff_open(&visit, place.path, &subject);
+    const bool was_stale = subject.was_stale;
     if (result == -ENOTSUP) {
-        subject_close(&subject);
-        subject_find(&visit, place, &subject); /* The sniff may have waited for it to appear. */
+        if (may_sniff) { /* That may have waited for it to appear. */
+            subject_close(&subject);
+            subject_find(&visit, place, &subject);
+        }
         int error = bring_up_to_date(&visit, &subject, place.path, flags);
-        result = error ? error : PROCEED;
+        result = error ? error : was_stale ? OPEN_ANEW : PROCEED;
     }
     subject_close(&subject);
     visit_end(&visit);
     return result;
 }
 
-/* PROCEED, or else what the open is to return, with errno set. */
+static bool goes_ahead(int result)
+{
+    return result == PROCEED || result == OPEN_ANEW;
+}
+
+/* One of those two, or else what the open is to return, with errno set. */
 static int prepare(int folder, const char *path, int flags, mode_t permissions, bool may_sniff)
 {
     if (!reaches_old_bytes(flags))
@@ -87,7 +98,7 @@ static int prepare(int folder, const char *path, int flags, mode_t permissions, 
     if (finding != FOUND_SUSPECT && !(may_sniff && permissions == SNIFF_PERMISSIONS))
         return PROCEED;
     int result = prepare_suspect(place, flags, may_sniff);
-    return result < 0 && result != PROCEED ? fail_with(result) : result;
+    return result < 0 && !goes_ahead(result) ? fail_with(result) : result;
 }
 
 /* A look at a file is far cheaper by descriptor than by path, so the open goes first where it changes
@@ -114,10 +125,9 @@ static int review_open(int fd, int folder, const char *path, int flags, bool may
 }
 
 #define OPENING(folder, flags, permissions, may_sniff, call)                                                 \
-    if (may_open_first(flags, permissions))                                                                  \
-        return review_open(call, folder, path, flags, may_sniff);                                            \
-    int result = prepare(folder, path, flags, permissions, may_sniff);                                       \
-    return result == PROCEED ? (call) : result
+    int result = may_open_first(flags, permissions) ? review_open(call, folder, path, flags, may_sniff)      \
+                                                    : prepare(folder, path, flags, permissions, may_sniff);  \
+    return goes_ahead(result) ? (call) : result
 
 static bool prepare_stream(const char *path, const char *mode)
 {
@@ -132,7 +142,7 @@ static bool prepare_stream(const char *path, const char *mode)
         flags = (flags & ~O_ACCMODE) | O_RDWR;
     if (memchr(mode, 'x', letters))
         flags |= O_EXCL;
-    return prepare(AT_FDCWD, path, flags, 0, false) == PROCEED;
+    return goes_ahead(prepare(AT_FDCWD, path, flags, 0, false));
 }
 
 /* The permissions are read whether or not the flags call for them: they are in a register, and the kernel

@@ -1,6 +1,7 @@
 #include "preload/guard/probe.h"
 
 #include "common/direct_calls.h"
+#include "common/file_system.h"
 #include "common/file_time.h"
 #include "common/mark.h"
 #include "flush/striping/lustre_abi.h"
@@ -96,23 +97,61 @@ static OUT_OF_LINE bool may_have_sidecar(struct place place)
     /* The sidecar is beside the link's target. */
     if (place.follow && readlinkat(place.folder, place.path, sidecar, sizeof sidecar) >= 0)
         return true;
-    return mark_sidecar_path(place.path, sidecar) != 0 || faccessat(place.folder, sidecar, F_OK, 0) == 0;
+    return mark_sidecar_path(place.path, sidecar) != 0 ||
+           file_glance(place.folder, sidecar, AT_SYMLINK_NOFOLLOW, &(struct glance){0}) == 0;
+}
+
+static enum finding look_for_mark(struct place place)
+{
+    const int length = mark_length(place);
+
+    if (length >= 0 || (length == -EACCES && mark_may_be_listed(place)) ||
+        (length == -ENOTSUP && may_have_sidecar(place)) || is_shortage(length))
+        return FOUND_SUSPECT;
+    return length == -ENOENT ? FOUND_NOTHING : FOUND_PLAIN;
+}
+
+/* The look at its type costs no request beyond the lookup that the real call needs too. */
+static enum finding examine(struct place place, bool is_for_status)
+{
+    struct glance glance;
+
+    if (!place.path || !place.path[0])
+        return FOUND_PLAIN;
+    const int error = file_glance(place.folder, place.path, place.follow ? 0 : AT_SYMLINK_NOFOLLOW, &glance);
+    if (error || !glance.is_regular)
+        return error == -ENOENT ? FOUND_NOTHING : is_shortage(error) ? FOUND_SUSPECT : FOUND_PLAIN;
+    const enum coherence coherence = traits_at(place.folder, place.path, glance.device).coherence;
+    /* NFS answers `stat` from memory. Only the size that a file has before its flush is worth a doubt there.
+     */
+    if (coherence == TIMED || (coherence == CLOSE_TO_OPEN && (!is_for_status || glance.size == 0)))
+        return FOUND_SUSPECT;
+    return look_for_mark(place);
+}
+
+static enum finding probe_keeping_errno(struct place place, bool is_for_status)
+{
+    const int saved = errno;
+    const enum finding finding = examine(place, is_for_status);
+
+    errno = saved;
+    return finding;
 }
 
 enum finding probe(struct place place)
 {
-    if (!place.path || !place.path[0])
-        return FOUND_PLAIN;
+    return probe_keeping_errno(place, false);
+}
 
-    int saved = errno;
-    int length = mark_length(place);
-    bool suspect = length >= 0 || (length == -EACCES && mark_may_be_listed(place)) ||
-                   (length == -ENOTSUP && may_have_sidecar(place)) || length == -ENOMEM || length == -EIO ||
-                   length == -EINTR;
-    errno = saved;
-    if (suspect)
-        return FOUND_SUSPECT;
-    return length == -ENOENT ? FOUND_NOTHING : FOUND_PLAIN;
+enum finding probe_for_status(struct place place)
+{
+    return probe_keeping_errno(place, true);
+}
+
+bool is_shortage(int error)
+{
+    return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EIO || error == -EINTR ||
+           error == -ESTALE;
 }
 
 static bool looks_flushed(const struct stat *status)
@@ -155,9 +194,14 @@ bool node_has_lustre(void)
 
 enum finding probe_descriptor(int fd)
 {
-    int saved = errno;
-    int length = direct_result(fgetxattr(fd, MARK_ATTRIBUTE, NULL, 0));
+    const int saved = errno;
+    struct glance glance;
+    int length = file_glance(fd, "", AT_EMPTY_PATH, &glance);
 
+    if (!length && !glance.is_regular)
+        length = -ENODATA;
+    else if (!length && traits_on(fd, glance.device).coherence == COHERENT)
+        length = direct_result(fgetxattr(fd, MARK_ATTRIBUTE, NULL, 0));
     errno = saved;
     return length == -ENODATA || length == -EBADF ? FOUND_PLAIN : FOUND_SUSPECT;
 }

@@ -1,4 +1,4 @@
-/* The guard's fast path: is this file of any interest? One system call for most files, no allocation and no
+/* The guard's fast path: is this file of any interest? Two system calls for most files, no allocation and no
  * lock, so it is safe in a signal handler and inside an allocator. */
 #pragma once
 
@@ -14,12 +14,16 @@ struct place {
 enum finding {
     FOUND_PLAIN, /* It has no mark, or cannot be reached, which the real call will report. */
     FOUND_NOTHING,
-    FOUND_SUSPECT, /* It may have a mark. */
+    FOUND_SUSPECT, /* It may have a mark, or this node's view of it may be stale. */
 };
 
 /* All keep errno. */
 enum finding probe(struct place place);
+enum finding probe_for_status(struct place place);
 enum finding probe_descriptor(int fd);
+
+/* Whether an error may pass. A bad path is not such: the real call will meet that and report it. */
+bool is_shortage(int error);
 
 /* Whether a file without a mark may be one that was flushed. A flush sets `mtime`, so that
  * differs from `ctime`, as it does not in a file that was last written by plain calls. */

@@ -36,7 +36,7 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     int error = 0;
 
     size->known = false;
-    if (probe(place) != FOUND_SUSPECT || !visit_begin(&visit))
+    if (probe_for_status(place) != FOUND_SUSPECT || !visit_begin(&visit))
         return 0;
     subject_find(&visit, place, &subject);
     /* A file that another instance holds keeps its size on disk: if stat failed, nobody could list or delete
@@ -125,7 +125,7 @@ static int resize_in_cache(struct place place, const char *name, off64_t length,
     if (length < 0 || !visit_begin(&visit))
         return 0;
     subject_find(&visit, place, &subject);
-    if (subject.holder != HELD_BY_US || opened_for_writing || subject_is_writable(&subject))
+    if (subject.holder != HELD_BY_US || opened_for_writing || subject_is_writable(&visit, &subject))
         error = subject_act(&visit, &subject, name, opened_for_writing ? FILE_TRUNCATE : FILE_SHORTEN,
                             (uint64_t)length, &state);
     subject_close(&subject);
@@ -165,8 +165,10 @@ static int resize_path(const char *path, off64_t length)
 {
     struct place place = {AT_FDCWD, path, true};
 
-    if (probe(place) == FOUND_SUSPECT)
-        return resize_in_cache(place, path, length, false);
+    const int done = probe(place) == FOUND_SUSPECT ? resize_in_cache(place, path, length, false) : 0;
+
+    if (done)
+        return done;
     if (resize_checkpoint(place, length))
         return 1;
     visit_to_drop_copy(place);

@@ -1,5 +1,6 @@
 #include "preload/guard/visit.h"
 
+#include "client/fresh.h"
 #include "common/direct_calls.h"
 #include "common/file_key.h"
 #include "common/log.h"
@@ -90,13 +91,9 @@ static enum holder find_holder(struct visit *visit, struct subject *subject)
     return subject->error == -ENODATA ? HELD_BY_NOBODY : HELD_UNKNOWN;
 }
 
-/* Whether the error is a lack of resources. A bad path is not: the real call will meet that and report it. */
-static bool is_shortage(int error)
-{
-    return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EIO || error == -EINTR;
-}
-
-void subject_find(struct visit *visit, struct place place, struct subject *subject)
+/* The mark comes first: a flush that has taken it off has told this node's server. */
+static int find_once(struct visit *visit, struct place place, const struct looking *looking,
+                     struct subject *subject)
 {
     *subject = (struct subject){.fd = -1};
 
@@ -105,7 +102,13 @@ void subject_find(struct visit *visit, struct place place, struct subject *subje
     if (!error && S_ISREG(subject->status.st_mode)) {
         subject->fd = fd;
         subject->holder = find_holder(visit, subject);
-        return;
+        if (subject->error == -ESTALE || subject->error == -ENOENT)
+            return -ESTALE;
+        if (traits_on(fd, subject->status.st_dev).coherence == COHERENT || !visit_client(visit))
+            return 0;
+        return client_catch_up(visit->client, fd, looking, false) == -ESTALE
+                   ? -ESTALE
+                   : direct_fstat(fd, &subject->status);
     }
     if (fd >= 0)
         close(fd);
@@ -113,6 +116,16 @@ void subject_find(struct visit *visit, struct place place, struct subject *subje
         subject->holder = HELD_UNKNOWN;
         subject->error = error;
     }
+    return error;
+}
+
+void subject_find(struct visit *visit, struct place place, struct subject *subject)
+{
+    struct looking looking = {.folder = place.folder, .path = place.path};
+
+    while (find_once(visit, place, &looking, subject) == -ESTALE && look_again(&looking))
+        subject_close(subject);
+    subject->was_stale = looking.deadline != 0;
 }
 
 void subject_close(struct subject *subject)
@@ -154,6 +167,12 @@ int subject_act(struct visit *visit, struct subject *subject, const char *path, 
     return error;
 }
 
+void subject_drop_copy(struct visit *visit, const struct subject *subject)
+{
+    if (subject->fd >= 0 && descriptor_may_be_cached(subject->fd) && visit_client(visit))
+        client_act(visit->client, subject->fd, FILE_RELEASE, 0, NULL);
+}
+
 void visit_to_drop_copy(struct place place)
 {
     struct visit visit;
@@ -162,16 +181,18 @@ void visit_to_drop_copy(struct place place)
     if (!place.path || !may_be_cached(place) || !visit_begin(&visit))
         return;
     subject_find(&visit, place, &subject);
-    if (subject.fd >= 0 && visit_client(&visit))
-        client_act(visit.client, subject.fd, FILE_RELEASE, 0, NULL);
+    subject_drop_copy(&visit, &subject);
     subject_close(&subject);
     visit_end(&visit);
 }
 
-bool subject_is_writable(const struct subject *subject)
+bool subject_is_writable(struct visit *visit, const struct subject *subject)
 {
     char link[FILE_LINK_PATH_MAX];
 
+    /* With old permissions, bytes would be cut off for a call that then fails. */
+    if (subject->holder == HELD_BY_US)
+        client_catch_up(visit->client, subject->fd, NULL, true);
     file_link_path(subject->fd, link);
     return faccessat(AT_FDCWD, link, W_OK, AT_EACCESS) == 0;
 }

@@ -43,6 +43,7 @@ struct subject {
     struct stat status; /* Zeros if there is nothing. */
     enum holder holder;
     int error;
+    bool was_stale; /* The path has at first led to another file. */
     struct mark mark;
 };
 
@@ -56,5 +57,6 @@ int subject_act(struct visit *visit, struct subject *subject, const char *path, 
 
 /* A file without a mark is about to be changed: drops any copy that the cache has. Keeps errno. */
 void visit_to_drop_copy(struct place place);
+void subject_drop_copy(struct visit *visit, const struct subject *subject);
 
-bool subject_is_writable(const struct subject *subject);
+bool subject_is_writable(struct visit *visit, const struct subject *subject);

@@ -4,3 +4,5 @@
 #include "server/runtime/request.h"
 
 HANDLER(act);
+HANDLER(doomed);
+HANDLER(catch_up);

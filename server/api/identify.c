@@ -6,7 +6,7 @@
 struct known_disk {
     uint64_t device;
     uint64_t system;
-    uint64_t birth_source;
+    uint32_t birth_source;
     struct known_disk *next;
 };
 

@@ -8,6 +8,7 @@
 #include "server/member/descriptors.h"
 #include "server/member/extents.h"
 #include "server/member/slots.h"
+#include "server/member/views.h"
 #include "server/runtime/calls.h"
 #include "store/control.h"
 
@@ -115,10 +116,12 @@ int on_join(struct request *request, const struct join_message *message)
     struct member *member = member_find(request->server, message->file);
     if (!member || !member_admits(member, writing))
         return explain(-ERR_DROPPED, "cannot join the open of a file: the rank that began it has ended");
-    if (!file_key_equal(&facts.key, member_facts(member).key))
+    if (!file_key_equal(&facts.key, member_facts(member).key)) {
+        view_note_wait(request->server, 0);
         return explain(-EXDEV,
                        "%s is not the same file on all ranks. Put it on a file system that all nodes share",
                        member_facts(member).path);
+    }
     if (writing && message->waits_at_exit)
         departure_note_file(request->session, message->file);
     const struct open_terms terms = {.flags = message->flags & ~(unsigned)OPEN_STAGE};

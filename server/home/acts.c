@@ -7,6 +7,7 @@
 #include "server/home/rounds.h"
 #include "server/home/spare.h"
 #include "server/home/versions.h"
+#include "server/member/views.h"
 #include "server/runtime/calls.h"
 
 #include <stdio.h>
@@ -186,10 +187,15 @@ int on_folder_renamed(struct request *request, const struct folder_renamed_messa
 
     if (*request->tail != '/' || !to || *to != '/')
         return -EINVAL;
-    if (request->connection)
+    if (request->connection) {
         replies_free(server, peer_call_all(server, request_as_message(request)));
-    else
-        move_files(&(struct folder_move){server, request->tail, to, message->exchanged, NULL});
+        return 0;
+    }
+    if (request->peer != server->rank && server->count > server->local_count) {
+        view_note_folder(server, request->tail);
+        view_note_folder(server, to);
+    }
+    move_files(&(struct folder_move){server, request->tail, to, message->exchanged, NULL});
     return 0;
 }
 

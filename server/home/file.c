@@ -1,6 +1,7 @@
 #include "server/home/file.h"
 
 #include "common/stamp.h"
+#include "server/member/stale.h"
 
 void home_use(struct home_file *file)
 {
@@ -229,4 +230,9 @@ void home_note_strays(struct home_file *file, const struct report *report)
     home_judge_writers(file, report);
     if (file->state == FILE_DIRTY)
         file->size = report->size;
+}
+
+void home_tell_of_change(struct home_file *file, uint64_t old_size)
+{
+    stale_tell_of_bytes(file->server, &file->key, file->id, file->traits, file->primary, old_size);
 }

@@ -66,3 +66,7 @@ void home_note_strays(struct home_file *file, const struct report *report);
 
 /* Whether the file counts as closed. Writers that change nothing, killed or not, leave that as it was. */
 void home_judge_writers(struct home_file *file, const struct report *report);
+
+/* The primary has changed the disk's copy, which had `old_size` bytes. Other nodes may still remember that.
+ */
+void home_tell_of_change(struct home_file *file, uint64_t old_size);

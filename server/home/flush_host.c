@@ -65,6 +65,7 @@ static int prepare(void *arg, uint64_t size, uint32_t servers, struct preparatio
         mutex_unlock(&file->file_system->preparing);
     mutex_lock(&file->mutex);
     *preparation = report.answer.prepare.preparation;
+    file->size_before_flush = preparation->old_size;
     if (preparation->plan.osts > 0)
         file->stripes = (struct stripe_hints){preparation->plan.unit, (int32_t)preparation->plan.osts, -1};
     return report.status;
@@ -86,11 +87,14 @@ static int finish(void *arg, const struct share_terms *terms, const uint16_t *ho
                   struct range *damage)
 {
     struct home_file *file = arg;
-    const struct report report = order_unlocked(
-        file, &file->primary, 1,
-        order_with_tail(ORDER_TO(finish, *terms, time), holders, terms->holder_count * sizeof *holders));
+    const struct report report =
+        order_unlocked(file, &file->primary, 1,
+                       order_with_tail(ORDER_TO(finish, *terms, time, file->state == FILE_DIRTY), holders,
+                                       terms->holder_count * sizeof *holders));
 
     *damage = report.answer.finish.damage;
+    if (!report.status)
+        home_tell_of_change(file, file->size_before_flush);
     return report.status;
 }
 
@@ -104,7 +108,8 @@ static void abort_attempt(void *arg)
 static int record(void *arg, const struct flush_snapshot *snapshot, bool *is_behind)
 {
     struct home_file *file = arg;
-    const struct report report = home_order(file, ORDER_TO(record, snapshot->stamp, home_admission(file)));
+    const struct report report = home_order(
+        file, ORDER_TO(record, snapshot->stamp, max_u64(file->base, snapshot->size), home_admission(file)));
 
     if (!report.status) {
         file->base = max_u64(file->base, snapshot->size);
@@ -141,6 +146,7 @@ static int unmark(void *arg, bool is_in_place)
     home_step(file, UNMARK_BEGUN);
     const struct report report =
         order_unlocked(file, &file->primary, 1, ORDER_TO(unmark, terms, has_arrived));
+    home_tell_of_change(file, 0); /* Of its `ctime`, which `tar` watches. */
     if (report.status) {
         home_step(file, UNMARK_FAILED);
         return report.status;

@@ -65,10 +65,10 @@ static int attach(struct home_file *file, bool writing)
     const size_t list_bytes = file->member_count * sizeof *file->members;
     const size_t length = list_bytes + strlen(file->path);
     char *tail = must_have(malloc(length + 1));
-    const struct order order =
-        ORDER_TO(attach, file->key, file->progress.through, file->disk_limit, (uint32_t)file->member_count,
-                 (uint32_t)file->shard_count, (uint8_t)file->mode, home_is_marked(file) || writing, writing,
-                 file->state != FILE_WRITING);
+    const struct order order = ORDER_TO(
+        attach, file->key, file->progress.through, file->disk_limit, home_is_marked(file) ? file->base : 0,
+        (uint32_t)file->member_count, (uint32_t)file->shard_count, (uint8_t)file->mode,
+        home_is_marked(file) || writing, writing, file->state != FILE_WRITING);
 
     memcpy(mempcpy(tail, file->members, list_bytes), file->path, length - list_bytes + 1);
     int error = home_order(file, order_with_tail(order, tail, length)).status;
@@ -191,6 +191,7 @@ static int open_file(struct request *request, const struct home_open_message *me
     struct home_file *file = enter_for_open(request->server, &message->open);
 
     must_set_text(&file->path, (const char *)(servers + message->open.server_count));
+    file->traits = message->open.facts.traits;
     int error = admit(file, message, servers, (uint16_t)request->peer);
     if (error) {
         struct held_error held;
@@ -225,7 +226,7 @@ static void finish_staging(struct home_file *file)
     const uint64_t stamp = home_fresh_stamp(file);
 
     home_order(file, ORDER_TO(publish, stamp));
-    home_order(file, ORDER_TO(record, stamp, ADMIT_ALL));
+    home_order(file, ORDER_TO(record, stamp, 0, ADMIT_ALL));
     file->progress.through = stamp;
     if (--file->counts.stagers == 0)
         home_step(file, STAGERS_CLOSED);

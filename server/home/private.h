@@ -95,6 +95,7 @@ struct home_file {
     struct server *server;
     uint64_t id;
     struct file_key key;
+    struct traits traits;
     char *path;
     uint16_t *members; /* The first `shard_count` are its shards. */
     size_t member_count;
@@ -130,6 +131,7 @@ struct home_file {
     struct flush_progress progress;
     uint64_t resized_at;    /* The stamp of its last truncation. */
     uint64_t covered_epoch; /* While the file has this epoch, the running flush has all its writes. */
+    uint64_t size_before_flush;
     struct stripe_hints stripes;
 
     /* While it is marked. */

@@ -17,7 +17,11 @@ static int shrink_disk(struct home_file *file, uint64_t size)
         spare_end(file, false);
     if (size < file->disk.size)
         spare_end_keeping_in_place(file);
-    return home_order_primary(file, ORDER_TO(shrink, min_u64(size, file->disk_limit))).status;
+    size = min_u64(size, file->disk_limit);
+    const struct report report = home_order_primary(file, ORDER_TO(shrink, size));
+    if (!report.status && report.answer.shrink.old_size > size)
+        home_tell_of_change(file, report.answer.shrink.old_size);
+    return report.status;
 }
 
 /* The disk is shrunk first, so that readers can trust it wherever the cache has a hole. But the disk of a

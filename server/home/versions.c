@@ -212,6 +212,7 @@ int on_doom(struct request *request, const struct doom_message *message)
     if (file && home_is_marked(file))
         doom_marked(file, &reply);
     const bool is_whole = !file || !home_is_marked(file);
+    reply.held = is_whole || file->counts.opens > 0 ? 0 : file->id;
     if (is_whole) {
         whole.disk = file && file->disk.size > 0 ? file->disk : facts->disk;
         reply.terms = terms_of_whole(rounds, file, whole.disk.mtime_ns);

@@ -89,8 +89,13 @@ struct member *member_add(struct server *server, uint64_t id, const struct file_
 {
     struct member *member = NEW(struct member);
 
-    *member = (struct member){
-        .server = server, .id = id, .logged_as = id, .key = *key, .disk_limit = NO_DISK_LIMIT, .fd = -1};
+    *member = (struct member){.server = server,
+                              .id = id,
+                              .logged_as = id,
+                              .key = *key,
+                              .disk_limit = NO_DISK_LIMIT,
+                              .fd = -1,
+                              .writer_fds = {-1, -1}};
     HASH_ADD(hh, server->members->table, id, sizeof member->id, member);
     return member;
 }

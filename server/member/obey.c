@@ -60,6 +60,7 @@ OBEY(attach)
         member->admits = ADMIT_READERS;
     member->is_marked = order->marked;
     member->disk_limit = order->disk_limit;
+    member->disk_size = order->disk_size;
     member_show(member);
     eviction_enlist(member);
 
@@ -124,6 +125,7 @@ OBEY(truncate)
                                                      .size = order->size}));
     if (order->is_deferred)
         member->disk_limit = min_u64(member->disk_limit, order->size);
+    member->disk_size = min_u64(member->disk_size, order->size);
     member_show(member);
     member_set_time(member, order->now_ns, order->now_ns);
     member->is_touched = true;
@@ -245,6 +247,7 @@ OBEY(record)
         member->flushed = order->stamp;
         member->dirty = weigh_dirty(member).bytes;
         member->disk_limit = NO_DISK_LIMIT;
+        member->disk_size = order->size;
         member_show(member);
     }
     index_unlock(member);
@@ -272,6 +275,7 @@ OBEY(end_writing)
         disk_close_later(member->server, member->lane, fd);
     member->is_marked = false;
     member->disk_limit = NO_DISK_LIMIT;
+    member->disk_size = 0;
     member->time = (struct file_time){0};
     member->admits = member->admits == ADMIT_ALL ? ADMIT_READERS : member->admits;
     member_show(member);

@@ -6,6 +6,8 @@
 #include "server/member/catalog_writer.h"
 #include "server/member/descriptors.h"
 #include "server/member/share.h"
+#include "server/member/stale.h"
+#include "server/member/views.h"
 #include "server/rounds/keeping.h"
 #include "server/runtime/calls.h"
 #include "server/runtime/disk.h"
@@ -56,6 +58,8 @@ int obey_mark(struct member *member, const struct mark_order *order, struct mark
     snprintf(mark.instance, sizeof mark.instance, "%s", server->settings.instance);
     member_hold(member, offer->fd, offer->lane);
     answer->disk = offer->disk;
+    if (view_is_stale(server, &member->key))
+        view_renew(server, &member->key, member->fd, member->lane);
     if (order->keeps) {
         mark.state = MARK_INTACT;
         keep_in_place(server, member->path, &order->terms);
@@ -68,8 +72,7 @@ int obey_mark(struct member *member, const struct mark_order *order, struct mark
 
 int obey_shrink(struct member *member, const struct shrink_order *order, struct shrink_answer *answer)
 {
-    (void)answer;
-    return primary_shrink(member->primary, order->size);
+    return primary_shrink(member->primary, order->size, &answer->old_size);
 }
 
 int obey_prepare(struct member *member, const struct prepare_order *order, struct prepare_answer *answer)
@@ -83,7 +86,8 @@ int obey_finish(struct member *member, const struct finish_order *order, struct 
                                 primary_target(member->primary), &answer->damage);
 
     return error ? error
-                 : primary_complete(member->primary, member->path, order->terms.plan.size, order->time);
+                 : primary_complete(member->primary, member->path, order->terms.plan.size, order->time,
+                                    order->is_closed);
 }
 
 int obey_abort(struct member *member, const struct abort_order *order, struct abort_answer *answer)

@@ -32,6 +32,7 @@ struct member {
     uint64_t flushed;   /* The disk has every write through this stamp. */
     uint64_t evictable; /* Every member has recorded the flush through this stamp, so older bytes may go. */
     uint64_t disk_limit;
+    uint64_t disk_size;
 
     /* catalog_writer.c */
     char *path;
@@ -91,6 +92,7 @@ struct member {
     /* share.c: the last attempts at a flush that the home has cancelled, and has hurried. */
     uint64_t cancelled_attempt;
     uint64_t urgent_attempt;
+    int writer_fds[2]; /* Those that its share last wrote through. The lane's jobs set them. */
 };
 
 /* Declares the handler of an order. It returns the report's status. */

@@ -165,8 +165,15 @@ static int write_with(int (*writer)(const struct writer_host *, const struct wri
     const struct share_terms *terms = share->terms;
     const struct server *server = share->member->server;
     const struct writer_host host = {share, gather, next_dirty, begin, end};
-    const struct writer_task task = {terms->range, terms->alone ? NULL : &terms->plan, place,
-                                     server->settings.flush_rate};
+    const struct range units = flush_plan_share(&terms->plan, place);
+    const struct writer_task task = {
+        .range = terms->range,
+        .plan = terms->alone ? NULL : &terms->plan,
+        .place = place,
+        .rate = server->settings.flush_rate,
+        .stripe = terms->plan.osts > 0 ? terms->plan.unit : 0,
+        .osts = (uint32_t)min_u64(terms->plan.osts, terms->alone ? UINT64_MAX : units.end - units.start),
+        .descriptors = share->member->writer_fds};
     struct shares *shares = server->shares;
 
     if (shares->running++ == 0)

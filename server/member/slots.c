@@ -1,6 +1,7 @@
 #include "server/member/slots.h"
 
 #include "server/member/private.h"
+#include "server/member/views.h"
 #include "server/runtime/calls.h"
 
 struct slots {
@@ -39,8 +40,10 @@ void member_show(struct member *member)
         return;
     atomic_store(&member->slot->epoch, member->epoch);
     atomic_store(&member->slot->disk_limit, member->disk_limit);
-    atomic_store(&member->slot->flags,
-                 (member->is_solo ? SLOT_SOLO : 0) | (member->is_marked ? SLOT_WRITABLE : 0));
+    atomic_store(&member->slot->disk_size, member->disk_size);
+    atomic_store(&member->slot->flags, (member->is_solo ? SLOT_SOLO : 0) |
+                                           (member->is_marked ? SLOT_WRITABLE : 0) |
+                                           (view_is_stale(member->server, &member->key) ? SLOT_STALE : 0));
 }
 
 static void show_leases(struct member *member, bool held)

@@ -6,6 +6,8 @@
 #include "server/member/drain.h"
 #include "server/member/index.h"
 #include "server/member/member.h"
+#include "server/member/stale.h"
+#include "server/member/views.h"
 #include "server/rounds/keeping.h"
 #include "server/runtime/disk.h"
 
@@ -98,6 +100,7 @@ struct spare_job {
     int fd;
     const struct settings *settings;
     const struct make_spare_order *order;
+    const char *path;
     struct flush_plan plan;
 };
 
@@ -106,7 +109,8 @@ static int choose_layout(void *arg)
     struct spare_job *job = arg;
     const struct flush_outline *outline = &job->order->outline;
 
-    job->plan = layout_choose(job->fd, outline->size, outline->servers, &outline->stripes, job->settings);
+    job->plan = layout_choose(job->fd, &(struct layout_request){job->path, outline->size, outline->servers,
+                                                                &outline->stripes, job->settings});
     return 0;
 }
 
@@ -114,7 +118,7 @@ int obey_make_spare(struct member *member, const struct make_spare_order *order,
                     struct make_spare_answer *answer)
 {
     struct server *server = member->server;
-    struct spare_job job = {.settings = &server->settings, .order = order};
+    struct spare_job job = {.settings = &server->settings, .order = order, .path = member->path};
 
     job.fd =
         keep_spare_make(server, member->id, member->path, member->lane, order->permissions, &order->terms);
@@ -175,7 +179,6 @@ struct base_read {
     char *bytes;
 };
 
-/* Opened anew, so that a shared file system shows what other nodes have flushed. */
 static int read_base(void *arg)
 {
     const struct base_read *read = arg;
@@ -214,9 +217,11 @@ int spare_fill(const struct member *member, struct range range, struct flush_blo
     struct range *gaps = find_gaps(block, range, &count);
     if (count == 0)
         return 0;
-    struct base_read read = {member_find(member->server, member->logged_as)->fd,
-                             {gaps[0].start, gaps[count - 1].end},
-                             must_have(malloc(gaps[count - 1].end - gaps[0].start))};
+    const int file = member_find(member->server, member->logged_as)->fd;
+    if (view_is_stale(member->server, &member->key))
+        view_renew(member->server, &member->key, file, member->lane);
+    struct base_read read = {
+        file, {gaps[0].start, gaps[count - 1].end}, must_have(malloc(gaps[count - 1].end - gaps[0].start))};
     int error = disk_run(member->server, member->lane, read_base, &read);
     for (size_t i = 0; !error && i < count; i++) {
         memcpy(flush_block_at(block, gaps[i]), read.bytes + (gaps[i].start - read.range.start),

@@ -217,9 +217,19 @@ void keep_deleted_end(struct server *server, int fd, const struct file_facts *fa
     end_transit(server->keeping);
 }
 
-bool is_kept(const struct server *server, const struct file_key *key)
+const char *kept_name(const struct server *server, const struct file_key *key)
 {
-    return find(server, (struct handle){KEPT_DELETED, *key}) != NULL;
+    const struct kept_file *file = find(server, (struct handle){KEPT_DELETED, *key});
+
+    return file ? file->hidden : NULL;
+}
+
+void keeping_end_unless_needed(struct server *server, const struct file_key *key)
+{
+    struct kept_file *file = find(server, (struct handle){KEPT_DELETED, *key});
+
+    if (file && file->terms.first == UINT64_MAX)
+        let_go(file);
 }
 
 void keep_in_place(struct server *server, const char *path, const struct kept_terms *terms)

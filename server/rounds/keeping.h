@@ -16,7 +16,12 @@ void keeping_start(struct server *server);
 void keep_deleted_begin(struct server *server);
 void keep_deleted_end(struct server *server, int fd, const struct file_facts *facts,
                       const struct kept_terms *terms, bool unless_temporary);
-bool is_kept(const struct server *server, const struct file_key *key);
+
+/* The hidden name of a deleted file, until the next wait; or NULL. */
+const char *kept_name(const struct server *server, const struct file_key *key);
+
+/* Lets go of a deleted file whose terms name no round that will come. */
+void keeping_end_unless_needed(struct server *server, const struct file_key *key);
 
 /* The file at `path` is about to get a mark that says that it is intact. Waits. */
 void keep_in_place(struct server *server, const char *path, const struct kept_terms *terms);

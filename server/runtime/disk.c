@@ -10,6 +10,7 @@
 struct lane_jobs {
     uint64_t lane;
     unsigned running;
+    bool is_shut; /* The running job has the lane to itself. */
     struct disk_job *waiting;
     struct lane_jobs *next;
 };
@@ -25,6 +26,7 @@ struct disk_job {
     void *arg;
     int fd;           /* To close. */
     bool is_detached; /* Nobody will wait for it. */
+    bool is_alone;
     int result;
     char *why;
     struct event done;
@@ -45,16 +47,28 @@ static void do_work(void *arg)
         job->why = strdup(explanation(job->result));
 }
 
+static void after_work(void *arg);
+
+static void start_jobs(struct lane_jobs *lane)
+{
+    for (struct disk_job *next; (next = lane->waiting) && !lane->is_shut &&
+                                lane->running < (next->is_alone ? 1 : WORKERS_PER_LANE);) {
+        DL_DELETE(lane->waiting, next);
+        lane->running++;
+        lane->is_shut = next->is_alone;
+        thread_run(do_work, after_work, next);
+    }
+}
+
 static void after_work(void *arg)
 {
     struct disk_job *job = arg;
     struct lane_jobs *lane = job->lane;
-    struct disk_job *next = lane->waiting;
 
-    if (next) {
-        DL_DELETE(lane->waiting, next);
-        thread_run(do_work, after_work, next);
-    } else if (--lane->running == 0) {
+    lane->running--;
+    lane->is_shut = false;
+    start_jobs(lane);
+    if (lane->running == 0) {
         LL_DELETE(job->disks->lanes, lane);
         free(lane);
     }
@@ -73,12 +87,8 @@ static struct disk_job *submit(struct server *server, uint64_t lane, struct disk
         job->lane->lane = lane;
         LL_PREPEND(job->disks->lanes, job->lane);
     }
-    if (job->lane->running < WORKERS_PER_LANE) {
-        job->lane->running++;
-        thread_run(do_work, after_work, job);
-    } else {
-        DL_APPEND(job->lane->waiting, job);
-    }
+    DL_APPEND(job->lane->waiting, job);
+    start_jobs(job->lane);
     return job;
 }
 
@@ -103,6 +113,13 @@ int disk_end(struct disk_job *job)
 int disk_run(struct server *server, uint64_t lane, int (*work)(void *arg), void *arg)
 {
     return disk_end(disk_begin(server, lane, work, arg));
+}
+
+int disk_run_alone(struct server *server, uint64_t lane, int (*work)(void *arg), void *arg)
+{
+    const struct disk_job job = {.work = work, .arg = arg, .is_alone = true};
+
+    return disk_end(submit(server, lane, must_copy(&job, sizeof job)));
 }
 
 static int close_file(void *fd)

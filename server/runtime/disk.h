@@ -26,6 +26,9 @@ int disk_end(struct disk_job *job);
 /* Both in one. */
 int disk_run(struct server *server, uint64_t lane, int (*work)(void *arg), void *arg);
 
+/* The same, while no other job of the lane runs. */
+int disk_run_alone(struct server *server, uint64_t lane, int (*work)(void *arg), void *arg);
+
 /* Closes a file. Only the first waits. */
 void disk_close(struct server *server, uint64_t lane, int fd);
 void disk_close_later(struct server *server, uint64_t lane, int fd);

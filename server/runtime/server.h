@@ -17,6 +17,7 @@ struct activity {
     unsigned applications;
     double asked_at;
     double written_at;
+    double stale_until;       /* A process waits for its node to forget a file, which is no rest. */
     double spilled_at;        /* A tier had no room. */
     unsigned waiting_writers; /* They wait for a flush to make room, and so are not at rest. */
     double waited_seconds;    /* All such waits together. */
@@ -70,6 +71,7 @@ struct server {
     struct delegations *delegations;
     struct eviction *eviction;
     struct shares *shares;
+    struct views *views;
 
     /* space/ */
     struct tiers *tiers;

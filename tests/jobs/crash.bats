@@ -22,6 +22,7 @@ call_number() {
 
 @test "a_failed_call_in_the_server_gives_the_right_file_or_an_error" {
     local injected n
+    needs_one_node
     for n in 3 17 29 44 61 83 101 127 149 173 199 223; do
         fault_round univistor-server "$(call_number $n)"
         [[ $injected ]]
@@ -30,6 +31,7 @@ call_number() {
 
 @test "a_failed_call_in_the_application_gives_the_right_file_or_an_error" {
     local injected n
+    needs_one_node
     for n in 5 11 17 23 31 41 53 67; do
         fault_round fileio "$(call_number $n)"
         [[ $injected ]]

@@ -83,7 +83,11 @@ without_attributes() {
     echo plain >right
     guarded_on 3 posix_call rename rename moved
     guarded_on 3 posix_call renameat renameat victim
-    guarded_on 3 posix_call renameat2 left right
+    if can_exchange; then
+        guarded_on 3 posix_call renameat2 left right
+    else
+        guarded_on 3 sh -c 'mv right plain && mv left right && mv plain left'
+    fi
     assert_equal "$(status_of '[.files[].path | sub(".*/"; "")] | sort | join(" ")')" "moved right victim"
     assert_status '.totals.flushed_bytes == 0'
     stop_servers
@@ -198,7 +202,12 @@ without_attributes() {
     guarded ls -l a
     guarded rm b
     UNIVISTOR_INSTANCE=$ours
-    stop_servers
+    if is_on_local_disk; then
+        stop_servers
+    else # Nothing tells that from a move.
+        run -1 stop_servers
+        cmp b.univistor-* expected
+    fi
     cmp a expected
 }
 

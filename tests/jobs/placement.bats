@@ -1,6 +1,6 @@
 # Lustre layouts against the stand-in, and real affinities.
 
-load ../fixture
+load ../crash
 
 on_lustre() {
     export LD_PRELOAD=$LD_PRELOAD:$TEST_BUILD/tests/support/.libs/liblustreapi.so.1
@@ -42,7 +42,7 @@ on_two_cores() {
     finish
     plan=$(univistor plan stripes --size 48M --servers "$TEST_SERVERS" --osts 32 --json)
     assert_equal "$(layout_of large)" "$(jq -r '"\(.stripe_size) \(.stripe_count) -1"' <<<"$plan")"
-    assert_contains "$(layout_of small)" " 1 -1"
+    assert_equal "$(layout_of small)" default
     assert_equal "$(layout_of hinted)" "131072 5 -1"
     assert_on_disk large 1 0 48M
     assert_on_disk hinted 3 0 9M
@@ -57,6 +57,65 @@ on_two_cores() {
     finish
     assert_equal "$(layout_of f)" "65536 4 -1"
     assert_on_disk f 1 0 9M+1
+}
+
+@test "a_plan_keeps_to_the_sites_cap_though_lustre_would_grant_more" {
+    on_lustre
+    export TEST_LUSTRE_CAP=3
+    start_servers
+    job -n 2 fileio create f write 1 0 24M close
+    finish
+    assert_equal "$(ls -A) $(layout_of f)" "f 8388608 3 -1"
+    assert_contains "$(univistor doctor)" "on 3 usable OSTs"
+}
+
+# bats test_tags=cluster
+@test "a_checkpoint_goes_to_the_pool_for_large_files_and_the_checks_name_it" {
+    on_lustre
+    export TEST_LUSTRE_POOLS=ffbbbbbb TEST_LUSTRE_DEFAULT='1048576:1048576:1:fast -1:1048576:2:big'
+    start_servers
+    job -n 3 fileio create f write 1 0 60M close create small write 2 0 4K close
+    finish
+    assert_equal "$(layout_of f) $(layout_of small)" "10485760 6 -1 big default"
+    assert_on_disk f 1 0 60M
+    run -0 univistor lustre-check .
+    assert_contains "$output" "1 x 1.0 MiB in pool 'fast', from 1.0 MiB on 2 x 1.0 MiB in pool 'big'"
+    assert_contains "$(univistor doctor)" "the 6 usable OSTs of pool 'big'"
+    assert_contains "$(univistor doctor --striping off)" "UNIVISTOR_STRIPING is off"
+    assert_contains "$(univistor doctor --stripe-pool nowhere)" "there is no pool 'nowhere'"
+    run -1 univistor doctor --stripe-pool scratch.big
+    assert_contains "$output" "without its file system's"
+}
+
+# bats test_tags=cluster
+@test "stripes_that_are_written_side_by_side_keep_their_holes_and_their_old_bytes" {
+    local unit
+    on_lustre
+    start_servers
+    for unit in 65536 3145728 9437184; do
+        job -n 3 fileio hint striping_unit $unit hint striping_factor 7 create f$unit write 1 1 20M write 2 41M 2M+3 \
+            write 3 90M 1K close shell 'univistor flush' update f$unit write 4 5M 1K write 5 42M 10M close
+        flush_files
+        assert_on_disk f$unit 0 0 1 1 1 5M-1 4 5M 1K 1 5M+1K 15M-1K+1 0 20M+1 21M-1 2 41M 1M 5 42M 10M 0 52M 38M 3 90M 1K
+    done
+    finish
+}
+
+@test "a_mount_with_attributes_finds_the_mark_that_one_without_has_left" {
+    on_lustre
+    local with=$LD_PRELOAD
+    export LD_PRELOAD=$with:$TEST_BUILD/tests/support/.libs/no_attributes.so UNIVISTOR_FLUSH=manual
+    start_servers
+    job -n 1 fileio create e write 1 0 4K close rename e f stat f 4K
+    run ! job -n 1 fileio create killed write 1 0 4K exit 1
+    [[ -L .f.univistor ]]
+    LD_PRELOAD=$with run -1 univistor verify f
+    assert_contains "$output" "NOT WHOLE"
+    finish
+    LD_PRELOAD=$with univistor verify f
+    LD_PRELOAD=$with assert_never_closed killed
+    LD_PRELOAD=$with univistor recover --accept killed
+    assert_equal "$(ls -A)" $'f\nkilled'
 }
 
 @test "a_posix_open_for_writing_leaves_the_layout_to_the_flush" {

@@ -195,6 +195,7 @@ crash_a_cluster() {
 }
 
 @test "damage_in_a_log_is_an_error_that_names_the_file_and_the_range" {
+    needs_one_node
     export UNIVISTOR_SSD_DIR=$TEST_ROOT/ssd UNIVISTOR_TIER=ssd
     start_servers
     job -n 1 fileio create f write 1 0 1M close create g write 2 0 1K close
@@ -212,6 +213,7 @@ crash_a_cluster() {
 
 @test "a_log_that_was_cut_short_keeps_the_mark_on" {
     local log
+    needs_one_node
     use_shape tiers
     for log in "$TEST_ROOT/ssd/.univistor-*.ssd" "$TEST_SHM/*/*.pool"; do
         rm -f f
@@ -227,6 +229,7 @@ crash_a_cluster() {
 }
 
 @test "a_damaged_record_keeps_the_mark_on" {
+    needs_one_node
     start_servers
     job -n 1 fileio create f calls 4K write 1 0 64K close
     kill_server
@@ -252,16 +255,29 @@ crash_a_cluster() {
 
 # bats test_tags=cluster
 @test "a_replaced_checkpoint_goes_for_good_once_its_successor_has_arrived" {
-    kept() { find "$TEST_ROOT" -inum "$inode" | wc -l; }
+    kept() { find "$TEST_ROOT"/{work,state} -inum "$inode" | wc -l; }
     none_kept() { (($(kept) == 0)); }
     start_servers
     job -n 2 fileio create ckpt write 1 0 1M close shell 'univistor flush'
     inode=$(stat -c %i ckpt)
     job -n 2 fileio create new write 2 0 1M close rename new ckpt
-    assert_equal "$(ls -A) $(kept)" "ckpt 1"
+    assert_equal "$(ls) $(kept)" "ckpt 1"
     univistor flush
     eventually none_kept
     finish
+}
+
+@test "a_rewritten_checkpoint_comes_back_from_another_mount_of_its_file_system" {
+    local n
+    use_shape cluster
+    for n in 1 2 3; do on_node $n mount --bind "$TEST_ROOT/state" "$TEST_ROOT/state"; done
+    export UNIVISTOR_FLUSH=async
+    UNIVISTOR_FLUSH_RATE=200K start_servers
+    job -n 3 fileio create f write 1 0 300K close shell 'univistor wait' update f write 2 0 1M close
+    kill_server
+    on_node 2 find "$TEST_SHM" -mindepth 1 -delete
+    run -1 univistor recover
+    assert_on_disk f.previous 1 0 300K
 }
 
 @test "a_file_that_is_saved_beside_another_fails_verify_if_it_lacks_bytes" {

@@ -164,6 +164,7 @@ setup() {
 
 # bats test_tags=cluster
 @test "every_rank_returns_when_one_fails_in_a_collective_write" {
+    ! has_shape gluster || skip "FUSE does not tell the largest size of a file"
     job -n 3 cases failing-collective f
     finish
     assert_on_disk f 1 0 3K

@@ -192,7 +192,7 @@ load ../workflow
     start_servers
     launch consumer -n 3 fileio open f
     waiting f file
-    kill -KILL "$(server_pids)"
+    kill -KILL "$(server_pids | head -n 1)"
     fails consumer "univistor recover"
 }
 

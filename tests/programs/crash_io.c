@@ -1,6 +1,6 @@
 /* crash_io write PATH SEED: ranks alternate to write, resize and reopen one file until they are killed, and
- * note each step that has returned in PATH.progress. crash_io check PATH SEED: without MPI, holds the file
- * against those steps. The next one may show in part. */
+ * note each step that has returned in ../local/PATH.progress. crash_io check PATH SEED: without MPI, holds
+ * the file against those steps. The next one may show in part. */
 #include "tests/programs/check.h"
 
 #include <fcntl.h>
@@ -130,7 +130,7 @@ int main(int argc, char **argv)
 
     if (argc != 4)
         return 2;
-    snprintf(name, sizeof name, "%s.progress", argv[2]);
+    snprintf(name, sizeof name, "../local/%s.progress", argv[2]);
     int progress = open(name, O_RDWR | O_CREAT, 0600);
     uint64_t seed = strtoull(argv[3], NULL, 10);
     if (strcmp(argv[1], "check") == 0)

@@ -1,6 +1,6 @@
 /* versions write|read PATH [VERSION]: writes one version of a file after another, or reads whichever there
  * is, until PATH.stop exists. A reader takes the error of an abandoned file, and never a mix of versions.
- * Each rank adds its process id to PATH.write or PATH.read after its first version. */
+ * The ranks' process ids go to PATH.write or PATH.read after the first version. */
 #include "tests/programs/check.h"
 
 #include <limits.h>
@@ -49,8 +49,14 @@ static void note_pid(const char *path, const char *role)
     char name[PATH_MAX];
 
     snprintf(name, sizeof name, "%s.%s", path, role);
-    FILE *list = fopen(name, "a");
-    REQUIRE(list && fprintf(list, "%d\n", getpid()) > 0 && fclose(list) == 0);
+    /* Appends from two nodes may overwrite each other. */
+    for (int i = 0; i < ranks; i++) {
+        int pid = getpid();
+
+        MPI_Bcast(&pid, 1, MPI_INT, i, MPI_COMM_WORLD);
+        FILE *list = rank == 0 ? fopen(name, "a") : NULL;
+        REQUIRE(rank != 0 || (list && fprintf(list, "%d\n", pid) > 0 && fclose(list) == 0));
+    }
 }
 
 int main(int argc, char **argv)

@@ -1,9 +1,14 @@
 /* A strict stand-in for liblustreapi. Preloaded, it also makes every file system but tmpfs pass for Lustre.
- * A file's layout is the text "SIZE COUNT FIRST_OST" in an extended attribute.
+ * A file's layout is in an extended attribute: "default", or "SIZE COUNT FIRST_OST" and perhaps " POOL".
  *
  * TEST_LUSTRE_OSTS has a letter for each OST index: u(sable), f(ull), r(ead-only), i(nactive), or - for a
- * gap. TEST_LUSTRE_MAX_COUNT clamps stripe counts. TEST_LUSTRE_REFUSE is "silently", as at a site that
- * restricts setstripe, or "loudly". TEST_LUSTRE_COMPOSITE makes the default layout a progressive one. */
+ * gap. TEST_LUSTRE_POOLS has for each the first letter of its pool. TEST_LUSTRE_MAX_COUNT clamps stripe
+ * counts. TEST_LUSTRE_CAP is the site's `max_stripecount`, which clamps only a count of -1.
+ * TEST_LUSTRE_REFUSE is "silently", as at a site that restricts setstripe, or "loudly".
+ * TEST_LUSTRE_DEFAULT is the default layout, with a word END:SIZE:COUNT:POOL for each component. In the place
+ * of a pool may stand "mdt", "extension", or "-" for none. TEST_LUSTRE_MIRRORS counts its mirrors.
+ * TEST_LUSTRE_OST_RATE gives each OST that many bytes a second, and one write at a time, in each process. */
+#include "common/clock.h"
 #include "flush/striping/lustre_abi.h"
 
 #include <errno.h>
@@ -11,6 +16,7 @@
 #include <glob.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,16 +33,19 @@ LUSTRE_CALLS(CALL)
 #undef CALL
 
 #define ATTRIBUTE "user.stand_in.layout"
-#define DEFAULT_LAYOUT "1048576 1 -1"
+#define DEFAULT_LAYOUT "default"
+#define MOST_OSTS 64
 
 struct component {
     uint64_t start, end, size, count;
+    char pool[16];
 };
 
 struct llapi_layout {
-    struct component components[3];
+    struct component components[8];
     size_t count;
     size_t current;
+    bool is_default;
 };
 
 EXPORTED int fstatfs(int fd, struct statfs *system)
@@ -101,20 +110,58 @@ EXPORTED int close(int fd)
     return (int)syscall(SYS_close, fd);
 }
 
-static int granted_count(int wanted)
+static bool is_in_pool(size_t ost, const char *pool)
+{
+    const char *pools = getenv("TEST_LUSTRE_POOLS");
+
+    return !*pool || (pools && ost < strlen(pools) && pools[ost] == *pool);
+}
+
+static int granted_count(int wanted, const char *pool)
 {
     int count = 0;
-    for (const char *ost = osts(); *ost; ost++)
-        count += *ost == 'u';
+    for (size_t ost = 0; osts()[ost]; ost++)
+        count += osts()[ost] == 'u' && is_in_pool(ost, pool);
     const char *clamp = getenv("TEST_LUSTRE_MAX_COUNT");
     if (clamp && count > atoi(clamp))
         count = atoi(clamp);
+    const char *cap = getenv("TEST_LUSTRE_CAP");
+    if (cap && wanted < 0 && count > atoi(cap))
+        count = atoi(cap);
     return wanted < 0 || wanted > count ? count : wanted;
 }
 
-int llapi_file_open(const char *path, int flags, int mode, unsigned long long stripe_size, int first_ost,
-                    int stripe_count, int pattern)
+static struct llapi_layout site_default(void)
 {
+    const char *text = getenv("TEST_LUSTRE_DEFAULT");
+    struct llapi_layout layout = {.is_default = true};
+    uint64_t start = 0;
+
+    for (char *at = (char *)(text ? text : "-1:1048576:1:-"); *at; at += strcspn(at, " ")) {
+        struct component *part = &layout.components[layout.count++];
+
+        *part = (struct component){.start = start};
+        start = part->end = strtoull(at, &at, 10);
+        part->size = strtoull(at + 1, &at, 10);
+        part->count = strtoull(at + 1, &at, 10);
+        snprintf(part->pool, sizeof part->pool, "%.*s", at[1] == '-' ? 0 : (int)strcspn(at + 1, " "), at + 1);
+    }
+    return layout;
+}
+
+static bool is_special(const struct component *part)
+{
+    return strcmp(part->pool, "mdt") == 0 || strcmp(part->pool, "extension") == 0;
+}
+
+/* A plain layout without a pool takes that of the default's first component. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): Lustre's signature. */
+int llapi_file_open_pool(const char *path, int flags, int mode, unsigned long long stripe_size, int first_ost,
+                         int stripe_count, int pattern, char *asked_pool)
+{
+    const struct component first = site_default().components[0];
+    const char *pool = asked_pool ? asked_pool : is_special(&first) ? "" : first.pool;
+
     if (stripe_size % 65536 != 0 || stripe_size >= 1ULL << 32 || stripe_count < -1 || stripe_count > 2000 ||
         first_ost < -1 || first_ost >= (int)strlen(osts()) || pattern != 0)
         return -EINVAL;
@@ -125,22 +172,43 @@ int llapi_file_open(const char *path, int flags, int mode, unsigned long long st
     const char *refusal = getenv("TEST_LUSTRE_REFUSE");
     if (refusal && strcmp(refusal, "loudly") == 0)
         return -EPERM;
-    int count = granted_count(stripe_count ? stripe_count : 1);
+    int count = granted_count(stripe_count ? stripe_count : 1, pool);
     if (count == 0)
-        return -ENOSPC;
+        return *pool ? -EINVAL : -ENOSPC;
     /* O_ASYNC is part of Lustre's O_LOV_DELAY_CREATE. */
     int fd = (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_ASYNC, mode);
     if (fd < 0)
         return -errno;
+    if (strstr(path, LUSTRE_VOLATILE))
+        unlink(path);
     char text[64];
-    int length =
-        snprintf(text, sizeof text, "%llu %d %d", stripe_size ? stripe_size : 1 << 20, count, first_ost);
+    int length = snprintf(text, sizeof text, "%llu %d %d%s%s", stripe_size ? stripe_size : 1 << 20, count,
+                          first_ost, *pool ? " " : "", pool);
     if (!refusal && fsetxattr(fd, ATTRIBUTE, text, (size_t)length, XATTR_CREATE) != 0) {
         int error = -errno;
         close(fd);
         return error;
     }
     return fd;
+}
+
+int llapi_get_poolmembers(const char *pool, char **members, int most, char *buffer, int bytes)
+{
+    static const char prefix[] = "standin.";
+    const int each = (int)sizeof(struct lustre_uuid);
+    int count = 0;
+
+    if (strncmp(pool, prefix, strlen(prefix)) != 0)
+        return -EINVAL;
+    for (size_t ost = 0; osts()[ost]; ost++) {
+        if (!is_in_pool(ost, pool + strlen(prefix)))
+            continue;
+        if (count == most || (count + 1) * each > bytes)
+            return -EOVERFLOW;
+        members[count] = buffer + (ptrdiff_t)count * each;
+        snprintf(members[count++], (size_t)each, "standin-OST%04zx_UUID", ost);
+    }
+    return count > 0 ? count : -ENOENT;
 }
 
 int llapi_obd_statfs(char *path, uint32_t type, uint32_t index, struct lustre_statfs *state,
@@ -167,31 +235,122 @@ int llapi_obd_statfs(char *path, uint32_t type, uint32_t index, struct lustre_st
     return 0;
 }
 
+static int read_layout(int fd, struct llapi_layout *layout)
+{
+    char text[64] = "";
+    char *at = text;
+
+    if (fgetxattr(fd, ATTRIBUTE, text, sizeof text - 1) < 0 && errno != ENODATA)
+        return -1;
+    *layout = (struct llapi_layout){
+        {{0, UINT64_MAX, LUSTRE_LAYOUT_DEFAULT, LUSTRE_LAYOUT_DEFAULT, ""}}, 1, 0, false};
+    if (strcmp(text, DEFAULT_LAYOUT) == 0) {
+        *layout = site_default();
+    } else if (text[0]) {
+        layout->components->size = strtoull(at, &at, 10);
+        layout->components->count = strtoull(at, &at, 10);
+        at += 1 + strcspn(at + 1, " ");
+        snprintf(layout->components->pool, sizeof layout->components->pool, "%.15s", *at ? at + 1 : "");
+    }
+    return 0;
+}
+
+/* As in Lustre, the last component is the current one. */
+static struct llapi_layout *hand_out(struct llapi_layout layout)
+{
+    struct llapi_layout *copy = malloc(sizeof *copy);
+
+    layout.current = layout.count - 1;
+    if (copy)
+        *copy = layout;
+    return copy;
+}
+
 struct llapi_layout *llapi_layout_get_by_fd(int fd, uint32_t flags)
 {
-    (void)flags;
+    struct llapi_layout layout;
     char path[32];
-    char text[64] = "";
+
+    (void)flags;
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     fix_default_if_written(path);
-    if (fgetxattr(fd, ATTRIBUTE, text, sizeof text - 1) < 0 && errno != ENODATA)
-        return NULL;
+    return read_layout(fd, &layout) == 0 ? hand_out(layout) : NULL;
+}
 
-    struct llapi_layout *layout = malloc(sizeof *layout);
-    if (!layout)
-        return NULL;
-    *layout = (struct llapi_layout){{{0, UINT64_MAX, LUSTRE_LAYOUT_DEFAULT, LUSTRE_LAYOUT_DEFAULT}}, 1, 0};
-    if (getenv("TEST_LUSTRE_COMPOSITE") && strcmp(text, DEFAULT_LAYOUT) == 0) {
-        *layout = (struct llapi_layout){
-            {{0, 1 << 16, 1 << 16, 0}, {1 << 16, 1 << 26, 1 << 20, 2}, {1 << 26, UINT64_MAX, 1 << 22, 4}},
-            3,
-            2};
-    } else if (text[0]) {
-        char *rest;
-        layout->components[0].size = strtoull(text, &rest, 10);
-        layout->components[0].count = strtoull(rest, NULL, 10);
+struct llapi_layout *llapi_layout_get_by_path(const char *path, uint32_t flags)
+{
+    errno = EINVAL;
+    return flags == LUSTRE_LAYOUT_EXPECTED && access(path, R_OK) == 0 ? hand_out(site_default()) : NULL;
+}
+
+/* Books the OSTs' time, and returns when the last of them is done. */
+static double book_osts(const struct component *part, uint64_t offset, uint64_t length, double rate)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static double busy_until[MOST_OSTS];
+    const double now = seconds_now();
+    double done = now;
+
+    pthread_mutex_lock(&lock);
+    for (uint64_t end = offset + length, bytes; offset < end; offset += bytes) {
+        double *ost = &busy_until[offset / part->size % part->count % MOST_OSTS];
+
+        bytes = part->size - offset % part->size;
+        bytes = bytes < end - offset ? bytes : end - offset;
+        *ost = (*ost > now ? *ost : now) + (double)bytes / rate;
+        done = *ost > done ? *ost : done;
     }
-    return layout;
+    pthread_mutex_unlock(&lock);
+    return done;
+}
+
+EXPORTED ssize_t pwrite(int fd, const void *bytes, size_t length, off_t offset)
+{
+    const char *rate = getenv("TEST_LUSTRE_OST_RATE");
+    struct llapi_layout layout;
+    const bool is_capped =
+        rate && read_layout(fd, &layout) == 0 && layout.components->size != LUSTRE_LAYOUT_DEFAULT;
+    const double done =
+        is_capped ? book_osts(layout.components, (uint64_t)offset, length, strtod(rate, NULL)) : 0;
+    const ssize_t result = syscall(SYS_pwrite64, fd, bytes, length, offset);
+    const double left = done - seconds_now();
+
+    if (result >= 0 && left > 0)
+        sleep_seconds(left);
+    return result;
+}
+
+static bool is_current(const struct llapi_layout *layout, const char *kind)
+{
+    return strcmp(layout->components[layout->current].pool, kind) == 0;
+}
+
+int llapi_layout_mirror_count_get(struct llapi_layout *layout, uint16_t *count)
+{
+    const char *mirrors = getenv("TEST_LUSTRE_MIRRORS");
+
+    *count = (uint16_t)(mirrors && layout->is_default ? atoi(mirrors) : 1);
+    return 0;
+}
+
+int llapi_layout_comp_flags_get(const struct llapi_layout *layout, uint32_t *flags)
+{
+    *flags = is_current(layout, "extension") ? LUSTRE_COMPONENT_EXTENSION : 0;
+    return 0;
+}
+
+int llapi_layout_pattern_get(const struct llapi_layout *layout, uint64_t *pattern)
+{
+    *pattern = is_current(layout, "mdt") ? LUSTRE_PATTERN_MDT : 0;
+    return 0;
+}
+
+int llapi_layout_pool_name_get(const struct llapi_layout *layout, char *name, size_t room)
+{
+    const struct component *part = &layout->components[layout->current];
+
+    snprintf(name, room, "%s", is_special(part) ? "" : part->pool);
+    return 0;
 }
 
 int llapi_layout_comp_use(struct llapi_layout *layout, uint32_t position)
@@ -218,8 +377,9 @@ int llapi_layout_comp_extent_get(const struct llapi_layout *layout, uint64_t *st
 
 int llapi_layout_stripe_size_get(const struct llapi_layout *layout, uint64_t *size)
 {
+    errno = EINVAL;
     *size = layout->components[layout->current].size;
-    return 0;
+    return is_current(layout, "extension") ? -1 : 0;
 }
 
 int llapi_layout_stripe_count_get(const struct llapi_layout *layout, uint64_t *count)

@@ -218,6 +218,15 @@ static void socket_works_in_a_folder_with_a_long_name(void **state)
     close(listener);
 }
 
+static void only_some_mount_options_keep_locks_local(void **state)
+{
+    (void)state;
+    assert_false(options_keep_locks_local(",rw,checksum,flock,lazystatfs,lruresize,nolock,user_xattr,"));
+    assert_true(options_keep_locks_local(",rw,checksum,localflock,lazystatfs,"));
+    assert_false(options_keep_locks_local(",rw,vers=4.2,hard,local_lock=none,"));
+    assert_true(options_keep_locks_local(",rw,vers=3,hard,nolock,local_lock=all,"));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_folder, leave_folder)
 
 int main(void)
@@ -229,6 +238,7 @@ int main(void)
         TEST(read_only_file_is_marked_and_reopened_and_stays_read_only),
         TEST(sidecar_serves_even_the_longest_name),
         TEST(sidecar_left_behind_does_not_mark_the_next_file),
+        TEST(only_some_mount_options_keep_locks_local),
         TEST(only_versions_1_and_2_parse),
         TEST(folder_that_others_can_enter_is_passed_over),
         TEST(socket_works_in_a_folder_with_a_long_name),

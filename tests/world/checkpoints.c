@@ -2,6 +2,7 @@
 
 #include "client/client.h"
 #include "client/keep_alone.h"
+#include "client/names.h"
 #include "common/direct_calls.h"
 #include "recovery/recovery.h"
 #include "recovery/step.h"
@@ -140,12 +141,15 @@ static void rename_file(void *arg)
     const int moved = direct_open(AT_FDCWD, story.path, O_PATH, 0);
     const int replaced = direct_open(AT_FDCWD, name_of(story.step, story.file, "", to), O_PATH, 0);
 
-    if (replaced >= 0 && client_act(client, replaced, FILE_DOOMED, 0, NULL) != 0)
+    struct removal removal;
+    const bool is_doomed = replaced >= 0 && client_doom(client, replaced, true, &removal) == 0;
+
+    if (replaced >= 0 && !is_doomed)
         keep_alone(&story.settings, replaced);
     check(direct_rename(AT_FDCWD, story.path, AT_FDCWD, to, 0));
-    if (replaced >= 0)
-        check(client_act(client, replaced, FILE_UNLINKED, 0, NULL));
-    check(client_act(client, moved, FILE_RENAMED, 0, NULL));
+    if (is_doomed)
+        check(client_unlinked(client, replaced, &removal));
+    check(client_renamed(client, moved, 0));
 }
 
 static void on_ranks(size_t first, size_t end, void (*body)(void *rank))

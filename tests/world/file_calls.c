@@ -42,9 +42,18 @@ WRAP(int, close, int fd)
 
 WRAP(int, fcntl, int fd, int command, ...)
 {
+    if (command == F_GETFL)
+        return open_file_of(fd)->flags;
     if (command != F_DUPFD_CLOEXEC && command != F_ADD_SEALS)
         fail("fcntl %d is not simulated", command);
     return command == F_ADD_SEALS ? 0 : descriptor_add(descriptor_find(fd));
+}
+
+WRAP(int, dup3, int from, int to, int flags)
+{
+    (void)flags;
+    descriptor_replace(to, descriptor_find(from));
+    return to;
 }
 
 WRAP(ssize_t, pread, int fd, void *into, size_t length, off_t offset)

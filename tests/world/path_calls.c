@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #define OPEN_FILES "/proc/self/fd/"
 
@@ -86,6 +87,25 @@ static int stat_open(int fd, struct stat *status)
     return error ? result_of(error) : fill_status(file->inode, status);
 }
 
+/* A look at a descriptor that need not be in step with the disk asks nothing of it. */
+static int look_at(int fd, const char *path, int flags, struct statx *found)
+{
+    struct stat status;
+
+    if (!*path && !descriptor_is_file(fd))
+        return result_of(EBADF);
+    const int result = *path                        ? stat_path(path, &status)
+                       : flags & AT_STATX_DONT_SYNC ? fill_status(open_file_of(fd)->inode, &status)
+                                                    : stat_open(fd, &status);
+    if (result == 0)
+        *found = (struct statx){.stx_dev_major = major(status.st_dev),
+                                .stx_dev_minor = minor(status.st_dev),
+                                .stx_ino = status.st_ino,
+                                .stx_mode = (uint16_t)status.st_mode,
+                                .stx_size = (uint64_t)status.st_size};
+    return result;
+}
+
 static int unlink_path(int folder, const char *name)
 {
     char path[PATH_MAX];
@@ -127,7 +147,7 @@ WRAP(int, rename, const char *from, const char *to)
 /* The product makes most of its calls through this, to get past its own guard. */
 WRAP(long, syscall, long number, ...)
 {
-    intptr_t words[4];
+    intptr_t words[5];
     va_list arguments;
 
     va_start(arguments, number);
@@ -142,6 +162,8 @@ WRAP(long, syscall, long number, ...)
         return stat_path((const char *)words[1], (struct stat *)words[2]);
     case SYS_fstat:
         return stat_open((int)words[0], (struct stat *)words[1]);
+    case SYS_statx:
+        return look_at((int)words[0], (const char *)words[1], (int)words[2], (struct statx *)words[4]);
     case SYS_unlinkat:
         return unlink_path((int)words[0], (const char *)words[1]);
     case SYS_linkat:

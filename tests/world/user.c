@@ -1,6 +1,7 @@
 #include "tests/world/user.h"
 
 #include "client/client.h"
+#include "client/names.h"
 #include "common/direct_calls.h"
 #include "common/whole_io.h"
 #include "tests/world/job.h"
@@ -154,6 +155,13 @@ void user_move_unseen(struct user *user)
         move(user, pick_node(user), old_folder);
 }
 
+static int tell_of_rename(struct client *client, const char *path)
+{
+    const int fd = direct_open(AT_FDCWD, path, O_PATH, 0);
+
+    return fd < 0 ? fd : client_renamed(client, fd, 0);
+}
+
 static void move_with_guard(struct client *client, void *arg)
 {
     struct user *user = arg;
@@ -161,7 +169,7 @@ static void move_with_guard(struct client *client, void *arg)
 
     move(user, this_process()->node, old_folder);
     const int error = *old_folder ? client_folder_renamed(client, old_folder, user->folder, false)
-                                  : act(client, user->path, FILE_RENAMED);
+                                  : tell_of_rename(client, user->path);
     user->has_moved_unseen = error != 0;
 }
 
@@ -172,13 +180,15 @@ static void delete_file(struct client *client, void *arg)
 
     if (fd < 0)
         return;
-    client_act(client, fd, FILE_DOOMED, 0, NULL);
+    struct removal removal;
+    const bool is_doomed = client_doom(client, fd, true, &removal) == 0;
     const struct place place = place_find(this_process()->node, user->path);
     place_unlink(&place, this_process()->node, user->path);
     trace("%s is deleted", user->path);
     user->inode->on_unmark = NULL;
     user->inode = NULL;
-    client_act(client, fd, FILE_UNLINKED, 0, NULL);
+    if (is_doomed)
+        client_unlinked(client, fd, &removal);
 }
 
 static void take_step(struct user *user)

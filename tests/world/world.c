@@ -279,6 +279,21 @@ void description_release(struct description *description)
         description->on_close(description);
 }
 
+bool descriptor_is_file(int fd)
+{
+    const struct process *process = this_process();
+    const size_t index = (size_t)(fd - FIRST_DESCRIPTOR);
+
+    return index < process->fd_count && process->fds[index] && !process->fds[index]->is_socket;
+}
+
+void descriptor_replace(int fd, struct description *description)
+{
+    descriptor_close(fd);
+    this_process()->fds[fd - FIRST_DESCRIPTOR] = description;
+    description->users++;
+}
+
 void descriptor_close(int fd)
 {
     struct description *description = descriptor_find(fd);

@@ -68,6 +68,8 @@ void process_exit(struct process *process);
 /* In the calling process. To use one that is not open is a failure. */
 int descriptor_add(struct description *description);
 struct description *descriptor_find(int fd);
+bool descriptor_is_file(int fd);
+void descriptor_replace(int fd, struct description *description);
 void descriptor_close(int fd);
 
 /* Takes NULL. */

@@ -1,0 +1,25 @@
+/* What the checks of `univistor doctor` share. */
+#pragma once
+
+#include "common/json_text.h"
+#include "common/log.h"
+#include "common/settings.h"
+
+enum level { FINE, WARNING, PROBLEM };
+
+struct exam {
+    const struct settings *settings;
+    const char *topic;
+    json_t *findings;
+    bool failed;
+};
+
+/* `remedy` may be NULL. */
+void exam_find(struct exam *exam, enum level level, const char *remedy, const char *format, ...)
+    PRINTF_LIKE(4);
+
+void exam_print(const struct exam *exam);
+
+/* The file system of a folder: its attributes, what its clients cache, and on Lustre its default layout. And
+ * the locks of the state folder's. */
+void exam_file_system(struct exam *exam, const char *folder);
