@@ -283,7 +283,7 @@ const void *client_ticket(const struct client_file *file, size_t *length)
 static int try_to_join(struct client_file *file)
 {
     struct open_reply reply;
-    struct file_facts facts;
+    struct file_facts facts = {0};
     int fd = direct_open(AT_FDCWD, file->path, O_RDONLY | O_NONBLOCK, 0);
 
     if (fd == -EACCES && !(file->ticket->flags & OPEN_READ))

@@ -32,11 +32,11 @@ struct view *view_find(const struct server *server, const struct file_key *key)
 
 static void forget_old(struct views *views, double now)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the next one heads the table. */
     while (views->table && views->table->until < now) {
         struct view *oldest = views->table;
 
-        HASH_DEL(views->table,
-                 oldest); /* NOLINT(clang-analyzer-unix.Malloc): the next one heads the table. */
+        HASH_DEL(views->table, oldest); /* NOLINT(clang-analyzer-unix.Malloc) */
         free(oldest);
     }
 }

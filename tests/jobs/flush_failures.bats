@@ -146,7 +146,7 @@ fails_then_finishes() {
     univistor flush
     # Two large files are written at a time.
     [[ -s f1 && -s f2 ]]
-    order=$(ls -tcr f? open | xargs)
+    order=$(stat -c '%.9Z %n' f? open | sort -s -k1,1 | cut -d' ' -f2 | xargs)
     [[ $order == *f1*f5* && $order == *f2*open* ]]
     rm paused
     wait $!

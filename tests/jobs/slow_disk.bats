@@ -184,7 +184,7 @@ start_failing() {
     univistor wait output
     assert_status '.totals.flushed_bytes == 1048576'
     lose_all_nodes
-    assert_equal "$(ls | xargs)" "output paused restart restart.previous"
+    assert_equal "$(echo *)" "output paused restart restart.previous"
     assert_on_disk restart.previous 1 0 2M
 }
 

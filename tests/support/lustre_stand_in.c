@@ -293,7 +293,7 @@ static double book_osts(const struct component *part, uint64_t offset, uint64_t 
 
     pthread_mutex_lock(&lock);
     for (uint64_t end = offset + length, bytes; offset < end; offset += bytes) {
-        double *ost = &busy_until[offset / part->size % part->count % MOST_OSTS];
+        double *ost = &busy_until[offset / part->size % (part->count ? part->count : 1) % MOST_OSTS];
 
         bytes = part->size - offset % part->size;
         bytes = bytes < end - offset ? bytes : end - offset;

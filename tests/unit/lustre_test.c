@@ -190,7 +190,7 @@ static void the_users_pool_wins(void **state)
 {
     (void)state;
     setenv("TEST_LUSTRE_DEFAULT", PROGRESSIVE, 1);
-    strcpy(settings.stripe_pool, "fast");
+    snprintf(settings.stripe_pool, sizeof settings.stripe_pool, "fast");
     assert_chosen(GIB, NULL, 512 * MIB, 2);
     assert_layout("536870912 2 -1 fast");
 }
@@ -198,7 +198,7 @@ static void the_users_pool_wins(void **state)
 static void a_pool_that_is_not_there_leaves_the_default(void **state)
 {
     (void)state;
-    strcpy(settings.stripe_pool, "nowhere");
+    snprintf(settings.stripe_pool, sizeof settings.stripe_pool, "nowhere");
     assert_chosen(GIB, NULL, MIB, 1);
     assert_layout("default");
 }
