@@ -164,7 +164,7 @@ setup() {
 
 # bats test_tags=cluster
 @test "every_rank_returns_when_one_fails_in_a_collective_write" {
-    ! has_shape gluster || skip "FUSE does not tell the largest size of a file"
+    is_on_local_disk || skip "FUSE and Lustre take a write at any offset, on stock too"
     job -n 3 cases failing-collective f
     finish
     assert_on_disk f 1 0 3K
