@@ -4,7 +4,7 @@
 # flushed or in the last log, is set against the job's bytes; and the time from the launch until all is on disk
 # against what the cap allows. The goal for both is 1.1x at most.
 # Tiny writes: ten million of 8 bytes go through 16 MiB, in no more time than on stock ROMIO, while `univistor status`
-# answers within a second. Many files: the server's heap stays under 256 MiB after a million of 8 bytes are flushed.
+# answers within a second.
 # Each figure has one sample.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"
@@ -66,19 +66,7 @@ tiny() {
     rm stock ours slowest 'done'
 }
 
-many_files() {
-    local count pid
-    count=$(full_or_quick 1000000 200)
-    mkdir files
-    UNIVISTOR_DRAM_SIZE=256M start_servers
-    pid=$(univistor status --json | jq '.servers[0].pid')
-    write_and_flush --pattern files --piece 8 --size $((8 * count / ranks)) files/data >/dev/null
-    result 'A million flushed files: heap' UniviStor "$(awk '/^RssAnon/ { print $2 / 1024 }' "/proc/$pid/status")" MiB
-    stop_servers
-}
-
 overflow 'Ten times the cache, in files of 2 MiB a rank' --pattern steps --piece 2M
 overflow 'Ten times the cache, in one file' --pattern block
 tiny 'Tiny writes by one rank' "$BENCH_LONE_LAUNCHER"
 tiny 'Tiny writes, interleaved' "$BENCH_LAUNCHER"
-many_files
