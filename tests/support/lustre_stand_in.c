@@ -292,8 +292,9 @@ static double book_osts(const struct component *part, uint64_t offset, uint64_t 
     double done = now;
 
     pthread_mutex_lock(&lock);
-    for (uint64_t end = offset + length, bytes; offset < end; offset += bytes) {
-        double *ost = &busy_until[offset / part->size % (part->count ? part->count : 1) % MOST_OSTS];
+    for (uint64_t end = offset + length, bytes; part->size > 0 && part->count > 0 && offset < end;
+         offset += bytes) {
+        double *ost = &busy_until[offset / part->size % part->count % MOST_OSTS];
 
         bytes = part->size - offset % part->size;
         bytes = bytes < end - offset ? bytes : end - offset;

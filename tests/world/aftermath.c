@@ -116,8 +116,12 @@ static void require_saved(const struct user *user)
          cell++) {
         const uint64_t length = cell->range.end - cell->range.start;
         const char *flushed = inode_durable_bytes(user->inode) + cell->range.start;
-        char *bytes = must_copy(flushed, length);
 
+        /* The inode may still have bytes that a truncation had yet to cut off. */
+        if (name && cell_first_wrong(cell, inode_durable_bytes(name->inode) + cell->range.start, length) ==
+                        OFFSET_LIMIT)
+            continue;
+        char *bytes = must_copy(flushed, length);
         for (uint64_t i = 0; name && i < length; i++) {
             const char saved = inode_durable_bytes(name->inode)[cell->range.start + i];
             bytes[i] = (char)(saved ? saved : bytes[i]);
