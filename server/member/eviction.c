@@ -6,7 +6,7 @@
 #include "server/runtime/calls.h"
 
 /* A file counts against UNIVISTOR_INDEX_MEMORY with this, and with its path at the member and at the home. */
-#define FILE_BYTES 1440
+#define FILE_BYTES 2120
 #define LEAST_MEMORY MIB
 #define LOOKS 8 /* For a file to drop, each time that one is used. */
 

@@ -147,7 +147,7 @@ start_failing() {
     lose_all_nodes
     assert_on_disk f.previous 1 0 5M
     run -1 univistor verify --wait f
-    assert_contains "$output" "has ended without flushing it"
+    assert_contains "$output" "some of its bytes are lost"
     none_kept
 }
 
