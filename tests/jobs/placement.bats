@@ -73,7 +73,7 @@ on_two_cores() {
 @test "a_checkpoint_goes_to_the_pool_for_large_files_and_the_checks_name_it" {
     on_lustre
     export TEST_LUSTRE_POOLS=ffbbbbbb TEST_LUSTRE_DEFAULT='1048576:1048576:1:fast -1:1048576:2:big'
-    start_servers
+    UNIVISTOR_DRAM_SIZE=128M start_servers # Else the flush may begin before the size is known.
     job -n 3 fileio create f write 1 0 60M close create small write 2 0 4K close
     finish
     assert_equal "$(layout_of f) $(layout_of small)" "10485760 6 -1 big default"
