@@ -15,7 +15,7 @@ uint64_t name_of(int fd)
 {
     char path[PATH_MAX];
 
-    return file_current_path(fd, path) == 0 ? hash_bytes(HASH_START, path, strlen(path)) : 0;
+    return file_current_path(fd, path) == 0 ? hash_name(path) : 0;
 }
 
 int client_catch_up(struct client *client, int fd, const struct looking *looking, bool always)

@@ -52,11 +52,6 @@ struct job {
     struct disk_state disk;
 };
 
-static uint64_t hash_name(const char *path)
-{
-    return hash_bytes(HASH_START, path, strlen(path));
-}
-
 static struct baseline baseline_of(const struct primary *primary)
 {
     return (struct baseline){primary->left.size, primary->left.mtime_ns,

@@ -69,8 +69,7 @@ int on_catch_up(struct request *request, const struct catch_up_message *message)
     int error = identify_file(request, &facts, false);
 
     const double wait = facts.traits.coherence == TIMED ? view_folder_wait(server, request->tail) : 0;
-    const uint64_t name =
-        request->tail_length > 0 ? hash_bytes(HASH_START, request->tail, request->tail_length) : 0;
+    const uint64_t name = request->tail_length > 0 ? hash_name(request->tail) : 0;
     if (!error && (wait > 0 || name_is_stale(server, &facts.key, name))) {
         view_note_wait(server, wait);
         if (wait > 0)
