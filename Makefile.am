@@ -32,7 +32,9 @@ include server/module.am
 include cli/module.am
 include preload/module.am
 include preload/guard/module.am
+include mpiio/module.am
 include romio-adio/module.am
+include pmpi/module.am
 include benchmarks/module.am
 include benchmarks/kernels.am
 include tests/module.am

@@ -52,53 +52,10 @@ static void check_installation(struct exam *exam)
         exam_find(exam, FINE, NULL, "Version " PACKAGE_VERSION ", which preloads %s.", path);
 }
 
-static void check_mpi(struct exam *exam)
-{
-    char line[256];
-
-    first_line_of("mpiexec --version 2>/dev/null | head -n 2 | tr -s ' \\n' ' '", line, sizeof line);
-
-    char *version = strstr(line, "Version: ");
-
-    if (strstr(line, "HYDRA") && version)
-        exam_find(exam, FINE, NULL, "mpiexec is MPICH's, version %s.",
-                  strtok(version + strlen("Version: "), " "));
-    else if (*line)
-        exam_find(exam, WARNING,
-                  "Load an MPICH module, and build the application with it. Open MPI cannot be served.",
-                  "mpiexec is not MPICH's: %s", line);
-    else
-        exam_find(exam, WARNING, "Load an MPICH module, unless srun starts your programs.",
-                  "There is no mpiexec.");
-}
-
-static void check_program(struct exam *exam, const char *program)
-{
-    char line[PATH_MAX];
-
-    /* In a variable, the name needs no quoting. */
-    setenv("UNIVISTOR_INTERNAL_PROGRAM", program, 1);
-    if (strchr(program, '/') ? access(program, X_OK) != 0 : !program_exists(program)) {
-        exam_find(exam, PROBLEM, "Give the path of the MPI program.", "There is no program %s.", program);
-        return;
-    }
-    first_line_of("ldd \"$(command -v \"$UNIVISTOR_INTERNAL_PROGRAM\")\" 2>/dev/null | "
-                  "grep -oE 'lib(mpi|mpich|mpi_(cray|gnu|intel)[a-z0-9_]*)\\.so[.0-9]*'",
-                  line, sizeof line);
-    if (strstr(line, ".so.12"))
-        exam_find(exam, FINE, NULL, "%s links %s, which has MPICH's interface.", program, line);
-    else if (*line)
-        exam_find(exam, PROBLEM, "Build it with MPICH.", "%s links %s, which is another MPI.", program, line);
-    else
-        exam_find(exam, WARNING,
-                  "If it loads MPICH later, as Python does, all is well. Else link MPICH dynamically.",
-                  "%s does not link a shared MPI library.", program);
-}
-
 static void check_launcher(struct exam *exam)
 {
     char *words;
-    int error = batch_launcher(exam->settings, &words);
+    int error = batch_launcher(exam->settings, NULL, &words);
 
     if (error) {
         exam_find(exam, PROBLEM, "Set UNIVISTOR_LAUNCHER.", "%s", explanation(error));
@@ -245,7 +202,7 @@ static int run_doctor(struct invocation *invocation)
         void (*check)(struct exam *exam);
     } checks[] = {
         {"installation", check_installation},
-        {"mpi", check_mpi},
+        {"mpi", exam_mpi},
         {"launcher", check_launcher},
         {"instance", check_instance},
         {"state", check_working_folder},
@@ -264,7 +221,7 @@ static int run_doctor(struct invocation *invocation)
     check_tier(&exam, "pfs", settings->pfs_dir[0] ? settings->pfs_dir : ".", 0);
     exam.topic = "program";
     for (char **program = invocation->arguments; *program; program++)
-        check_program(&exam, *program);
+        exam_program(&exam, *program);
     if (flag_given(invocation, "json"))
         print_json(json_incref(exam.findings));
     else
@@ -278,7 +235,9 @@ const struct command doctor_command = {
     .usage = "[PROGRAM...]",
     .summary = "Check this node, this folder and a program's MPI",
     .details = "Checks the MPI, the launcher, huge pages, the room in each tier and the file system of the "
-               "working folder, and gives a remedy for each finding. It fails if one is a problem; a warning "
+               "working folder, and gives a remedy for each finding. Each PROGRAM is loaded as in a job, and "
+               "ended before its `main`; "
+               "Python imports mpi4py. It fails if one is a problem; a warning "
                "costs only speed or comfort.",
     .flags = {JSON_FLAG},
     .most_arguments = ANY_NUMBER,

@@ -23,3 +23,9 @@ void exam_print(const struct exam *exam);
 /* The file system of a folder: its attributes, what its clients cache, and on Lustre its default layout. And
  * the locks of the state folder's. */
 void exam_file_system(struct exam *exam, const char *folder);
+
+/* The MPIs that this installation serves, and the launcher in PATH. */
+void exam_mpi(struct exam *exam);
+
+/* What will become of a program's I/O. */
+void exam_program(struct exam *exam, const char *program);

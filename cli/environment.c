@@ -1,9 +1,11 @@
 #include "cli/environment.h"
 
 #include "cli/installation.h"
+#include "common/cache_switch.h"
 #include "common/log.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,19 +13,21 @@
 
 /* The user may have had the same entry as ours, so a variable of this prefix notes each one that we add. */
 #define ADDED "UNIVISTOR_INTERNAL_ADDED_"
-#define FORMER_DRIVER "UNIVISTOR_INTERNAL_FORMER_ROMIO_FSTYPE_FORCE"
 #define NOTE_NAME_MAX 64
 
 const char *const environment_variables[] = {"LD_LIBRARY_PATH",
                                              "LD_PRELOAD",
-                                             "ROMIO_FSTYPE_FORCE",
+                                             DRIVER_VARIABLE,
+                                             QUIET_SWITCH_VARIABLE,
+                                             "ASAN_OPTIONS",
                                              "PNETCDF_HINTS",
                                              "UNIVISTOR_INSTANCE",
                                              ENTRY_VARIABLE,
                                              ADDED "LD_LIBRARY_PATH",
                                              ADDED "PNETCDF_HINTS",
                                              ADDED "UNIVISTOR_INSTANCE",
-                                             FORMER_DRIVER,
+                                             ADDED "ASAN_OPTIONS",
+                                             FORMER_DRIVER_VARIABLE,
                                              NULL};
 
 static int set_variable(const char *variable, const char *value)
@@ -123,29 +127,40 @@ static bool is_inside_run(void)
 
 void environment_disable(void)
 {
-    unsetenv("ROMIO_FSTYPE_FORCE");
+    cache_switch_off();
     unsetenv(ENTRY_VARIABLE);
     unload();
 }
 
 int environment_restore(void)
 {
-    const char *former = getenv(FORMER_DRIVER);
-    int error = 0;
+    const int error = cache_switch_off();
 
-    if (driver_is_forced() && former)
-        error = set_variable("ROMIO_FSTYPE_FORCE", former);
-    else if (driver_is_forced())
-        unsetenv("ROMIO_FSTYPE_FORCE");
-    unsetenv(FORMER_DRIVER);
     /* A shell that `run` started keeps the guard that it has loaded. */
     if (!is_inside_run())
         unsetenv(ENTRY_VARIABLE);
     unload();
     remove_noted("LD_LIBRARY_PATH", ":");
     remove_noted("PNETCDF_HINTS", ";");
+    remove_noted("ASAN_OPTIONS", ":");
     remove_noted("UNIVISTOR_INSTANCE", "");
     return error;
+}
+
+static bool belongs_to_step(const char *name)
+{
+    static const char *const patterns[] = {
+        /* How a process finds its MPI world. */
+        "PMI_*", "OMPI_COMM_WORLD_*", "OMPI_MCA_ess*", "OMPI_MCA_orte_*_uri", "OMPI_MCA_pmix",
+        "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_ID", "PMIX_SERVER_URI*", "SLURM_STEP*",
+        /* The size of the application's tasks, which `srun` would take for that of ours. */
+        "S*_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_CPUS_PER_GPU",
+        "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES", "SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_MEM_BIND*"};
+
+    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    return false;
 }
 
 void environment_leave_job_step(void)
@@ -154,7 +169,7 @@ void environment_leave_job_step(void)
         char name[256];
 
         snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
-        if ((strncmp(name, "PMI_", 4) == 0 || strcmp(name, "SRUN_CPUS_PER_TASK") == 0) && getenv(name)) {
+        if (belongs_to_step(name) && getenv(name)) {
             unsetenv(name);
             entry = environ;
         } else {
@@ -180,14 +195,6 @@ static int preload(char *library)
     return error ? error : put_first("LD_PRELOAD", slash + 1, ':');
 }
 
-static int force_driver(void)
-{
-    const char *former = getenv("ROMIO_FSTYPE_FORCE");
-    int error = former && !driver_is_forced() ? set_variable(FORMER_DRIVER, former) : 0;
-
-    return error ? error : set_variable("ROMIO_FSTYPE_FORCE", "univistor");
-}
-
 /* A name that the user gave is in the variable already. Any other is worked out again once it is gone. */
 static int name_instance(const char *instance)
 {
@@ -200,6 +207,7 @@ static int name_instance(const char *instance)
 int environment_enable(const struct settings *settings, const char *entry)
 {
     const char *hints = getenv("PNETCDF_HINTS");
+    const char *sanitizer = getenv("ASAN_OPTIONS");
     char library[PATH_MAX];
     int error = find_preload(settings, library);
 
@@ -208,7 +216,13 @@ int environment_enable(const struct settings *settings, const char *entry)
         error = put_first_and_note("PNETCDF_HINTS", "nc_driver=mpiio", ';');
     if (!error && !is_inside_run())
         error = set_variable(ENTRY_VARIABLE, entry);
-    error = error ? error : force_driver();
+    /* AddressSanitizer refuses to start behind another preload, unless it is told to. */
+    if (!error && !(sanitizer && strstr(sanitizer, "verify_asan_link_order")))
+        error = put_first_and_note("ASAN_OPTIONS", "verify_asan_link_order=0", ':');
+    /* Where the preload does not arrive, only an MPICH with the driver inside may be told to use that. */
+    if (!error)
+        error = strcmp(entry, "env") == 0 || settings->builtin_driver ? cache_switch_on_by_driver()
+                                                                      : cache_switch_on_quietly();
     error = error ? error : name_instance(settings->instance);
     if (error)
         return error;

@@ -18,5 +18,5 @@ int environment_restore(void);
 void environment_disable(void);
 
 /* Drops what an enclosing job step has set, which would make a launcher's processes join that step's MPI
- * world. */
+ * world, or confine them to the share of one of its tasks. */
 void environment_leave_job_step(void);

@@ -39,7 +39,7 @@ static pid_t launch_step(const struct settings *settings, const char *hosts, uin
     /* An input that never ends: mpirun dies of SIGPIPE if it passes the end on to a step that has exited. */
     if (pipe(input) == 0)
         dup2(input[0], STDIN_FILENO);
-    if (realpath("/proc/self/exe", self) && batch_launcher_for(settings, hosts, &launcher) == 0 &&
+    if (realpath("/proc/self/exe", self) && batch_launcher(settings, hosts, &launcher) == 0 &&
         asprintf(&script, "exec env %s \"$@\"", launcher) >= 0)
         execl("/bin/sh", "sh", "-c", script, "launcher", self, "recover", "--step", name, "--state-dir",
               settings->state_dir, NULL);

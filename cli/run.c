@@ -156,7 +156,7 @@ static int flush_and_summarize(const struct invocation *invocation, const struct
         return error;
     if (fetch_status(servers->client, false, &status) == 0) {
         if (!flag_given(invocation, "quiet"))
-            print_run_summary(status, seconds_now() - began);
+            print_run_summary(settings, status, seconds_now() - began);
         warn_if_disk_fell_behind(status);
         json_decref(status);
     }

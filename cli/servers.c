@@ -146,7 +146,7 @@ static int launch(const struct settings *settings, const char *log, int lock, bo
     int error = find_server(server);
 
     if (!error)
-        error = batch_launcher(settings, &launcher);
+        error = batch_launcher(settings, NULL, &launcher);
     if (error)
         return error;
 

@@ -44,14 +44,26 @@ static struct short_text seconds_of(const json_t *totals, const char *key)
     return duration_text(seconds_in(totals, key));
 }
 
-void print_run_summary(const json_t *status, double waited)
+static const char *likely_reason(const struct settings *settings, const json_t *totals)
+{
+    if (json_count(totals, "applications") == 0)
+        return "no MPI program connected.\n"
+               "           Unless a warning above names its MPI, it is linked statically, or LD_PRELOAD did "
+               "not reach it";
+    if (settings->include[0] || settings->exclude[0])
+        return "it opened no cached file through MPI-IO.\n"
+               "           UNIVISTOR_INCLUDE or UNIVISTOR_EXCLUDE may have left its files out";
+    return "it opened no cached file through MPI-IO.\n"
+           "           It probably writes with POSIX, stdio or serial HDF5";
+}
+
+void print_run_summary(const struct settings *settings, const json_t *status, double waited)
 {
     const json_t *totals = json_object_get(status, "totals");
 
     if (json_count(totals, "opens") == 0) {
         log_warning("warning: the job never used the driver: %s. See `univistor doctor PROGRAM`.",
-                    json_count(totals, "applications") > 0 ? "it opened no cached file through MPI-IO"
-                                                           : "no MPI program connected");
+                    likely_reason(settings, totals));
         return;
     }
     fputs("univistor: wrote ", stderr);

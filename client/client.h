@@ -69,7 +69,8 @@ struct open_request {
  * instance's mark. Otherwise the errors of open(2). */
 int client_open(struct client *client, const struct open_request *request, struct client_file **file);
 
-/* Plain bytes that last as long as the file is open. */
+/* At most TICKET_MAX plain bytes, which last as long as the file is open. */
+#define TICKET_MAX 8192
 const void *client_ticket(const struct client_file *file, size_t *length);
 
 int client_join(struct client *client, const char *path, const void *ticket, size_t length,

@@ -103,13 +103,14 @@ int client_delete(struct client *client, const char *path)
 int client_folder_renamed(struct client *client, const char *from, const char *to, bool exchanged)
 {
     struct call call = CALL(folder_renamed, exchanged);
-    char *paths;
-    int length = asprintf(&paths, "%s%c%s", from, '\0', to);
+    const size_t length = strlen(from) + 1 + strlen(to);
+    char *paths = malloc(length + 1);
 
-    if (length < 0)
+    if (!paths)
         return -ENOMEM;
+    stpcpy(stpcpy(paths, from) + 1, to);
     call.tail = paths;
-    call.tail_length = (size_t)length;
+    call.tail_length = length;
     int error = link_call(&client->link, call, NULL);
     free(paths);
     return error;

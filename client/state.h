@@ -54,6 +54,8 @@ struct ticket {
     char head[]; /* The file's first bytes, right for as long as its slot has `home.epoch`. */
 };
 
+_Static_assert(sizeof(struct ticket) + HEAD_BYTES <= TICKET_MAX, "a ticket fits");
+
 /* Other servers' bytes that were fetched before they were asked for. They are valid until the extent cache
  * makes its next lookup. */
 struct read_ahead {

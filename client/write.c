@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* One call's progress. */
@@ -87,12 +88,13 @@ static int seal_chunk(struct write *write)
 
 static uint32_t current_numa_node(const struct control *control)
 {
-    unsigned cpu;
     unsigned node = 0;
 
+    /* glibc has had `getcpu` only since 2.29. */
     if (control->numa_nodes > 1)
-        getcpu(&cpu, &node);
-    return node % control->numa_nodes;
+        syscall(SYS_getcpu, NULL, &node, NULL);
+    return (uint32_t)__builtin_popcountll(control->numa_mask & ((1ULL << node % 64) - 1)) %
+           control->numa_nodes;
 }
 
 static int open_chunk(struct write *write)

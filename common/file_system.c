@@ -5,11 +5,12 @@
 #include "common/file_key.h"
 #include "common/file_time.h"
 #include "common/hash.h"
+#include "common/range.h"
+#include "common/text_file.h"
 
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
@@ -186,19 +187,15 @@ struct mount {
 /* Leaves `mount` empty if there is none. */
 static int find_mount(uint64_t device, struct mount *mount)
 {
-    const int fd = direct_open(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY, 0);
-    FILE *mounts = fd < 0 ? NULL : fdopen(fd, "r");
+    struct text_file mounts;
     char wanted[32];
-    char *line = NULL;
-    size_t capacity = 0;
     bool found = false;
+    const int error = text_file_open("/proc/self/mountinfo", GIB, &mounts);
 
-    if (fd >= 0 && !mounts)
-        close(fd);
-    if (!mounts)
-        return fd < 0 ? fd : -ENOMEM;
+    if (error)
+        return error;
     snprintf(wanted, sizeof wanted, "%u:%u", major(device), minor(device));
-    while (!found && getline(&line, &capacity, mounts) > 0) {
+    for (const char *line; !found && (line = text_file_next(&mounts));) {
         char numbers[32];
         char options[1000] = "";
         const char *tail = strstr(line, " - ");
@@ -210,10 +207,8 @@ static int find_mount(uint64_t device, struct mount *mount)
     }
     if (!found)
         *mount = (struct mount){0};
-    const int error = found || feof(mounts) ? 0 : -EIO;
-    free(line);
-    fclose(mounts);
-    return error;
+    text_file_close(&mounts);
+    return 0;
 }
 
 int mount_hash(uint64_t device, uint64_t *hash)

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static _Thread_local struct {
@@ -20,7 +21,9 @@ void log_warning(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    dprintf(STDERR_FILENO, "univistor: %s\n", text);
+    /* Not stdio, which allocates: this may run in a signal handler. */
+    const struct iovec parts[] = {{"univistor: ", strlen("univistor: ")}, {text, strlen(text)}, {"\n", 1}};
+    TEMP_FAILURE_RETRY(writev(STDERR_FILENO, parts, sizeof parts / sizeof *parts));
     errno = saved;
 }
 

@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -156,10 +155,10 @@ int settings_set(struct settings *settings, const char *name, const char *text, 
     return error;
 }
 
-bool driver_is_forced(void)
+bool is_setting_variable(const char *entry)
 {
-    const char *forced = getenv("ROMIO_FSTYPE_FORCE");
-    return forced && (!strcasecmp(forced, "univistor") || !strcasecmp(forced, "univistor:"));
+    return starts_with(entry, "UNIVISTOR_") || starts_with(entry, "ENABLE_WORKFLOW=") ||
+           starts_with(entry, "XDG_STATE_HOME=") || starts_with(entry, "XDG_CONFIG_HOME=");
 }
 
 bool pattern_list_matches(const char *patterns, const char *path)

@@ -28,6 +28,9 @@ typedef enum striping setting_STRIPING;
 /* `univistor env` and `univistor run` set this variable to their own name. The second wins. */
 #define ENTRY_VARIABLE "UNIVISTOR_INTERNAL_ENTRY"
 
+/* For the servers: on how many nodes they were launched, if that is known. */
+#define NODES_VARIABLE "UNIVISTOR_INTERNAL_NODES"
+
 /* Plain data: copy it to give one file its own hints. */
 struct settings {
 #define OPTION(name, kind, fallback, help) setting_##kind name;
@@ -50,8 +53,8 @@ int settings_load(struct settings *settings, bool warn);
  * are explained. */
 int settings_set(struct settings *settings, const char *name, const char *text, enum setting_source source);
 
-/* Whether ROMIO_FSTYPE_FORCE names the driver. */
-bool driver_is_forced(void);
+/* Whether an entry of the environment, NAME=VALUE, has a bearing on the settings. */
+bool is_setting_variable(const char *entry);
 
 const char *tier_name(enum tier tier);
 const char *flush_mode_name(enum flush_mode mode);

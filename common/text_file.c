@@ -5,10 +5,10 @@
 #include "common/value.h"
 
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define FIRST_ROOM 4000
 #define BYTE_ORDER_MARK "\ufeff"
 
 /* The last three are the no-break space, the zero-width space and the byte-order mark. */
@@ -78,61 +78,49 @@ char *text_unquote(char *text)
     return text_trim(text);
 }
 
-/* A descriptor that fails once it has given too much. A pipe has no size to ask for, and may never end. */
-struct bounded_input {
-    int fd;
-    size_t left;
-    int error;
-};
-
-static ssize_t read_bounded(void *cookie, char *into, size_t room)
-{
-    struct bounded_input *input = cookie;
-    ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, into, room));
-
-    if (got < 0 || (size_t)got > input->left) {
-        input->error = got < 0 ? -errno : -EFBIG;
-        return -1;
-    }
-    input->left -= (size_t)got;
-    return got;
-}
-
 static int refuse_length(size_t limit)
 {
     return explain(-EFBIG, "it is longer than the limit of %s. Check that it is the right file",
                    size_text(limit).text);
 }
 
+/* A pipe has no size to ask for, and may never end. Not through stdio, since the guard may run in a signal
+ * handler. */
+static int read_text(int fd, size_t limit, char **text)
+{
+    for (size_t length = 0, room = 0;;) {
+        if (length == room) {
+            char *larger = realloc(*text, (room = 2 * room + FIRST_ROOM) + 1);
+            if (!larger)
+                return -ENOMEM;
+            *text = larger;
+        }
+        const ssize_t got = TEMP_FAILURE_RETRY(read(fd, *text + length, room - length));
+        if (got <= 0) {
+            (*text)[length] = '\0';
+            return got < 0 ? -errno : 0;
+        }
+        if (memchr(*text + length, '\0', (size_t)got))
+            return explain(-EILSEQ,
+                           "it has NUL bytes, so it is UTF-16 or not text. Save it as UTF-8, or convert it "
+                           "with `iconv -f UTF-16 -t UTF-8`");
+        if ((length += (size_t)got) > limit)
+            return refuse_length(limit);
+    }
+}
+
 int text_file_read(int fd, size_t limit, struct text_file *file)
 {
-    struct bounded_input input = {.fd = fd, .left = limit};
     struct stat status = {0};
-    size_t room = 0;
 
     *file = (struct text_file){0};
     if (direct_fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (size_t)status.st_size > limit)
         return refuse_length(limit);
 
-    FILE *stream = fopencookie(&input, "r", (cookie_io_functions_t){.read = read_bounded});
-    if (!stream)
-        return -ENOMEM;
-    /* Text has no NUL, so this reads all of a text file, and stops early in any other. */
-    ssize_t length = getdelim(&file->text, &room, '\0', stream);
-    int error = input.error;
-
-    if (error == -EFBIG)
-        error = refuse_length(limit);
-    else if (!error && length > 0 && file->text[length - 1] == '\0')
-        error =
-            explain(-EILSEQ, "it has NUL bytes, so it is UTF-16 or not text. Save it as UTF-8, or convert it "
-                             "with `iconv -f UTF-16 -t UTF-8`");
-    else if (!error && !feof(stream))
-        error = -ENOMEM;
-    fclose(stream);
+    const int error = read_text(fd, limit, &file->text);
     if (error)
         text_file_close(file);
-    else if (length > 0)
+    else
         file->next = file->text + (starts_with(file->text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
     return error;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -179,4 +180,12 @@ struct short_text duration_text(double seconds)
         snprintf(result.text, sizeof result.text, "%" PRIu64 " h %" PRIu64 " min", whole / 3600,
                  whole % 3600 / 60);
     return result;
+}
+
+uint64_t count_in_variable(const char *name)
+{
+    const char *text = getenv(name);
+    uint64_t count = 0;
+
+    return text && parse_count(text, &count) ? count : 0;
 }

@@ -18,3 +18,6 @@ struct short_text {
 
 struct short_text size_text(uint64_t bytes);     /* "512 B", "12.0 GiB" */
 struct short_text duration_text(double seconds); /* "0.25 s", "3 min 20 s", "2 h 5 min" */
+
+/* 0 unless the environment variable holds a count. */
+uint64_t count_in_variable(const char *name);

@@ -9,15 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-#define ROMIO_PART "univistor/libunivistor-romio.so"
+#include <unistd.h>
 
 /* Every MPI defines it, and profilers define only its MPI_ form. */
 #define LANDMARK "PMPI_Get_version"
-
-/* The largest MPI_MAX_LIBRARY_VERSION_STRING of any MPI. */
-enum { VERSION_MAX = 8192 };
 
 void host_warn(const char *what, const char *why)
 {
@@ -86,65 +81,82 @@ void *host_profiler_symbol(void *mpi, const char *name)
     return next == dlsym(mpi, name) ? NULL : next;
 }
 
-/* Says what the library is, and whether it has the binary interface of MPICH. */
-static bool is_mpich(void *mpi, char *version)
+static void read_version(struct host *host)
 {
-    int (*get_version)(char *, int *) = (int (*)(char *, int *))dlsym(mpi, "PMPI_Get_library_version");
-    int length = 0;
+    int (*get_version)(char *, int *) = (int (*)(char *, int *))dlsym(host->mpi, "PMPI_Get_library_version");
 
-    if (!get_version || get_version(version, &length) != 0)
-        snprintf(version, VERSION_MAX, "an MPI older than 3.0");
-    version[strcspn(version, "\n,")] = '\0';
-    /* libmpi_abi has MPICH's version text, but other handles. */
-    return strstr(version, "PICH") && !strstr(file_of(dlsym(mpi, LANDMARK)), "libmpi_abi");
+    if (!get_version || get_version(host->version, &(int){0}) != 0)
+        snprintf(host->version, sizeof host->version, "an MPI older than 3.0");
+    host->version[strcspn(host->version, "\n,")] = '\0';
+    for (char *tab = host->version; (tab = strchr(tab, '\t'));)
+        *tab = ' ';
 }
 
-static bool is_initialized(void *mpi)
+/* The name of its binary interface, as the fronts of pmpi/ have it. NULL if it is none of ours. */
+static const char *interface_of(const struct host *host)
 {
-    int (*initialized)(int *) = (int (*)(int *))dlsym(mpi, "PMPI_Initialized");
-    int flag = 0;
-
-    return initialized && initialized(&flag) == 0 && flag;
+    /* It has the version text of the MPI behind it, but other handles. */
+    if (strstr(file_of(dlsym(host->mpi, LANDMARK)), "libmpi_abi"))
+        return "abi";
+    if (dlsym(host->mpi, "ompi_mpi_comm_world"))
+        return "openmpi";
+    return strstr(host->version, "PICH") || strstr(host->version, "Intel(R) MPI") ? "mpich" : NULL;
 }
 
-static void *refuse(const char *version, const char *why)
+/* Over any other series than its own, our ROMIO would bring its old bugs to the files that bypass the cache.
+ */
+static bool suits_adio(const struct host *host)
 {
-    char what[512];
+    static const char label[] = "MPICH Version:";
+    static struct settings settings;
+    const char *number = host->version + strlen(label);
 
-    snprintf(what, sizeof what, "this program does plain I/O, without the cache. Its MPI is \"%.200s\".",
-             version);
-    if (driver_is_forced()) {
-        host_warn(what, why);
-        /* The MPI library's own ROMIO would fail every open if it were told to use a driver that it does not
-         * have. */
-        unsetenv("ROMIO_FSTYPE_FORCE");
-    }
-    return NULL;
+    if (strncmp(host->version, label, strlen(label)) != 0 ||
+        strncmp(number + strspn(number, " "), "4.0", 3) != 0)
+        return false;
+    /* The front reports a bad setting. */
+    return settings_load(&settings, false) != 0 || settings.adio;
 }
 
-void *host_load_romio(void *mpi)
+/* Whether the front of that name is installed. */
+static bool find_front(const char *kind, const char *interface, char path[PATH_MAX])
 {
-    char version[VERSION_MAX] = "";
-    char path[PATH_MAX];
+    const char *self = file_of((void *)find_front);
 
-    if (!is_mpich(mpi, version))
-        return refuse(version, "UniviStor needs MPICH 4.0 or later, as libmpich.so.12 or libmpi.so.12.");
-    if (!is_initialized(mpi))
-        return refuse(version, "UniviStor needs MPI_Init, and this program has only MPI sessions.");
-
-    /* The ROMIO part names no MPI library, and finds its functions in the global scope. */
-    dlopen(file_of(dlsym(mpi, LANDMARK)), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
-
-    const char *self = file_of((void *)host_load_romio);
     if (!self || !realpath(self, path))
-        return refuse(version, "The folder of libunivistor.so is gone. Give LD_PRELOAD its absolute path.");
+        return false;
     char *name = strrchr(path, '/') + 1;
-    snprintf(name, sizeof path - (size_t)(name - path), ROMIO_PART);
+    snprintf(name, PATH_MAX - (size_t)(name - path), "univistor/libunivistor-%s%s.so", kind, interface);
+    return access(path, F_OK) == 0;
+}
 
-    void *romio = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    void (*load)(void *) = romio ? (void (*)(void *))dlsym(romio, "univistor_romio_load") : NULL;
-    if (!load)
-        return refuse(version, dlerror());
-    load(mpi);
-    return romio;
+static void refuse(struct host *host, const char *why)
+{
+    snprintf(host->refusal, sizeof host->refusal, "%s", why);
+}
+
+void host_load_front(struct host *host, void *mpi)
+{
+    char path[PATH_MAX] = "";
+
+    host->mpi = mpi;
+    read_version(host);
+
+    const char *interface = interface_of(host);
+    if (!interface) {
+        refuse(host, "UniviStor serves Open MPI, MPICH and its derivatives, and the standard ABI of MPI 5.");
+        return;
+    }
+    host->is_adio = !strcmp(interface, "mpich") && suits_adio(host) && find_front("romio", "", path);
+    if (!host->is_adio && !find_front("pmpi-", interface, path)) {
+        refuse(host, *path
+                         ? "This UniviStor was not built for it. Add its mpicc to `scripts/setup --with-mpi`."
+                         : "The folder of libunivistor.so is gone. Give LD_PRELOAD its absolute path.");
+        return;
+    }
+    /* A front names no MPI library, and finds its functions in the global scope. */
+    dlopen(file_of(dlsym(mpi, LANDMARK)), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+    host->front = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!host->front)
+        refuse(host, dlerror());
 }

@@ -1,86 +1,56 @@
 /* The driver table, and its small entries. */
-#include "common/log.h"
+#include "mpiio/process.h"
 #include "romio-adio/driver.h"
 
-static int resize_here(ADIO_File fd, ADIO_Offset size, bool grow_only)
+/* MPICH uses a message that is not in its catalog as the format itself. */
+int front_error_code(int class, const char *explanation)
 {
-    if (fd->access_mode & ADIO_RDONLY)
-        return explain(-EROFS, "%s is not open for writing.", fd->filename);
-    file_of(fd)->wrote = true;
-    return client_resize(file_of(fd)->cached, (uint64_t)size, grow_only);
+    return MPIO_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, "univistor", 0, class, "univistor", "%s",
+                                explanation);
 }
 
-/* ROMIO has had all ranks meet, so their earlier writes come first. None may write until it is done. */
+int ADIOI_UNIVISTOR_Selected(const char *filename)
+{
+    return name_is_for_cache(filename);
+}
+
+const char *ADIOI_UNIVISTOR_Path(const char *filename)
+{
+    return name_as_path(filename);
+}
+
 static void driver_resize(ADIO_File fd, ADIO_Offset size, int *error_code)
 {
-    double start = seconds_now();
-    int error = file_of(fd)->rank == 0 ? resize_here(fd, size, false) : 0;
-
-    *error_code = file_error_agreed(fd, agree(fd->comm, error));
-    blocked_end(start, 1);
+    *error_code = UNLOCKED(file_resize(file_of(fd), size, false));
 }
 
 static void driver_fcntl(ADIO_File fd, int request, ADIO_Fcntl_t *argument, int *error_code)
 {
-    double start = seconds_now();
-    uint64_t size = 0;
-    int error = 0;
+    struct open_file *file = file_of(fd);
+    int64_t size = 0;
 
     switch (request) {
     case ADIO_FCNTL_GET_FSIZE:
-        error = client_size(file_of(fd)->cached, &size);
-        argument->fsize = (ADIO_Offset)size;
+        *error_code = file_size(file, &size);
+        argument->fsize = size;
         break;
     case ADIO_FCNTL_SET_DISKSPACE:
-        error = resize_here(fd, argument->diskspace, true);
+        *error_code = file_error(file, file_resize_alone(file, argument->diskspace, true));
         break;
     case ADIO_FCNTL_SET_ATOMICITY:
-        fd->atomicity = argument->atomicity != 0;
+        fd->atomicity = file->is_atomic = argument->atomicity != 0;
+        *error_code = MPI_SUCCESS;
         break;
     default:
-        error = -EINVAL;
+        *error_code = file_error(file, -EINVAL);
     }
-    *error_code = file_error(fd, error);
-    blocked_end(start, 1);
 }
 
-static int sync_together(ADIO_File fd)
-{
-    struct client_file *cached = file_of(fd)->cached;
-    uint64_t clock = 0;
-    uint64_t latest = 0;
-    int error = client_publish(cached, &clock);
-
-    PMPI_Allreduce(&clock, &latest, 1, MPI_UINT64_T, MPI_MAX, fd->comm);
-    if (!error) {
-        MPIR_Ext_cs_exit();
-        error = client_sync(cached, latest);
-        MPIR_Ext_cs_enter();
-    }
-    return file_error_agreed(fd, agree(fd->comm, error));
-}
-
-static int sync_alone(ADIO_File fd)
-{
-    uint64_t clock = 0;
-    int error = client_publish(file_of(fd)->cached, &clock);
-
-    return file_error(fd, error ? error : client_sync(file_of(fd)->cached, clock));
-}
-
-/* Stock ROMIO's sync does not wait for other ranks, and so forgives a program that calls it on some only.
- * Ours waits only where the ranks have something to exchange or to wait for. */
 static void driver_sync(ADIO_File fd, int *error_code)
 {
-    const struct open_file *file = file_of(fd);
-    double start = seconds_now();
-    bool together = file->options.consistency != CONSISTENCY_POSIX || file->options.flush == FLUSH_SYNC ||
-                    fd->hints->synchronizing_flush == ADIOI_HINT_ENABLE;
-
-    *error_code = together ? sync_together(fd) : sync_alone(fd);
-    if (file->failure)
-        *error_code = file->failure;
-    blocked_end(start, 1);
+    *error_code = UNLOCKED(file_sync(file_of(fd), fd->hints->synchronizing_flush == ADIOI_HINT_ENABLE));
+    if (driver_file_of(fd)->failure)
+        *error_code = driver_file_of(fd)->failure;
 }
 
 static int driver_feature(ADIO_File fd, int feature)

@@ -2,13 +2,14 @@
 #ifndef AD_UNIVISTOR_H_INCLUDED
 #define AD_UNIVISTOR_H_INCLUDED
 
+#ifdef BUILD_MPI_ABI
+#error "The UniviStor driver does not go into libmpi_abi. Configure MPICH without --enable-mpi-abi."
+#endif
+
 #define ADIO_UNIVISTOR 190
 #define ADIOI_IS_UNIVISTOR(fd) ((fd)->file_system == ADIO_UNIVISTOR)
 
 extern struct ADIOI_Fns_struct ADIO_UNIVISTOR_operations;
-
-/* Called by all ranks at the end of MPI_Init. Registers them if ROMIO_FSTYPE_FORCE names the driver. */
-void ADIOI_UNIVISTOR_Init(void);
 
 /* Whether the driver takes this name, and the name without a driver's prefix. Other colons stay. */
 int ADIOI_UNIVISTOR_Selected(const char *filename);
@@ -33,7 +34,7 @@ void ADIOI_UNIVISTOR_Abstain(ADIO_File fd, int writing);
 /* The driver converts to external32 itself: ROMIO skips it in nonblocking calls, and loses read errors. */
 #define ADIOI_CONVERTS_EXTERNAL32(fd) ((fd)->is_external32 && !ADIOI_IS_UNIVISTOR(fd))
 
-/* Turns a count that ADIO's `int` cannot hold into one item of a larger type. */
+/* Turns a count that the `int` of ROMIO 4.0 cannot hold into one item of a larger type. */
 MPI_Datatype ADIOI_UNIVISTOR_Large_type(MPI_Count count, MPI_Datatype datatype);
 #define ADIOI_FIT_COUNT(count, datatype)                                                                     \
     do {                                                                                                     \

@@ -30,11 +30,9 @@ static void append(struct topology *topology, uint32_t number, uint32_t numa, co
 }
 
 /* A core with several kinds of memory counts for the first, which is its DRAM. */
-static uint32_t numa_of(hwloc_topology_t machine, hwloc_obj_t core)
+static hwloc_obj_t dram_of(hwloc_topology_t machine, hwloc_obj_t core)
 {
-    hwloc_obj_t node =
-        hwloc_get_next_obj_covering_cpuset_by_type(machine, core->cpuset, HWLOC_OBJ_NUMANODE, NULL);
-    return node ? node->logical_index : 0;
+    return hwloc_get_next_obj_covering_cpuset_by_type(machine, core->cpuset, HWLOC_OBJ_NUMANODE, NULL);
 }
 
 static int list_cores(hwloc_topology_t machine, struct topology *topology)
@@ -49,8 +47,12 @@ static int list_cores(hwloc_topology_t machine, struct topology *topology)
         }
         struct cpus cpus;
         hwloc_bitmap_to_ulongs(core->cpuset, CPUS_WORDS, cpus.words);
-        if (cpus_count(&cpus) > 0)
-            append(topology, core->logical_index, numa_of(machine, core), &cpus);
+        if (cpus_count(&cpus) == 0)
+            continue;
+        hwloc_obj_t dram = dram_of(machine, core);
+        append(topology, core->logical_index, dram ? dram->logical_index : 0, &cpus);
+        if (dram && dram->os_index < 64)
+            topology->dram_nodes |= 1ULL << dram->os_index;
     }
     return error;
 }

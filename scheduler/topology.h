@@ -12,6 +12,7 @@ struct topology {
     uint32_t *core_number; /* hwloc's logical index. */
     uint32_t *core_numa;   /* Likewise. */
     struct cpus *core_cpus;
+    uint64_t dram_nodes; /* From `topology_load`: a bit for the DRAM of each core, by the kernel's number. */
 };
 
 /* `description` is an hwloc synthetic topology or the path of an XML one. NULL is this machine, as far as the

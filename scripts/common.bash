@@ -78,6 +78,53 @@ need_python_tools() {
     quietly "$1/pip.log" "$1/bin/pip" install 'ruff==0.8.*' 'mypy==1.13.*'
 }
 
+# need_conda_packages FOLDER PACKAGE...: from conda-forge. Returns 1 if there is no program to install them.
+need_conda_packages() {
+    local conda
+    [[ $(cat "$1/installed" 2>/dev/null) != "${*:2}" ]] || return 0
+    if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+        echo "No micromamba, mamba or conda: the tests that need ${*:2} will be skipped." >&2
+        return 1
+    fi
+    rm -rf "$1"
+    mkdir -p "${1%/*}"
+    quietly "$1.log" "$conda" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+    echo "${*:2}" >"$1/installed"
+}
+
+# need_open_mpi BUILD_FOLDER
+need_open_mpi() {
+    need_conda_packages "$1/openmpi" openmpi=5.0
+}
+
+# build_test_programs MPI_FOLDER SOURCE[:LIBRARY]...: from tests/, into MPI_FOLDER/programs. $MPI_LINK may
+# replace -lmpi.
+build_test_programs() {
+    local folder=$1 entry source
+    mkdir -p "$folder/programs"
+    for entry in "${@:2}"; do
+        source=${entry%:*}
+        [[ $entry == *:* ]] && entry=-l${entry#*:} || entry=
+        # shellcheck disable=SC2086 # Split on purpose.
+        cc -D_GNU_SOURCE -O1 -g -pthread -I"$top" -I"$folder/include" -o "$folder/programs/$(basename "$source" .c)" \
+            "$top/tests/$source" "$top/tests/programs/check.c" -L"$folder/lib" -Wl,-rpath,"$folder/lib" $entry ${MPI_LINK:--lmpi} ||
+            return
+    done
+}
+
+# The site's own MPI will do. Only a machine with none gets Debian's MPICH.
+need_mpi() {
+    is_present command:mpicc || need_packages mpich
+}
+
+# Debian's parallel HDF5 for the MPI that builds the servers by default, if that is Debian's too.
+need_hdf5() {
+    case $(realpath "$(command -v mpicc)") in
+    /usr/bin/mpicc.mpich) need_packages hdf5 hdf5-mpich ;;
+    /usr/bin/opal_wrapper) need_packages hdf5 hdf5-openmpi ;;
+    esac
+}
+
 # Writes a source entry into FOLDER for each of the machine's binary entries, in either of apt's formats.
 derive_source_entries() {
     local list parts file
@@ -90,21 +137,32 @@ derive_source_entries() {
     done
 }
 
-# Sets mpich_source to $MPICH_SOURCE, or else to Debian's source of the installed MPICH. That is fetched
-# through an apt folder of our own, which needs no root and leaves the machine's lists as they are.
+# Sets mpich_source to $MPICH_SOURCE, or else to Debian's source of the installed MPICH 4.0, or else to "". The
+# source is fetched through an apt folder of our own, which needs no root and leaves the machine's lists as they are.
 # shellcheck disable=SC2034 # For the caller.
-need_mpich_source() {
+find_mpich_source() {
     local version folder=$top/build-sources
+    mpich_source=
     if [[ -n ${MPICH_SOURCE-} ]]; then
         mpich_source=$(realpath -e "$MPICH_SOURCE") || die "there is no MPICH source at $MPICH_SOURCE"
         return
     fi
-    is_installed libmpich-dev ||
-        die "ROMIO is built from MPICH's source. Unpack a release, and name its folder in MPICH_SOURCE."
+    is_installed libmpich-dev || return 0
     version=$(dpkg-query --show --showformat='${source:Version}' libmpich-dev)
+    [[ $version == 4.0* ]] || return 0
     mpich_source=$folder/mpich-${version//[^0-9a-z.-]/_}
-    [[ -d $mpich_source ]] && return
+    [[ -d $mpich_source ]] || (fetch_mpich_source "$version" "$folder") || mpich_source=
+    [[ $mpich_source ]] || say "Going on without the ADIO driver. The PMPI layer serves this MPICH too."
+}
 
+need_mpich_source() {
+    find_mpich_source
+    [[ $mpich_source ]] || die "this needs the source of MPICH 4.0. Unpack a release, and name its folder in MPICH_SOURCE."
+}
+
+# fetch_mpich_source VERSION FOLDER: into $mpich_source.
+fetch_mpich_source() {
+    local version=$1 folder=$2
     need_packages source
     say "Fetching the source of MPICH $version"
     rm -rf "$folder/apt"
@@ -126,8 +184,7 @@ END
         # Third-party entries often have no sources.
         apt-get -c apt.conf update >update.log 2>&1 || true
         apt-get -c apt.conf source --download-only "mpich=$version" >source.log 2>&1 || {
-            cat update.log source.log >&2
-            die "apt has no source of MPICH $version. Unpack a release, and name its folder in MPICH_SOURCE."
+            die "apt has no source of MPICH $version; see $PWD/source.log. MPICH_SOURCE may name an unpacked release."
         }
         quietly unpack.log dpkg-source --extract mpich_*.dsc unpacked
         mv unpacked "$mpich_source"
@@ -139,8 +196,6 @@ END
 configure_in() {
     local folder=$1
     shift
-    need_mpich_source
-    set -- --with-mpich-source="$mpich_source" "$@"
     mkdir -p "$folder"
     [[ -f $top/configure && -f $top/Makefile.in && -f $folder/Makefile &&
         $(cat "$folder/configure.arguments" 2>/dev/null) == "$top $*" ]] && return

@@ -2,10 +2,11 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/range.h"
+#include "common/value.h"
+#include "scheduler/topology.h"
 #include "server/api/stop.h"
 #include "server/run.h"
 #include "server/runtime/loop.h"
-#include "store/control.h"
 
 #include <getopt.h>
 #include <malloc.h>
@@ -26,7 +27,8 @@
 
 static const char usage[] =
     "Usage: mpirun -ppn 1 univistor-server [--stay]\n\n"
-    "Runs UniviStor's servers. They exit when the last application has gone and all is flushed.\n"
+    "Runs UniviStor's servers, one or more on each node. Open MPI spells that `--map-by ppr:1:node`.\n"
+    "They exit when the last application has gone and all is flushed.\n"
     "SIGTERM and SIGINT make them flush and exit. Settings are as `univistor config` shows them.\n\n"
     "  --stay     Stay until `univistor stop`\n"
     "  --help     Show this\n"
@@ -76,9 +78,28 @@ static size_t take_descriptors(void)
     return limit.rlim_cur - min_u64(limit.rlim_cur / 2, OTHER_DESCRIPTORS + limit.rlim_cur / 8);
 }
 
-static uint32_t count_numa_nodes(void)
+/* Not all NUMA nodes: those without the job's cores may be a GPU's memory, or another job's. */
+static uint64_t find_numa_mask(void)
 {
-    return numa_available() < 0 ? 1 : (uint32_t)min_u64((uint64_t)numa_max_node() + 1, MAX_NUMA_NODES);
+    struct topology machine = {0};
+
+    if (numa_available() >= 0 && numa_max_node() > 0)
+        topology_load(NULL, &machine);
+    const uint64_t mask = machine.dram_nodes;
+    topology_free(&machine);
+    return mask ? mask : 1;
+}
+
+/* Under a launcher that this MPI does not understand, each server is a world of its own. Such servers would
+ * not see each other's files. Returns how many there should be. */
+static uint64_t expected_count(int count)
+{
+    static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+    uint64_t launched = 0;
+
+    for (size_t i = 0; count == 1 && !launched && i < sizeof sizes / sizeof *sizes; i++)
+        launched = count_in_variable(sizes[i]);
+    return max_u64(launched, count_in_variable(NODES_VARIABLE));
 }
 
 static void on_stop_signal(void *server)
@@ -148,7 +169,7 @@ static void leave_mpi(const struct server *server)
 int main(int argc, char **argv)
 {
     static struct server server;
-    struct server_terms terms = {.stay = read_arguments(argc, argv), .numa_nodes = count_numa_nodes()};
+    struct server_terms terms = {.stay = read_arguments(argc, argv), .numa_mask = find_numa_mask()};
     int provided;
     int rank;
     int count;
@@ -167,6 +188,14 @@ int main(int argc, char **argv)
     if (!all_are_servers(rank, count)) {
         log_warning("univistor-server cannot share an mpirun with another program. Start it on its own:\n"
                     "           `mpirun -ppn 1 univistor-server &`, or use `univistor run -- mpirun ...`.");
+        _exit(EXIT_FAILURE);
+    }
+    if ((uint64_t)count < expected_count(count)) {
+        log_warning(
+            "there should be %ju servers, but this one's MPI world has %d. The launcher does not suit their "
+            "MPI.\n"
+            "           Under Slurm, set SLURM_MPI_TYPE to pmi2 or pmix. Elsewhere, set UNIVISTOR_LAUNCHER.",
+            (uintmax_t)expected_count(count), count);
         _exit(EXIT_FAILURE);
     }
     if (count > 1)

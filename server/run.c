@@ -165,7 +165,7 @@ bool server_start(struct server *server, const struct server_terms *terms, int e
     if (!all_succeed(server, take_place(server)))
         return false;
     members_start(server);
-    if (all_succeed(server, tiers_create(server, terms->numa_nodes)) &&
+    if (all_succeed(server, tiers_create(server, terms->numa_mask)) &&
         all_succeed(server, put_roster(server))) {
         test_lock(server);
         make_parts(server, terms);

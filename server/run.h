@@ -5,8 +5,8 @@
 
 /* What the process around a server decides. */
 struct server_terms {
-    bool stay; /* Until it is told to stop, and not only until the last application has gone. */
-    uint32_t numa_nodes;
+    bool stay;               /* Until it is told to stop, and not only until the last application has gone. */
+    uint64_t numa_mask;      /* The NUMA nodes that hold the pool; at least one. */
     size_t descriptor_limit; /* For files that are not on disk yet. */
 };
 

@@ -15,8 +15,9 @@ static int map_segment(int fd, uint64_t bytes, struct control **control)
     return 0;
 }
 
-int control_create(const uint64_t chunks[TIER_COUNT], uint32_t numa_nodes, struct control **control)
+int control_create(const uint64_t chunks[TIER_COUNT], uint64_t numa_mask, struct control **control)
 {
+    const uint32_t numa_nodes = (uint32_t)min_u64((uint64_t)__builtin_popcountll(numa_mask), MAX_NUMA_NODES);
     uint64_t first[TIER_COUNT + 1] = {0};
     pthread_mutexattr_t robust;
 
@@ -36,6 +37,7 @@ int control_create(const uint64_t chunks[TIER_COUNT], uint32_t numa_nodes, struc
     }
     (*control)->bytes = bytes;
     (*control)->numa_nodes = numa_nodes;
+    (*control)->numa_mask = numa_mask;
     (*control)->clock = 1;
     (*control)->chunk_quota = INT64_MAX;
     for (int tier = 0; tier <= TIER_COUNT; tier++)

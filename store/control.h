@@ -11,9 +11,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define MAX_WRITERS 1024  /* Processes with open files, for each server. */
-#define MAX_SLOTS 65536   /* Files open at once, for each server. */
-#define MAX_NUMA_NODES 16 /* NUMA nodes that get chunks of their own. */
+#define MAX_WRITERS 1024 /* Processes with open files, for each server. */
+#define MAX_SLOTS 65536  /* Files open at once, for each server. */
+#define MAX_NUMA_NODES                                                                                       \
+    16 /* NUMA nodes that get chunks of their own. They are counted in the order of a mask. */
 #define RING_RECORDS 32768
 #define LEASE_ENTRIES 65536
 
@@ -76,6 +77,7 @@ struct control {
     uint64_t bytes;
     uint64_t first_chunk[TIER_COUNT + 1]; /* The first chunk of each tier, and the end of the last tier. */
     uint32_t numa_nodes;
+    uint64_t numa_mask;   /* A bit for each, by the kernel's number. */
     pthread_mutex_t life; /* Robust, and held by the server: the kernel marks it when the server dies. */
     _Atomic bool closed;  /* The server takes no more writes. */
     _Atomic bool small_pages;
@@ -97,7 +99,7 @@ struct control {
 };
 
 /* Makes and maps a segment, whose life is that of the calling thread. Returns its descriptor or -errno. */
-int control_create(const uint64_t chunks[TIER_COUNT], uint32_t numa_nodes, struct control **control);
+int control_create(const uint64_t chunks[TIER_COUNT], uint64_t numa_mask, struct control **control);
 int control_map(int fd, struct control **control);
 void control_unmap(struct control *control);
 

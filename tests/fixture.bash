@@ -19,7 +19,7 @@ teardown() {
 }
 
 fixture_setup() {
-    unset "${!UNIVISTOR_@}" ROMIO_FSTYPE_FORCE ENABLE_WORKFLOW
+    unset "${!UNIVISTOR_@}" "${!OMPI_@}" ROMIO_FSTYPE_FORCE ENABLE_WORKFLOW
     TEST_ROOT=$(realpath "$BATS_TEST_TMPDIR")
     [[ -z ${TEST_DIR-} ]] || TEST_ROOT=$(realpath "$(mktemp -d "${TEST_DIR%%:*}/test.XXXXXX")")
     TEST_SHM=$(mktemp -d /dev/shm/test.XXXXXX)
@@ -76,6 +76,8 @@ use_shape() {
         node | stock | twin) ;;
         cluster) make_cluster ;;
         gluster) make_gluster ;;
+        pmpi) export UNIVISTOR_ADIO=off ;;
+        openmpi) use_open_mpi "$TEST_BUILD/openmpi" ;;
         index) export UNIVISTOR_INDEX_MEMORY=1 ;;
         tiers)
             export UNIVISTOR_DRAM_SIZE=2M UNIVISTOR_SSD_SIZE=2M
@@ -88,7 +90,7 @@ use_shape() {
     TEST_SERVERS=$TEST_NODES
     if has_shape twin; then
         TEST_SERVERS=$((2 * TEST_NODES))
-        export UNIVISTOR_LAUNCHER="mpirun -n $TEST_SERVERS"
+        export UNIVISTOR_LAUNCHER="mpirun.mpich -n $TEST_SERVERS"
     fi
     if has_shape tiers; then
         export UNIVISTOR_BB_SIZE=$((2 * TEST_SERVERS))M
@@ -169,6 +171,7 @@ resume_shared() {
 # on_node N COMMAND...: with a time limit, and without the guard. Outside a cluster, all nodes are this one.
 on_node() {
     local enter=()
+    [[ -z ${OMPI_MCA_pml-} ]] || enter=(on-loopback)
     ((TEST_NODES == 1)) || enter=("$TEST_SOURCE/tests/cluster" on "$TEST_ROOT" "$1")
     shift
     "${enter[@]}" timeout --kill-after=5 "$TEST_TIMEOUT" "$@" 3>&-
@@ -208,6 +211,22 @@ use_libraries() {
     export PATH=$prefix/programs:$prefix/bin:$PATH
     # A sanitizer would load the system's, which is too old for them.
     [[ -z ${TEST_PRELOAD-} ]] || export LD_PRELOAD=$LD_PRELOAD:$prefix/lib/libstdc++.so.6
+}
+
+# with_scripts FUNCTION ARGUMENT...: one of scripts/common.bash, whose names would clash with the fixture's.
+with_scripts() {
+    LD_PRELOAD='' bash -c 'source "$0" && "$@"' "$TEST_SOURCE/scripts/common.bash" "$@"
+}
+
+# use_open_mpi FOLDER: its mpirun, and the test programs that were built for it. The servers keep MPICH.
+use_open_mpi() {
+    [[ -d $1/programs ]] || skip "run tests/install-libraries $TEST_BUILD"
+    on-loopback true || skip "this machine cannot make a network namespace"
+    export PATH=$1/programs:$1/bin:$PATH OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader,tcp OMPI_MCA_osc=^ucx OMPI_MCA_mpi_yield_when_idle=1
+    export OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_prte_if_include=lo
+    export OMPI_MCA_rmaps_base_mapping_policy=node:oversubscribe PRTE_MCA_rmaps_default_mapping_policy=node:oversubscribe
+    export OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none
 }
 
 start_servers() {

@@ -3,6 +3,7 @@
 load ../fixture
 
 suite=$TEST_BUILD/mpich-suite
+export suite_cc=mpicc.mpich suite_fc=mpifort.mpich
 mpich=$(sed -n 's/^MPICH_SOURCE = //p' "$TEST_BUILD/Makefile")
 
 # These move gigabytes or, in the case of the last, make tens of thousands of calls. tests/long runs them.
@@ -58,9 +59,9 @@ compile() {
         helpers+=("$1.part.c")
     }
     if [[ $plain == *.c ]]; then
-        mpicc.mpich -w -I. -I"$3/test/mpi/include" -o "$1" "$plain" "${helpers[@]}" -lm
+        "$suite_cc" -w -I. -I"$3/test/mpi/include" -o "$1" "$plain" "${helpers[@]}" -lm
     else
-        mpifort.mpich -w -fallow-argument-mismatch -I. -I"$3/test/mpi/include" -o "$1" "$plain" "${helpers[@]}"
+        "$suite_fc" -w -fallow-argument-mismatch -I. -I"$3/test/mpi/include" -o "$1" "$plain" "${helpers[@]}"
     fi >"$1.log" 2>&1 || {
         echo "$1 does not compile: $(head -n 8 "$1.log")" >&2
         return 1
@@ -81,14 +82,16 @@ build_suite() (
     [[ ! tests -nt $TEST_SOURCE/tests/mpich_suite.bash ]] || exit 0
     printf '#define %s 1\n' HAVE_{STDIO,STDLIB,STRING,STDARG,UNISTD,STDINT}_H HAVE_MPI_{IO,WIN_CREATE} STDC_HEADERS >mpitestconf.h
     printf '#define %s\n' 'THREAD_PACKAGE_NAME THREAD_PACKAGE_NONE' 'F77_NAME_LOWER_USCORE' >>mpitestconf.h
-    mpicc.mpich -w -c -I. -I"$mpich/test/mpi/include" "$mpich"/test/mpi/util/mtest{,_single,_common}.c
-    mpifort.mpich -w -c "$mpich"/test/mpi/util/mtest_f{90,08}.f90
+    "$suite_cc" -w -c -I. -I"$mpich/test/mpi/include" "$mpich"/test/mpi/util/mtest{,_single,_common}.c
+    "$suite_fc" -w -c "$mpich"/test/mpi/util/mtest_f{90,08}.f90
     generate_sources
     list_tests >list 5>sources
     export -f compile
     # shellcheck disable=SC2016 # For the inner shell.
-    xargs -P "$(nproc)" -L 1 bash -c 'compile "$1" "$2" "$0"' "$mpich" <sources || exit
-    mv list tests
+    xargs -P "$(nproc)" -L 1 bash -c 'compile "$1" "$2" "$0"' "$mpich" <sources || has_shape openmpi || exit
+    # Some use what only MPICH has.
+    while read -r name rest; do [[ ! -x $name ]] || echo "$name $rest"; done <list >built
+    mv built tests
 )
 
 # passes LAUNCHER NAME RANKS ARGUMENT...
@@ -98,9 +101,13 @@ passes() {
     grep -qi 'no errors' output || ! grep -qi 'error\|fail' output
 }
 
-# run_suite GREP_ARGUMENT...: each chosen test must pass through the cache, unless it fails on stock ROMIO too.
+# run_suite GREP_ARGUMENT...: each chosen test must pass through the cache, unless it fails on the MPI's own I/O too.
 run_suite() {
-    local words failures=() ran=0 excused=0 cached=0 opens=0 before
+    local words failures=() ran=0 excused=0 cached=0 opens=0 before most_excused=3
+    if has_shape openmpi; then
+        suite+=-openmpi suite_cc=mpicc suite_fc=mpifort most_excused=15
+        export OMPI_CC=cc OMPI_FC=${TEST_FC:-gfortran}
+    fi
     build_suite
     start_servers
     while read -ra words; do
@@ -114,14 +121,14 @@ run_suite() {
             if passes mpirun "${words[@]}"; then
                 failures+=("${words[0]}: $(head -n 8 "$TEST_ROOT/cached.out")")
             else
-                echo "# ${words[0]} fails on stock ROMIO too" >&3
+                echo "# ${words[0]} fails without the cache too" >&3
                 ((++excused))
             fi
         fi
     done < <(grep -E "$@" "$suite/tests")
     echo "# $ran passed, of which $cached opened a cached file" >&3
     ((${#failures[@]} == 0)) || fail "$(printf '%s\n' "${failures[@]}")"
-    ((excused <= 3)) || fail "$excused tests fail on stock ROMIO too, so they prove nothing"
+    ((excused <= most_excused)) || fail "$excused tests fail without the cache too, so they prove nothing"
     ((cached > 0 && ran - cached <= 3))
     stop_servers
 }

@@ -6,32 +6,36 @@
 #undef _FILE_OFFSET_BITS
 
 #include "common/error.h"
+#include "common/front.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-
-/* The next definition of a function: libc's, or a profiler's. It is looked up at first use, which costs a
- * process nothing at its start, and works in the constructors of libraries that run before ours. */
+/* The next definition of a function: libc's, or a profiler's. NULL if there is none. */
 #define NEXT(name)                                                                                           \
     ({                                                                                                       \
-        static void *_Atomic slot;                                                                           \
-        (__typeof__(&(name)))next_definition(&slot, #name);                                                  \
+        static struct next_slot slot __attribute__((section("univistor_next"), used)) = {.function = #name}; \
+        (__typeof__(&(name)))next_definition(&slot);                                                         \
     })
 
-static inline void *next_definition(void *_Atomic *slot, const char *name)
-{
-    void *found = atomic_load_explicit(slot, memory_order_relaxed);
+/* With this alignment, the linker lays them out as an array. */
+struct next_slot {
+    _Alignas(32) void *_Atomic definition;
+    const char *function;
+    atomic_bool is_known;
+};
 
-    if (!found) {
-        int saved = errno;
-        found = dlsym(RTLD_NEXT, name);
-        atomic_store_explicit(slot, found, memory_order_relaxed);
-        errno = saved;
-    }
-    return found;
+/* Keeps errno. */
+void next_look_up(struct next_slot *slot);
+
+/* The constructors of other libraries may call before ours has filled the slots. */
+static inline void *next_definition(struct next_slot *slot)
+{
+    if (!atomic_load_explicit(&slot->is_known, memory_order_acquire))
+        next_look_up(slot);
+    return atomic_load_explicit(&slot->definition, memory_order_relaxed);
 }
 
 /* Turns an error into libc's way of failing. */

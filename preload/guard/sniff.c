@@ -5,25 +5,38 @@
 #include "common/log.h"
 
 #include <dlfcn.h>
-#include <execinfo.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unwind.h>
 
 #define SNIFF_BYTES 8
 #define FRAMES_SEARCHED 24
 
-bool is_called_by(const char *function)
+struct search {
+    const char *function;
+    int frames_left;
+    bool found;
+};
+
+static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *argument)
 {
-    void *frames[FRAMES_SEARCHED];
-    int count = backtrace(frames, FRAMES_SEARCHED);
+    struct search *search = argument;
     Dl_info place;
 
-    for (int i = 0; i < count; i++)
-        if (dladdr(frames[i], &place) && place.dli_sname && strcmp(place.dli_sname, function) == 0)
-            return true;
-    return false;
+    search->found = dladdr((void *)_Unwind_GetIP(frame), &place) && /* NOLINT(performance-no-int-to-ptr) */
+                    place.dli_sname && strcmp(place.dli_sname, search->function) == 0;
+    return search->found || --search->frames_left == 0 ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+/* Not `backtrace`, which loads a library at its first call, perhaps in a signal handler. */
+bool is_called_by(const char *function)
+{
+    struct search search = {function, FRAMES_SEARCHED, false};
+
+    _Unwind_Backtrace(look_at_frame, &search);
+    return search.found;
 }
 
 /* Whether workflow mode makes PnetCDF's sniff of a file without a mark wait for its producer. */

@@ -6,11 +6,12 @@
 #include "common/log.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-static _Thread_local bool visiting;
+static _Thread_local struct visit *current __attribute__((tls_model("initial-exec")));
 
 static bool is_exempt(void)
 {
@@ -20,10 +21,16 @@ static bool is_exempt(void)
 
 bool visit_begin(struct visit *visit)
 {
-    if (visiting || is_exempt())
+    uint64_t blocked = 0;
+
+    if (is_exempt())
         return false;
-    visiting = true;
-    *visit = (struct visit){.saved_errno = errno};
+    /* A call during a visit is the guard's own, unless it comes from a handler, whose signal is blocked. */
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked);
+    if (current && current->blocked_signals == blocked)
+        return false;
+    *visit = (struct visit){.saved_errno = errno, .blocked_signals = blocked, .interrupted = current};
+    current = visit;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit->cancel_state);
     return true;
 }
@@ -31,7 +38,7 @@ bool visit_begin(struct visit *visit)
 void visit_end(struct visit *visit)
 {
     client_disconnect(visit->client);
-    visiting = false;
+    current = visit->interrupted;
     pthread_setcancelstate(visit->cancel_state, NULL);
     errno = visit->saved_errno;
 }

@@ -1,7 +1,7 @@
 /* The guard's slow path: one call's dealings with the server.
  *
  * A visit has its own connection, and closes it at its end. So the guard holds no descriptor that the
- * program could close or reuse, and no lock that a fork could copy. */
+ * program could close or reuse, and no lock that a fork could copy. It is safe in a signal handler. */
 #pragma once
 
 #include "client/client.h"
@@ -15,6 +15,8 @@ struct visit {
     bool tried; /* A connection has been tried. */
     int saved_errno;
     int cancel_state;
+    uint64_t blocked_signals;
+    struct visit *interrupted; /* By the signal handler that makes this one. */
 };
 
 /* False if the call is to go straight through: this is the server or the tool, or the guard's own call. */

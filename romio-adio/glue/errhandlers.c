@@ -4,13 +4,9 @@
  * MPI_Finalize, and note what it calls, which the public API does not tell. */
 #include "romio-adio/glue/glue.h"
 
-#include "romio-adio/driver.h"
+#include "mpiio/process.h"
 
 #include <adio_extern.h>
-
-/* Of MPICH 4.3 and later, whose Fortran bindings use it. */
-typedef void extended_function(MPI_File file, int error_code, void *state);
-typedef void destructor_function(void *state);
 
 /* The C++ bindings call their handlers through this; 1 is the kind of a file. */
 typedef void cxx_proxy(int kind, MPI_File *file, int *error_code, MPI_File_errhandler_function *function);
@@ -20,18 +16,12 @@ struct handler {
     MPI_Errhandler handle;
     MPI_File_errhandler_function *function;
     cxx_proxy *proxy;
-    extended_function *extended;
-    void *state;
     struct handler *next;
 };
 
 static struct handler *handlers;
 
-EXPORTED int PMPIX_File_create_errhandler_x(extended_function *function, destructor_function *destructor,
-                                            void *state, MPI_Errhandler *errhandler);
 EXPORTED void MPII_Errhandler_set_cxx(MPI_Errhandler errhandler, cxx_proxy *proxy);
-EXPORTED int PMPI_File_toint(MPI_File file);
-EXPORTED MPI_File PMPI_File_fromint(int file);
 /* NOLINTBEGIN(readability-redundant-declaration): these add the visibility. */
 EXPORTED __typeof__(PMPI_File_create_errhandler) PMPI_File_create_errhandler;
 EXPORTED __typeof__(PMPI_File_set_errhandler) PMPI_File_set_errhandler;
@@ -77,7 +67,7 @@ static void remember(struct handler contents)
 
     MPIR_Ext_cs_enter();
     if (!handlers)
-        at_finalize(forget_all, NULL);
+        at_finalize(LAST_COMMUNICATOR, forget_all, NULL);
     add_reference(contents.handle);
     *handler = contents;
     handler->next = handlers;
@@ -91,16 +81,6 @@ int PMPI_File_create_errhandler(MPI_File_errhandler_function *file_errhandler_fn
 
     if (error_code == MPI_SUCCESS)
         remember((struct handler){.handle = *errhandler, .function = file_errhandler_fn});
-    return error_code;
-}
-
-int PMPIX_File_create_errhandler_x(extended_function *function, destructor_function *destructor, void *state,
-                                   MPI_Errhandler *errhandler)
-{
-    int error_code = ORIGINAL(PMPIX_File_create_errhandler_x)(function, destructor, state, errhandler);
-
-    if (error_code == MPI_SUCCESS)
-        remember((struct handler){.handle = *errhandler, .extended = function, .state = state});
     return error_code;
 }
 
@@ -177,8 +157,6 @@ static void dispatch(MPI_File *file, int *error_code, ...)
         char text[MPI_MAX_ERROR_STRING + 16] = "I/O error: ";
         MPIR_Err_get_string(*error_code, text + strlen(text), MPI_MAX_ERROR_STRING, NULL);
         MPIR_Abort(*file == MPI_FILE_NULL ? MPI_COMM_WORLD : (*file)->comm, MPI_SUCCESS, *error_code, text);
-    } else if (handler->extended) {
-        handler->extended(*file, *error_code, handler->state);
     } else if (handler->proxy) {
         MPIR_File_call_cxx_errhandler(file, error_code, handler->function);
     } else {
@@ -215,16 +193,4 @@ int PMPI_File_call_errhandler(MPI_File fh, int errorcode)
     if (*slot != MPI_ERRORS_RETURN)
         dispatch(&fh, &errorcode);
     return MPI_SUCCESS;
-}
-
-/* MPI 5.0's names for the conversions to and from Fortran. */
-
-int PMPI_File_toint(MPI_File file)
-{
-    return PMPI_File_c2f(file);
-}
-
-MPI_File PMPI_File_fromint(int file)
-{
-    return PMPI_File_f2c(file);
 }

@@ -1,8 +1,8 @@
 #include "romio-adio/glue/glue.h"
 
 #include "common/log.h"
-#include "romio-adio/datatype.h"
-#include "romio-adio/driver.h"
+#include "mpiio/datatype.h"
+#include "mpiio/process.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -32,7 +32,7 @@ static int free_quiet(MPI_Comm comm, int key, void *value, void *unused)
     return PMPI_Comm_free(&mpich.quiet);
 }
 
-void univistor_romio_load(void *mpi_library)
+void univistor_front_load(void *mpi_library)
 {
     int level = MPI_THREAD_SINGLE;
 
@@ -43,12 +43,12 @@ void univistor_romio_load(void *mpi_library)
     /* Not a duplicate, which would run the program's attribute callbacks. */
     PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &mpich.quiet);
     PMPI_Comm_set_errhandler(mpich.quiet, MPI_ERRORS_RETURN);
-    at_finalize(free_quiet, NULL);
+    at_finalize(LAST_COMMUNICATOR, free_quiet, NULL);
 }
 
-void univistor_romio_init(void)
+void univistor_front_begin(void)
 {
-    ADIOI_UNIVISTOR_Init();
+    process_begin();
 }
 
 int MPIR_Ext_init(void)
@@ -66,6 +66,12 @@ void MPIR_Ext_cs_exit(void)
 {
     if (mpich.threaded)
         pthread_mutex_unlock(&mpich.lock);
+}
+
+/* MPICH puts the kind of a handle in its top bits. */
+static bool datatype_is_basic(MPI_Datatype type)
+{
+    return (unsigned)type >> 24 == (unsigned)MPI_BYTE >> 24;
 }
 
 int MPIR_Ext_datatype_iscommitted(MPI_Datatype datatype)

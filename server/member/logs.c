@@ -30,7 +30,7 @@ struct planned_read {
     char *into;
 };
 
-int logs_start(struct server *server, const uint64_t chunks[TIER_COUNT], uint32_t numa_nodes)
+int logs_start(struct server *server, const uint64_t chunks[TIER_COUNT], uint64_t numa_mask)
 {
     struct logs *logs = server->logs = NEW(struct logs);
     char path[PATH_MAX];
@@ -43,7 +43,7 @@ int logs_start(struct server *server, const uint64_t chunks[TIER_COUNT], uint32_
     if (fd < 0)
         return fd;
     must_set_text(&logs->paths[TIER_DRAM], path);
-    logs->control_fd = control_create(chunks, numa_nodes, &server->control);
+    logs->control_fd = control_create(chunks, numa_mask, &server->control);
     return logs->control_fd < 0 ? logs->control_fd : pool_init(&logs->pool, server->control, server->run, fd);
 }
 

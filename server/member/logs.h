@@ -7,7 +7,7 @@
 #include "store/pool.h"
 
 /* Makes the DRAM log, and the control segment for tiers of so many chunks. */
-int logs_start(struct server *server, const uint64_t chunks[TIER_COUNT], uint32_t numa_nodes);
+int logs_start(struct server *server, const uint64_t chunks[TIER_COUNT], uint64_t numa_mask);
 
 struct pool *logs_pool(const struct server *server);
 int logs_control_fd(const struct server *server);

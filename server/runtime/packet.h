@@ -7,10 +7,10 @@
 struct packet {
     struct packet *prev, *next;
     int peer;                 /* That it came from, or goes to. */
-    int transfer;             /* Its MPI request. */
     int fds[MAX_DESCRIPTORS]; /* Lent to a reply. */
     int fd_count;
     size_t sent;
+    intptr_t transfer; /* Holds its MPI request, which is an integer or a pointer. */
     struct wire_header header;
     _Alignas(8) char body[];
 };

@@ -20,8 +20,6 @@
 #define IDLE_PER_PAUSE 16      /* So a packet is late by at most this fraction of the quiet before it. */
 #define BURST 64
 
-_Static_assert(sizeof(MPI_Request) == sizeof(int), "a packet holds its request");
-
 struct bulk {
     MPI_Request transfer;
     bool sending;
@@ -37,6 +35,12 @@ struct peers {
     double active_at;
     int alarm; /* Ends the loop's sleep. libuv's timers are too coarse. */
 };
+
+static MPI_Request *request_of(struct packet *packet)
+{
+    _Static_assert(sizeof(MPI_Request) <= sizeof packet->transfer, "a packet holds its request");
+    return (MPI_Request *)&packet->transfer;
+}
 
 static void on_alarm(void *arg, unsigned readiness)
 {
@@ -149,11 +153,11 @@ static bool send_some(struct peers *peers)
 
     DL_FOREACH (peers->unsent, packet)
         MPI_Isend(&packet->header, (int)(sizeof packet->header + packet->header.length), MPI_BYTE,
-                  packet->peer, 0, MPI_COMM_WORLD, &packet->transfer);
+                  packet->peer, 0, MPI_COMM_WORLD, request_of(packet));
     DL_CONCAT(peers->sending, peers->unsent);
     peers->unsent = NULL;
     DL_FOREACH_SAFE (peers->sending, packet, next) {
-        if (is_through(&packet->transfer)) {
+        if (is_through(request_of(packet))) {
             DL_DELETE(peers->sending, packet);
             free(packet);
             progressed = true;
@@ -183,12 +187,12 @@ static bool receive_some(struct server *server, void (*deliver)(struct server *,
         MPI_Get_count(&status, MPI_BYTE, &length);
         struct packet *packet = packet_make(0, (size_t)length - sizeof packet->header);
         packet->peer = status.MPI_SOURCE;
-        MPI_Imrecv(&packet->header, length, MPI_BYTE, &message, &packet->transfer);
+        MPI_Imrecv(&packet->header, length, MPI_BYTE, &message, request_of(packet));
         DL_APPEND(peers->receiving, packet);
         progressed = true;
     }
     /* In the order they were sent. */
-    for (struct packet *packet; (packet = peers->receiving) && is_through(&packet->transfer);) {
+    for (struct packet *packet; (packet = peers->receiving) && is_through(request_of(packet));) {
         DL_DELETE(peers->receiving, packet);
         deliver(server, packet);
         progressed = true;

@@ -39,6 +39,16 @@ static uint32_t numa_node_of(const struct control *control, uint64_t chunk)
     return (uint32_t)(chunk % control->numa_nodes);
 }
 
+/* -1 where there is no choice, since the server's own cores are then on the right one. */
+static int kernel_node_of(const struct control *control, uint64_t chunk)
+{
+    uint64_t mask = control->numa_mask;
+
+    for (uint32_t earlier = numa_node_of(control, chunk); earlier > 0; earlier--)
+        mask &= mask - 1;
+    return control->numa_nodes > 1 ? __builtin_ctzll(mask) : -1;
+}
+
 /* The catalog, and MPI, need room in the same file system. */
 static bool can_spare(const struct server *server, uint64_t bytes)
 {
@@ -61,7 +71,7 @@ static int prepare_batch(void *arg)
 
     for (; batch->done < batch->count && can_spare(server, CHUNK_BYTES); batch->done++) {
         uint64_t chunk = batch->first + batch->done;
-        int node = server->control->numa_nodes > 1 ? (int)numa_node_of(server->control, chunk) : -1;
+        const int node = kernel_node_of(server->control, chunk);
         bool huge = server->settings.huge_pages;
 
         if (pool_prepare(logs_pool(server), chunk, node, &huge) != 0)

@@ -235,7 +235,7 @@ static int explain_no_cache(const struct server *server, int error)
                                       : "Free some space there, or set UNIVISTOR_RUN_DIR");
 }
 
-int tiers_create(struct server *server, uint32_t numa_nodes)
+int tiers_create(struct server *server, uint64_t numa_mask)
 {
     const struct settings *settings = &server->settings;
     uint64_t chunks[TIER_COUNT] = {settings->dram_size / (uint64_t)server->local_count / CHUNK_BYTES};
@@ -249,7 +249,7 @@ int tiers_create(struct server *server, uint32_t numa_nodes)
     chunks[TIER_PFS] = min_u64(LAST_LOG_BYTES / CHUNK_BYTES, chunks_in_one_file());
     name_index(server);
 
-    int error = logs_start(server, chunks, numa_nodes);
+    int error = logs_start(server, chunks, numa_mask);
     if (!error)
         error = catalog_writer_start(server, server->tiers->index);
     if (error)

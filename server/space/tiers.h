@@ -5,7 +5,7 @@
 
 /* Collective, and before the server takes requests. Sizes the tiers, and makes the control segment, the
  * catalog and the logs. */
-int tiers_create(struct server *server, uint32_t numa_nodes);
+int tiers_create(struct server *server, uint64_t numa_mask);
 
 /* The folder for LevelDB; NULL if there is no place for one. */
 const char *tiers_index_folder(const struct server *server);

@@ -108,7 +108,7 @@ END
 }
 
 @test "the_lint_finds_includes_that_point_up_or_go_round" {
-    cp -r "$TEST_SOURCE"/{cli,client,common,flush,metadata,preload,protocol,recovery,romio-adio,scheduler} \
+    cp -r "$TEST_SOURCE"/{cli,client,common,flush,metadata,mpiio,pmpi,preload,protocol,recovery,romio-adio,scheduler} \
         "$TEST_SOURCE"/{server,store,workflow} .
     "$TEST_SOURCE/scripts/check-includes" .
     echo '#include "server/home/private.h"' | tee -a server/member/rings.c >>server/api/stop.c

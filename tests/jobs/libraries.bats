@@ -1,23 +1,12 @@
 # Real libraries, unchanged. Each file is read back from the cache by another number of ranks, and then
 # compared with the one that the same program writes on stock ROMIO.
 
-load ../fixture
+load ../round_trip
 
 setup() {
     fixture_setup
     export UNIVISTOR_FLUSH=manual
     start_servers
-}
-
-# round_trip WRITE_SCENARIO PROGRAM...: over an older file of the same name, which is still in the cache.
-round_trip() {
-    job -n 2 "${@:2}" "$1" cached
-    job -n 3 "${@:2}" "$1" cached
-    job -n 4 "${@:2}" read cached
-    assert_status '.totals.flushed_bytes == 0'
-    assert_cache_read 400000
-    finish 400000
-    mpirun -n 3 "${@:2}" "$1" stock
 }
 
 # bats test_tags=cluster,tiers

@@ -2,13 +2,14 @@
 
 load ../fixture
 
+# bats test_tags=openmpi
 @test "every_datatype_constructor_works_as_a_view_and_as_a_buffer" {
     start_servers
     job -n 1 mpi_forms constructors f
     finish
 }
 
-# bats test_tags=cluster
+# bats test_tags=cluster,pmpi
 @test "open_modes_and_their_errors_are_those_of_stock_romio" {
     mpirun -n 3 mpi_forms modes stock
     start_servers
@@ -24,6 +25,7 @@ load ../fixture
     finish $((2 ** 31 + 8))
 }
 
+# bats test_tags=pmpi,openmpi
 @test "hints_come_back_with_the_values_in_force" {
     export LD_PRELOAD=$LD_PRELOAD:$TEST_BUILD/tests/support/.libs/liblustreapi.so.1 TEST_LUSTRE_MAX_COUNT=4
     start_servers
@@ -31,6 +33,7 @@ load ../fixture
     finish
 }
 
+# bats test_tags=pmpi
 @test "a_profiler_sees_the_calls_before_the_driver_or_after_it" {
     local profiler=$TEST_BUILD/tests/support/.libs/profiler.so preload
     start_servers

@@ -66,6 +66,14 @@ void require_pattern(const char *got, uint64_t seed, uint64_t offset, size_t len
     }
 }
 
+int class_of(int code)
+{
+    int class;
+
+    MPI_Error_class(code, &class);
+    return class;
+}
+
 void start_mpi(int thread_level)
 {
     int provided;

@@ -27,6 +27,8 @@ void require_pattern(const char *got, uint64_t seed, uint64_t offset, size_t len
 /* Names what the program is doing, for the message of a later failure. */
 void doing(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+int class_of(int code);
+
 void start_mpi(int thread_level);
 void barrier(void);
 void *allocate(size_t size); /* Zeroed. */

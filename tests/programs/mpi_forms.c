@@ -5,14 +5,6 @@
 
 enum { CREATE = MPI_MODE_CREATE | MPI_MODE_RDWR, ITEMS = 2, ROOM = 4096 };
 
-static int class_of(int code)
-{
-    int class;
-
-    MPI_Error_class(code, &class);
-    return class;
-}
-
 static MPI_Datatype constructed(int kind)
 {
     const int lengths[] = {2, 1, 3}, places[] = {1, 5, 9}, sizes[] = {6, 8};
@@ -131,7 +123,11 @@ static void large_count(const char *path)
     MPI_Status status;
 
     pattern_fill(bytes + count - 16, 1, (uint64_t)count - 16, 16);
+#if MPI_VERSION >= 4
     MPI_OK(MPI_File_write_at_c(file, 0, bytes, count, MPI_BYTE, &status));
+#else
+    MPI_OK(MPI_File_write_at(file, 0, bytes, (int)(count / 8), MPI_INT64_T, &status));
+#endif
     REQUIRE_EQUAL(bytes_moved(&status), count);
     expect_pattern(file, 1, count - 16, 16);
     MPI_OK(MPI_File_close(&file));

@@ -58,6 +58,17 @@ static void a_remainder_goes_to_the_less_loaded_numa_node(void **state)
     assert_figure(LIST(1, 3), false, LIST(C3, C6, C1, C4, C2, C5));
 }
 
+/* Each package has DRAM and a second kind of memory, as with HBM or a GPU's. */
+static void only_the_dram_of_the_cores_holds_the_pool(void **state)
+{
+    struct topology topology;
+
+    (void)state;
+    assert_int_equal(topology_load("pack:2 [numa(indexes=0,2,1,3)] [numa] core:2 pu:1", &topology), 0);
+    assert_int_equal(topology.dram_nodes, 1 << 0 | 1 << 1);
+    topology_free(&topology);
+}
+
 static void a_bad_topology_is_refused(void **state)
 {
     (void)state;
@@ -209,6 +220,7 @@ int main(void)
         cmocka_unit_test(figure_4d_extra_ranks_use_idle_server_cores),
         cmocka_unit_test(the_cores_of_a_program_that_left_are_used_again),
         cmocka_unit_test(a_remainder_goes_to_the_less_loaded_numa_node),
+        cmocka_unit_test(only_the_dram_of_the_cores_holds_the_pool),
         cmocka_unit_test(a_bad_topology_is_refused),
         cmocka_unit_test(every_plan_is_balanced_and_inside_the_cpuset),
     };

@@ -333,7 +333,7 @@ static void direct(void *arg)
 
     (void)arg;
     servers_start(&story.settings,
-                  &(struct server_terms){.stay = true, .numa_nodes = 1, .descriptor_limit = 1000},
+                  &(struct server_terms){.stay = true, .numa_mask = 1, .descriptor_limit = 1000},
                   story.servers, 1);
     for (size_t i = 0; i < story.rank_count; i++)
         story.ranks[i] =

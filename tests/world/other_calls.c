@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/uio.h>
 #include <time.h>
 
 int __real_clock_gettime(clockid_t clock, struct timespec *time);
@@ -52,16 +53,14 @@ WRAP(pid_t, getpid, void)
 static char last_warning[EXPLANATION_MAX];
 
 /* Only `log_warning` calls it. */
-PRINTF_LIKE(2) WRAP(int, dprintf, int fd, const char *format, ...)
+/* Only `log_warning` calls it, with its text in the middle. */
+WRAP(ssize_t, writev, int fd, const struct iovec *parts, int count)
 {
-    va_list arguments;
-
-    (void)fd;
-    va_start(arguments, format);
-    const int length = vsnprintf(last_warning, sizeof last_warning, format, arguments);
-    va_end(arguments);
-    trace("%.*s", length - 1, last_warning);
-    return length;
+    (void)fd, (void)count;
+    snprintf(last_warning, sizeof last_warning, "%.*s", (int)parts[1].iov_len,
+             (const char *)parts[1].iov_base);
+    trace("univistor: %s", last_warning);
+    return (ssize_t)parts[1].iov_len;
 }
 
 /* No simulated fault is a reason for a server to give up. */

@@ -221,7 +221,7 @@ void peers_send(struct server *server, struct packet *packet)
     process_take_step();
     packet->transfer = packet->peer;
     packet->peer = server->rank;
-    network_send(&network, server->rank, packet->transfer, packet_arrives, packet);
+    network_send(&network, server->rank, (int)packet->transfer, packet_arrives, packet);
 }
 
 static void take_bulk(void *arg)

@@ -139,7 +139,7 @@ static void direct(void *arg)
 {
     const int per_node = story.servers % 2 == 0 && one_in(4) ? 2 : 1;
     const struct server_terms terms = {
-        .stay = true, .numa_nodes = 1, .descriptor_limit = one_in(8) ? 1 : 1000};
+        .stay = true, .numa_mask = 1, .descriptor_limit = one_in(8) ? 1 : 1000};
     struct aftermath *aftermath = &story.aftermath;
     struct thread *threads[MOST_USERS + 3];
     size_t count = 0;

@@ -1,7 +1,7 @@
 /* Where a datatype's bytes lie, as a short list of regular runs. No MPI and no I/O. */
 #pragma once
 
-#include "client/client.h"
+#include "common/piece.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -26,6 +26,8 @@ struct pattern {
     int64_t extent;
     bool incomplete; /* Memory ran out while it was built. */
 };
+
+extern const struct pattern byte_pattern;
 
 void pattern_add_block(struct pattern *pattern, int64_t offset, uint64_t length);
 
@@ -65,6 +67,9 @@ struct cursor {
  * Moves the cursors, and lowers `*bytes`, by what those pieces hold. */
 size_t pattern_pair(struct cursor *file, struct cursor *memory, uint64_t *bytes, struct piece *pieces,
                     size_t capacity);
+
+/* The next regular run of at most `bytes`. Moves the cursor past it. */
+struct run pattern_take(struct cursor *cursor, uint64_t bytes);
 
 /* Copy the cursor's next `bytes` to or from a packed buffer, and move it. */
 void pattern_gather(struct cursor *memory, char *packed, uint64_t bytes);

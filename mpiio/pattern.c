@@ -1,4 +1,4 @@
-#include "romio-adio/pattern.h"
+#include "mpiio/pattern.h"
 #include "common/range.h"
 
 #include <stdlib.h>
@@ -6,6 +6,9 @@
 
 /* The length or count of a run that goes on through all items. */
 #define ENDLESS ((uint64_t)INT64_MAX)
+
+const struct pattern byte_pattern = {
+    .runs = &(struct run){.length = 1, .count = 1}, .count = 1, .size = 1, .blocks = 1, .extent = 1};
 
 static int64_t block_start(const struct run *run, uint64_t block)
 {
@@ -246,8 +249,7 @@ size_t pattern_pair(struct cursor *file, struct cursor *memory, uint64_t *bytes,
     return used;
 }
 
-/* The next regular run of at most `bytes`. Moves the cursor past it. */
-static struct run take(struct cursor *cursor, uint64_t bytes)
+struct run pattern_take(struct cursor *cursor, uint64_t bytes)
 {
     struct run run = peek(cursor);
 
@@ -260,7 +262,7 @@ static struct run take(struct cursor *cursor, uint64_t bytes)
 void pattern_gather(struct cursor *memory, char *packed, uint64_t bytes)
 {
     while (bytes > 0) {
-        struct run run = take(memory, bytes);
+        struct run run = pattern_take(memory, bytes);
         for (uint64_t i = 0; i < run.count; i++, packed += run.length)
             memcpy(packed, address(block_start(&run, i)), run.length);
         bytes -= run.length * run.count;
@@ -270,7 +272,7 @@ void pattern_gather(struct cursor *memory, char *packed, uint64_t bytes)
 void pattern_scatter(struct cursor *memory, const char *packed, uint64_t bytes)
 {
     while (bytes > 0) {
-        struct run run = take(memory, bytes);
+        struct run run = pattern_take(memory, bytes);
         for (uint64_t i = 0; i < run.count; i++, packed += run.length)
             memcpy(address(block_start(&run, i)), packed, run.length);
         bytes -= run.length * run.count;

@@ -1,8 +1,14 @@
-/* A file's own settings: the patterns that its path matches, and its hints. */
+#include "mpiio/hints.h"
+
 #include "common/log.h"
-#include "romio-adio/driver.h"
+#include "mpiio/errors.h"
+#include "mpiio/process.h"
 
 #include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define PREFIX "univistor_"
@@ -19,68 +25,50 @@ static const char *const keys[HINT_COUNT] = {
     [FIRST_OST] = "romio_lustre_start_iodevice",
 };
 
-typedef char hint_text[MPI_MAX_INFO_VAL + 1];
-
-static bool get_hint(MPI_Info info, enum hint hint, hint_text text)
+bool hint_get(MPI_Info info, const char *key, hint_text text)
 {
     int found = 0;
 
-    PMPI_Info_get(info, keys[hint], MPI_MAX_INFO_VAL, text, &found);
+    if (info != MPI_INFO_NULL)
+        PMPI_Info_get(info, key, MPI_MAX_INFO_VAL, text, &found);
     return found;
 }
 
-static void move_hints(MPI_Info from, MPI_Info to, enum hint first)
+void hints_move(MPI_Info from, MPI_Info to, bool only_striping)
 {
     hint_text text;
 
     for (enum hint hint = 0; hint < HINT_COUNT; hint++) {
-        if (!get_hint(from, hint, text))
+        if (!hint_get(from, keys[hint], text))
             continue;
-        if (hint >= first)
+        if (hint >= STRIPE_SIZE || !only_striping)
             PMPI_Info_set(to, keys[hint], text);
         PMPI_Info_delete(from, keys[hint]);
     }
 }
 
-static void warn_of_unknown_hints(ADIO_File fd, MPI_Info info)
+static bool is_unknown(const char *key)
 {
-    static bool warned;
+    for (enum hint hint = 0; hint < HINT_COUNT; hint++)
+        if (!strcmp(key, keys[hint]))
+            return false;
+    return !strncmp(key, PREFIX, strlen(PREFIX));
+}
+
+void hints_warn_of_unknown(MPI_Info info)
+{
+    static atomic_bool warned;
     char key[MPI_MAX_INFO_KEY + 1];
-    int rank = 0;
     int count = 0;
 
-    PMPI_Comm_rank(fd->comm, &rank);
-    PMPI_Info_get_nkeys(info, &count);
-    for (int i = 0; rank == 0 && i < count && !warned; i++) {
+    if (info != MPI_INFO_NULL)
+        PMPI_Info_get_nkeys(info, &count);
+    for (int i = 0; i < count; i++) {
         PMPI_Info_get_nthkey(info, i, key);
-        warned = !strncmp(key, PREFIX, strlen(PREFIX));
-        if (warned)
+        if (is_unknown(key) && !atomic_exchange(&warned, true))
             log_warning("ignoring the unknown hint %s. The hints are %s, %s, %s and %s.", key, keys[FLUSH],
                         keys[TIER], keys[CONSISTENCY], keys[LAMINATE]);
     }
-}
-
-void driver_set_info(ADIO_File fd, MPI_Info info, int *error_code)
-{
-    if (fd->hints->initialized || info == MPI_INFO_NULL) {
-        ADIOI_GEN_SetInfo(fd, info, error_code);
-        return;
-    }
-    /* At the open, `info` is ROMIO's copy. ROMIO must not see the hints that we compare: it broadcasts each
-     * one that a rank has, and so hangs if another rank lacks it. */
-    PMPI_Info_create(&fd->info);
-    move_hints(info, fd->info, 0);
-    warn_of_unknown_hints(fd, info);
-    ADIOI_GEN_SetInfo(fd, info, error_code);
-}
-
-MPI_Info hints_withdraw(ADIO_File fd)
-{
-    MPI_Info striping = MPI_INFO_NULL;
-
-    PMPI_Info_create(&striping);
-    move_hints(fd->info, striping, STRIPE_SIZE);
-    return striping;
 }
 
 /* Tries the path as it was given, made absolute, and then with its folder's links and dots resolved. */
@@ -153,66 +141,65 @@ static int apply_hint(enum hint hint, const char *text, struct open_plan *plan, 
     return 0;
 }
 
-int hints_plan(ADIO_File fd, int rank, struct open_plan *plan)
+int hints_plan(const struct team *team, const char *path, int mode, MPI_Info info, struct open_plan *plan)
 {
     /* One maximum over the values and their negatives gives each value's range. */
-    enum { ABSENT = -2, NEGATED = HINT_COUNT, FAILED = 2 * HINT_COUNT, BYPASS, VOTES };
-    int64_t mine[VOTES];
-    int64_t most[VOTES];
+    enum { ABSENT = -2, NEGATED = HINT_COUNT, MODE = 2 * HINT_COUNT, NEGATED_MODE, FAILED, BYPASS, VOTES };
+    int64_t votes[VOTES] = {[MODE] = mode, [NEGATED_MODE] = -(int64_t)mode};
     hint_text text;
     int error = 0;
-    const struct settings *settings = link_settings(&error);
+    const struct settings *settings = process_settings(&error);
 
     plan->stripes = (struct stripe_hints){.first_ost = -1};
     plan->bypass = false;
     if (settings)
         plan->settings = *settings;
-    if (settings && rank == 0)
-        apply_patterns(fd->filename, plan);
+    if (settings && team->rank == 0)
+        apply_patterns(path, plan);
     for (enum hint hint = 0; hint < HINT_COUNT; hint++) {
-        mine[hint] = ABSENT;
-        if (!error && get_hint(fd->info, hint, text))
-            error = apply_hint(hint, text, plan, &mine[hint]);
+        votes[hint] = ABSENT;
+        if (!error && hint_get(info, keys[hint], text))
+            error = apply_hint(hint, text, plan, &votes[hint]);
         /* Programs give striping hints on rank 0 alone, and its plan is the one that counts. */
-        mine[NEGATED + hint] = mine[hint] == ABSENT && hint >= STRIPE_SIZE ? -INT64_MAX : -mine[hint];
+        votes[NEGATED + hint] = votes[hint] == ABSENT && hint >= STRIPE_SIZE ? -INT64_MAX : -votes[hint];
     }
-    mine[FAILED] = error != 0;
-    mine[BYPASS] = plan->bypass;
-    PMPI_Allreduce(mine, most, VOTES, MPI_INT64_T, MPI_MAX, fd->comm);
-    if (most[FAILED])
-        return agree(fd->comm, error);
+    votes[FAILED] = error != 0;
+    votes[BYPASS] = plan->bypass;
+    team_most(team, votes, VOTES);
+    if (votes[FAILED])
+        return team_agree(team, error);
 
-    plan->bypass = most[BYPASS];
+    plan->bypass = votes[BYPASS];
+    if (-votes[NEGATED_MODE] < votes[MODE])
+        return explain(ERROR_NOT_SAME, "cannot open %s: its mode differs between ranks. Give all the same.",
+                       path);
     for (enum hint hint = 0; hint < HINT_COUNT; hint++) {
-        if (-most[NEGATED + hint] < most[hint])
+        if (-votes[NEGATED + hint] < votes[hint])
             return explain(
                 ERROR_NOT_SAME,
-                "cannot open %s: the hint %s differs between ranks. Give all ranks the same value.",
-                fd->filename, keys[hint]);
+                "cannot open %s: the hint %s differs between ranks. Give all ranks the same value.", path,
+                keys[hint]);
     }
     return 0;
 }
 
-static void report_number(ADIO_File fd, enum hint hint, int64_t number)
+static void report_number(MPI_Info info, enum hint hint, int64_t number)
 {
     char text[24];
 
     snprintf(text, sizeof text, "%lld", (long long)number);
-    PMPI_Info_set(fd->info, keys[hint], text);
+    PMPI_Info_set(info, keys[hint], text);
 }
 
-void hints_report(ADIO_File fd)
+void hints_report(MPI_Info info, const struct file_options *options, struct stripe_hints stripes)
 {
-    const struct open_file *file = file_of(fd);
-    struct stripe_hints stripes = client_stripes(file->cached);
-
-    PMPI_Info_set(fd->info, keys[FLUSH], flush_mode_name(file->options.flush));
-    PMPI_Info_set(fd->info, keys[TIER], tier_name(file->options.tier));
-    PMPI_Info_set(fd->info, keys[CONSISTENCY], consistency_name(file->options.consistency));
-    PMPI_Info_set(fd->info, keys[LAMINATE], file->options.laminate ? "true" : "false");
+    PMPI_Info_set(info, keys[FLUSH], flush_mode_name(options->flush));
+    PMPI_Info_set(info, keys[TIER], tier_name(options->tier));
+    PMPI_Info_set(info, keys[CONSISTENCY], consistency_name(options->consistency));
+    PMPI_Info_set(info, keys[LAMINATE], options->laminate ? "true" : "false");
     if (stripes.size > 0) {
-        report_number(fd, STRIPE_SIZE, (int64_t)stripes.size);
-        report_number(fd, STRIPE_COUNT, stripes.count);
-        report_number(fd, FIRST_OST, stripes.first_ost);
+        report_number(info, STRIPE_SIZE, (int64_t)stripes.size);
+        report_number(info, STRIPE_COUNT, stripes.count);
+        report_number(info, FIRST_OST, stripes.first_ost);
     }
 }
