@@ -26,6 +26,14 @@ rates() {
     rate read "$1" read <<<"$lines"
 }
 
+# both_ways ROW COLUMN: rows "ROW, write" and "ROW, read".
+both_ways() {
+    local lines
+    lines=$(cat)
+    rate write "$1, write" "$2" <<<"$lines"
+    rate read "$1, read" "$2" <<<"$lines"
+}
+
 launch() {
     # shellcheck disable=SC2086 # Split on purpose.
     $BENCH_LAUNCHER "$@" </dev/null

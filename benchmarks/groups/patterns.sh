@@ -12,13 +12,6 @@ medium=$(full_or_quick 256M 2M)
 memory=$(mktemp -d /dev/shm/bench.XXXXXX)
 trap 'univistor stop --discard >/dev/null 2>&1 || true; rm -rf "$memory"' EXIT
 
-both_ways() {
-    local lines
-    lines=$(cat)
-    rate write "$1, write" "$2" <<<"$lines"
-    rate read "$1, read" "$2" <<<"$lines"
-}
-
 compare() {
     local row=$1
     shift
