@@ -36,7 +36,8 @@ on_two_cores() {
     local plan
     on_lustre
     export TEST_LUSTRE_OSTS=uuuuuuuuuuuuuuuuuuuuuuuuuuuuuuuu
-    start_servers
+    # A flush that began before the close would plan for less.
+    UNIVISTOR_FLUSH=manual start_servers
     job -n 3 fileio create large write 1 0 48M close create small write 2 0 1K close \
         hint striping_unit 131072 hint striping_factor 5 create hinted write 3 0 9M close
     finish

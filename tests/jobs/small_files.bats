@@ -84,7 +84,7 @@ resume() {
     eventually assert_status '.servers[0].extents == 0'
 }
 
-# With the least memory for it, a server keeps about 650 files.
+# With the least memory for it, a server keeps about 470 files.
 
 # bats test_tags=cluster
 @test "flushed_files_beyond_the_limit_leave_the_cache_before_staged_ones" {
@@ -96,7 +96,7 @@ resume() {
     flush_files
     COUNT=1000 job -n 1 cases many-small small
     flush_files
-    eventually assert_status '.files | length | . > 500 and . < 730'
+    eventually assert_status '.files | length | . > 370 and . < 530'
     assert_equal "$(file_status oldest .size) $(file_status staged .bytes.dram)" " 4096"
     finish
     assert_on_disk oldest 3 0 4K
@@ -114,7 +114,7 @@ resume() {
         job -hosts "node1,node$((2 + round % 2))" -n 2 fileio by 1 "${steps[@]}"
     done
     flush_files
-    eventually assert_status '.files | length | . > 500 and . < 730'
+    eventually assert_status '.files | length | . > 370 and . < 530'
     finish
     assert_on_disk f1.1 1 0 1K
 }
@@ -134,5 +134,5 @@ resume() {
     pattern 1 0 900K | split --bytes=1K --suffix-length=3 - small/
     UNIVISTOR_INDEX_MEMORY=1M start_servers
     univistor put small
-    eventually assert_status '.files | length | . > 500 and . < 730'
+    eventually assert_status '.files | length | . > 370 and . < 530'
 }
