@@ -1,6 +1,6 @@
 #!/bin/bash
 # The two fronts, and Open MPI
-# The access patterns again: through the ADIO driver and the PMPI layer over one MPICH, and on Open MPI with the
+# The access patterns at half the size: through the ADIO driver and the PMPI layer over one MPICH, and on Open MPI with the
 # PMPI layer and with its own I/O. The columns take turns, and nothing is flushed. "PMPI / ADIO" is the ratio within
 # each turn. The Open MPI is the one that `scripts/test` installs, with two ranks on this node.
 # shellcheck source=benchmarks/group.bash
@@ -8,8 +8,8 @@ source "$(dirname "$0")/../group.bash"
 
 top=$(realpath "$(dirname "$0")/../..")
 open_mpi=$BENCH_BUILD/openmpi
-large=$(full_or_quick 512M 4M)
-medium=$(full_or_quick 256M 2M)
+large=$(full_or_quick 256M 4M)
+medium=$(full_or_quick 128M 2M)
 
 [[ -x $open_mpi/bin/mpirun ]] || skip "there is no Open MPI in $open_mpi: run scripts/test"
 "$top/tests/support/on-loopback" true || skip "this machine cannot make a network namespace"
