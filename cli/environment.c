@@ -5,7 +5,6 @@
 #include "common/log.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -149,18 +148,15 @@ int environment_restore(void)
 
 static bool belongs_to_step(const char *name)
 {
-    static const char *const patterns[] = {
+    static const char patterns[] =
         /* How a process finds its MPI world. */
-        "PMI_*", "OMPI_COMM_WORLD_*", "OMPI_MCA_ess*", "OMPI_MCA_orte_*_uri", "OMPI_MCA_pmix",
-        "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_ID", "PMIX_SERVER_URI*", "SLURM_STEP*",
+        "PMI_*,OMPI_COMM_WORLD_*,OMPI_MCA_ess*,OMPI_MCA_orte_*_uri,OMPI_MCA_pmix,"
+        "PMIX_NAMESPACE,PMIX_RANK,PMIX_ID,PMIX_SERVER_URI*,SLURM_STEP*,"
         /* The size of the application's tasks, which `srun` would take for that of ours. */
-        "S*_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_CPUS_PER_GPU",
-        "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES", "SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_MEM_BIND*"};
+        "S*_CPUS_PER_TASK,SLURM_TRES_PER_TASK,SLURM_GPUS_PER_TASK,SLURM_CPUS_PER_GPU,"
+        "SLURM_NTASKS_PER_GPU,SLURM_NTASKS_PER_TRES,SLURM_EXACT,SLURM_EXCLUSIVE,SLURM_MEM_BIND*";
 
-    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
-        if (fnmatch(patterns[i], name, 0) == 0)
-            return true;
-    return false;
+    return pattern_list_matches(patterns, name);
 }
 
 void environment_leave_job_step(void)

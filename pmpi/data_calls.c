@@ -12,7 +12,6 @@ struct call {
     bool is_collective;
     MPI_Offset offset;
     struct access access;
-    bool meets_later;
 };
 
 /* The placeholder is given a bad argument, so that the MPI reports it in its own words. Returns an error code
@@ -91,16 +90,21 @@ static inline int prepare(struct cached_handle *cached, struct call *call)
 
 static bool meets(const struct cached_handle *cached, const struct call *call)
 {
-    return call->is_collective && !call->meets_later &&
+    return call->is_collective &&
            ranks_meet(&cached->file, call->access.writing ? cached->writes_alone : cached->reads_alone);
+}
+
+static int complete(struct cached_handle *cached, struct call *call, bool meet, MPI_Status *status)
+{
+    const int refusal = prepare(cached, call);
+    const int error_code = transfer_blocking(&cached->file, &call->access, meet, status);
+
+    return refusal ? refusal : native_raise(cached->handle, error_code);
 }
 
 static int blocking(struct cached_handle *cached, struct call *call, MPI_Status *status)
 {
-    const int refusal = prepare(cached, call);
-    const int error_code = transfer_blocking(&cached->file, &call->access, meets(cached, call), status);
-
-    return refusal ? refusal : native_raise(cached->handle, error_code);
+    return complete(cached, call, meets(cached, call), status);
 }
 
 static int nonblocking(struct cached_handle *cached, struct call *call, MPI_Request *request)
@@ -120,10 +124,10 @@ static int begin(struct cached_handle *cached, struct call *call)
     if (cached->is_split)
         return native_raise(cached->handle, MPI_ERR_IO);
 
-    call->meets_later = INTERFACE_IS_OPEN_MPI && meets(cached, call);
-    cached->meets_at_end = call->meets_later;
+    const bool meet = meets(cached, call);
+    cached->meets_at_end = INTERFACE_IS_OPEN_MPI && meet;
 
-    const int error_code = blocking(cached, call, &cached->split_status);
+    const int error_code = complete(cached, call, meet && !cached->meets_at_end, &cached->split_status);
     cached->is_split = error_code == MPI_SUCCESS;
     return error_code;
 }
@@ -166,12 +170,13 @@ static int end(struct cached_handle *cached, MPI_Status *status)
 #define begin_ARGUMENT
 
 #define RUN(way, origin, together, form)                                                                     \
-    form(cached,                                                                                             \
-         &(struct call){ORIGIN_##origin,                                                                     \
-                        together,                                                                            \
-                        origin##_VALUE,                                                                      \
-                        {.writing = way##_IS_WRITE, .buffer = (void *)buffer, .count = count, .type = type}, \
-                        false} form##_ARGUMENT)
+    form(                                                                                                    \
+        cached, &(struct call) {                                                                             \
+            ORIGIN_##origin, together, origin##_VALUE,                                                       \
+            {                                                                                                \
+                .writing = way##_IS_WRITE, .buffer = (void *)buffer, .count = count, .type = type            \
+            }                                                                                                \
+        } form##_ARGUMENT)
 
 /* A program may find the form for large counts here where its MPI lacks it. */
 #define DATA_CALL(name, way, origin, together, form)                                                         \

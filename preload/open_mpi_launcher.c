@@ -15,12 +15,7 @@
 
 static bool is_launcher(void)
 {
-    static const char *const names[] = {"mpirun*", "mpiexec*", "orterun", "prterun"};
-
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (fnmatch(names[i], program_invocation_short_name, 0) == 0)
-            return true;
-    return false;
+    return pattern_list_matches("mpirun*,mpiexec*,orterun,prterun", program_invocation_short_name);
 }
 
 static bool is_needed(const char *entry)
