@@ -23,7 +23,8 @@ list_tests() {
             # They pass a token between the ranks for each call, which takes minutes with more ranks than cores.
             [[ $source != generated/* ]] || ranks=2
             echo "${folder%/*}-$name $source" >&5
-            echo "${folder%/*}-$name $ranks testfile"
+            # Given a bare name, this one prints its usage and exits.
+            echo "${folder%/*}-$name $ranks $([[ $name == i_aggregation1 ]] || echo testfile)"
         done < <(grep -h '^[a-z]' "$mpich/test/mpi/$folder"/testlist*)
     done
     for source in "$mpich"/src/mpi/romio/test/*.{c,c.in,f.in}; do
