@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
@@ -13,24 +14,40 @@
 /* A shorter direct write waits for the disk longer than a copy to the page cache takes. */
 #define DIRECT_FROM (256 * KIB)
 #define HUGE_PAGE (2 * MIB)
+#define KEPT_BLOCKS 3
 
 /* So many runs of at most so many bytes cost less through a mapping than with a system call each. */
 #define SCATTER_FROM 256
 #define TINY_BYTES 256
 #define SCATTER_RUNS 1024 /* In one call. */
 
+/* Whole blocks are kept for the next flush. Freed among small allocations, each would leave a hole in the
+ * heap that the next does not fit. */
+static char *_Atomic kept_blocks[KEPT_BLOCKS];
+
 /* Huge pages, because a direct write pins each page and hands it to the device by itself. */
 void flush_block_allocate(struct flush_block *block, uint64_t bytes)
 {
-    block->bytes = must_have(aligned_alloc(bytes < HUGE_PAGE ? FLUSH_ALIGNMENT : HUGE_PAGE, bytes));
+    block->room = bytes < HUGE_PAGE ? bytes : max_u64(bytes, FLUSH_BLOCK_BYTES);
+    for (int i = 0; block->room == FLUSH_BLOCK_BYTES && i < KEPT_BLOCKS; i++) {
+        if ((block->bytes = atomic_exchange(&kept_blocks[i], NULL)))
+            return;
+    }
+    block->bytes = must_have(aligned_alloc(bytes < HUGE_PAGE ? FLUSH_ALIGNMENT : HUGE_PAGE, block->room));
     if (bytes >= HUGE_PAGE)
-        madvise(block->bytes, bytes, MADV_HUGEPAGE);
+        madvise(block->bytes, block->room, MADV_HUGEPAGE);
 }
 
 void flush_block_free(struct flush_block *block)
 {
-    free(block->bytes);
     free(block->runs);
+    for (int i = 0; block->room == FLUSH_BLOCK_BYTES && i < KEPT_BLOCKS; i++) {
+        if (atomic_compare_exchange_strong(&kept_blocks[i], &(char *){NULL}, block->bytes))
+            return;
+    }
+    if (block->room >= HUGE_PAGE)
+        madvise(block->bytes, block->room, MADV_DONTNEED);
+    free(block->bytes);
 }
 
 void flush_block_add_run(struct flush_block *block, struct range range)

@@ -12,6 +12,7 @@
 /* Only its runs are written. */
 struct flush_block {
     char *bytes;
+    uint64_t room;
     struct range range; /* Its start is aligned, and is that of `bytes`. */
     struct range *runs;
     size_t run_count;

@@ -166,13 +166,13 @@ start_failing() {
 # bats test_tags=cluster
 @test "a_spare_of_a_partly_rewritten_file_has_its_other_bytes_too" {
     pattern 1 0 6M >f
-    export UNIVISTOR_FLUSH_RATE=$((3072 / TEST_NODES))K
+    export UNIVISTOR_FLUSH_RATE=$((2048 / TEST_NODES))K
     start_servers
-    job -n 3 fileio open f close update f write 2 1M 3M close
+    job -n 3 fileio open f close update f write 2 512K 5M close
     eventually assert_status '.totals.flushed_bytes > 6 * 1048576'
     assert_cache_wrote
     lose_all_nodes
-    assert_on_disk f.previous 1 0 1M 2 1M 3M 1 4M 2M
+    assert_on_disk f.previous 1 0 512K 2 512K 5M 1 5M+512K 512K
 }
 
 @test "a_checkpoint_from_an_earlier_run_is_kept_if_the_program_has_restarted_from_it" {
