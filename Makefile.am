@@ -31,6 +31,7 @@ include recovery/module.am
 include server/module.am
 include cli/module.am
 include preload/module.am
+include preload/capture/module.am
 include preload/guard/module.am
 include mpiio/module.am
 include romio-adio/module.am

@@ -70,7 +70,7 @@ static bool ask_servers(const struct settings *own, struct settings *servers)
     if (instance_folder(own, false, folder) != 0)
         return false;
 
-    int error = link_open(&link, folder, &hello, servers);
+    int error = link_open(&link, NULL, folder, &hello, servers);
 
     if (!error)
         link_close(&link);

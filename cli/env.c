@@ -1,6 +1,7 @@
 /* `univistor env`: changes its own environment, and prints the commands that do the same in a shell. */
 #include "cli/command.h"
 #include "cli/environment.h"
+#include "cli/output.h"
 #include "common/fatal.h"
 #include "common/option_table.h"
 
@@ -30,19 +31,6 @@ static bool find_syntax(const char *shell, enum syntax *syntax)
         }
     }
     return false;
-}
-
-/* The characters in `escaped` go outside the quotes, after a backslash. */
-static void print_quoted(FILE *out, const char *text, const char *escaped)
-{
-    fputc('\'', out);
-    for (; *text; text++) {
-        if (strchr(escaped, *text))
-            fprintf(out, "'\\%c'", *text);
-        else
-            fputc(*text, out);
-    }
-    fputc('\'', out);
 }
 
 /* csh's `eval` joins the lines, and its quotes do not stop history substitution. */

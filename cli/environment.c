@@ -1,5 +1,6 @@
 #include "cli/environment.h"
 
+#include "cli/connection.h"
 #include "cli/installation.h"
 #include "common/cache_switch.h"
 #include "common/log.h"
@@ -21,11 +22,13 @@ const char *const environment_variables[] = {"LD_LIBRARY_PATH",
                                              "ASAN_OPTIONS",
                                              "PNETCDF_HINTS",
                                              "UNIVISTOR_INSTANCE",
+                                             POSIX_VARIABLE,
                                              ENTRY_VARIABLE,
                                              ADDED "LD_LIBRARY_PATH",
                                              ADDED "PNETCDF_HINTS",
                                              ADDED "UNIVISTOR_INSTANCE",
                                              ADDED "ASAN_OPTIONS",
+                                             ADDED POSIX_VARIABLE,
                                              FORMER_DRIVER_VARIABLE,
                                              NULL};
 
@@ -143,6 +146,7 @@ int environment_restore(void)
     remove_noted("PNETCDF_HINTS", ";");
     remove_noted("ASAN_OPTIONS", ":");
     remove_noted("UNIVISTOR_INSTANCE", "");
+    remove_noted(POSIX_VARIABLE, "");
     return error;
 }
 
@@ -200,6 +204,19 @@ static int name_instance(const char *instance)
                            : put_first_and_note("UNIVISTOR_INSTANCE", instance, ':');
 }
 
+/* The patterns may come from a settings file, or from the servers. */
+static int name_captured_files(const struct settings *settings)
+{
+    struct client *client = NULL;
+
+    if (getenv(POSIX_VARIABLE))
+        return 0;
+    const char *patterns = (try_instance(settings, &client) == 0 ? client_settings(client) : settings)->posix;
+    const int error = *patterns ? put_first_and_note(POSIX_VARIABLE, patterns, ',') : 0;
+    client_disconnect(client);
+    return error;
+}
+
 int environment_enable(const struct settings *settings, const char *entry)
 {
     const char *hints = getenv("PNETCDF_HINTS");
@@ -220,6 +237,7 @@ int environment_enable(const struct settings *settings, const char *entry)
         error = strcmp(entry, "env") == 0 || settings->builtin_driver ? cache_switch_on_by_driver()
                                                                       : cache_switch_on_quietly();
     error = error ? error : name_instance(settings->instance);
+    error = error ? error : name_captured_files(settings);
     if (error)
         return error;
     unload();

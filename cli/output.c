@@ -46,3 +46,15 @@ void print_name(FILE *out, const char *name)
         name++;
     }
 }
+
+void print_quoted(FILE *out, const char *text, const char *escaped)
+{
+    fputc('\'', out);
+    for (; *text; text++) {
+        if (strchr(escaped, *text))
+            fprintf(out, "'\\%c'", *text);
+        else
+            fputc(*text, out);
+    }
+    fputc('\'', out);
+}

@@ -15,3 +15,6 @@ const char *json_member_text(const json_t *object, const char *key);
 
 /* Prints a file's name on one line, with control characters as C escapes. */
 void print_name(FILE *out, const char *name);
+
+/* Prints one word for a shell. The characters in `escaped` go outside the quotes, after a backslash. */
+void print_quoted(FILE *out, const char *text, const char *escaped);

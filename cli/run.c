@@ -1,3 +1,4 @@
+#include "cli/bypassed.h"
 #include "cli/command.h"
 #include "cli/connection.h"
 #include "cli/environment.h"
@@ -155,8 +156,10 @@ static int flush_and_summarize(const struct invocation *invocation, const struct
     if (error && !servers->started)
         return error;
     if (fetch_status(servers->client, false, &status) == 0) {
-        if (!flag_given(invocation, "quiet"))
+        if (!flag_given(invocation, "quiet")) {
             print_run_summary(settings, status, seconds_now() - began);
+            print_bypassed(client_settings(servers->client), status);
+        }
         warn_if_disk_fell_behind(status);
         json_decref(status);
     }

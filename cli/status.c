@@ -46,6 +46,9 @@ static struct short_text seconds_of(const json_t *totals, const char *key)
 
 static const char *likely_reason(const struct settings *settings, const json_t *totals)
 {
+    if (settings->posix[0])
+        return "it opened no file that UNIVISTOR_POSIX names, and none through MPI-IO.\n"
+               "           A pattern with a slash is held against the whole path";
     if (json_count(totals, "applications") == 0)
         return "no MPI program connected.\n"
                "           Unless a warning above names its MPI, it is linked statically, or LD_PRELOAD did "

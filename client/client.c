@@ -10,10 +10,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #define RETRY_SECONDS 0.005
+#define LOOKS_AT_LOCK 100
+
+enum { ALWAYS_TIMED_SIZE = 32 << 10, ALWAYS_TIMED_CALLS = 1024, SAMPLE_PERIOD = 31 };
+
 
 static void adopt_defaults(struct settings *ours, const struct settings *servers)
 {
@@ -30,7 +35,7 @@ static void adopt_defaults(struct settings *ours, const struct settings *servers
         ours->wait_at_exit = waits_at_exit;
 }
 
-static int reach_server(struct client *client, const struct hello_message *hello, double patience)
+static int reach_server(struct client *client, const struct keeper *keeper, const struct hello_message *hello, double patience)
 {
     const double deadline = seconds_now() + patience;
     struct settings servers;
@@ -39,7 +44,7 @@ static int reach_server(struct client *client, const struct hello_message *hello
     for (;;) {
         int error = instance_folder(&client->settings, false, folder);
         if (error == 0)
-            error = link_open(&client->link, folder, hello, &servers);
+            error = link_open(&client->link, keeper, folder, hello, &servers);
         if (error == 0)
             adopt_defaults(&client->settings, &servers);
         /* -EIO means that a server was just exiting, and its successor may be starting. */
@@ -62,6 +67,7 @@ int client_connect(const struct settings *settings, const struct client_identity
     if (!client)
         return -ENOMEM;
     client->settings = *settings;
+    client->users = 1;
     pthread_mutex_init(&client->attach_lock, NULL);
     pthread_mutex_init(&client->write_lock, NULL);
     pthread_mutex_init(&client->read_lock, NULL);
@@ -75,8 +81,8 @@ int client_connect(const struct settings *settings, const struct client_identity
                                   .rank = identity->rank,
                                   .node_rank = identity->node_rank,
                                   .node_size = identity->node_size};
-    int error = reach_server(client, &hello, patience);
-    if (error == 0 && identity->role == ROLE_APPLICATION)
+    int error = reach_server(client, identity->keeper, &hello, patience);
+    if (error == 0 && identity->role != ROLE_TOOL)
         error = client_attach(client);
     if (error)
         client_disconnect(client);
@@ -85,29 +91,75 @@ int client_connect(const struct settings *settings, const struct client_identity
     return error;
 }
 
-void client_disconnect(struct client *client)
+int client_enlist(struct client *client, const struct client_identity *identity)
 {
-    if (!client)
-        return;
-    link_close(&client->link);
-    for (int i = 0; i < TIER_COUNT; i++) {
-        appender_release(&client->appenders[i]);
-        if (client->logs[i] >= 0)
-            close(client->logs[i]);
-    }
-    for (int i = 0; i < SHARED_LOGS; i++) {
-        if (client->shared_logs[i].server >= 0)
-            close(client->shared_logs[i].fd);
-    }
+    /* An earlier try may have failed on another rank. */
+    const int error = client->is_enlisted ? 0 :
+        link_call(&client->link, CALL(enlist, identity->job, identity->rank, identity->node_rank, identity->node_size), NULL);
+
+    if (error)
+        return error;
+    client->is_enlisted = true;
+    client->link.server.job = identity->job;
+    client->link.server.rank = identity->rank;
+    client->users++;
+    return 0;
+}
+
+void client_unmap(struct client *client)
+{
     if (client->memory)
         munmap(client->memory, client->control->first_chunk[TIER_DRAM + 1] * CHUNK_BYTES);
     if (client->inbox)
         munmap((void *)client->inbox, INBOX_BYTES);
     control_unmap(client->control);
-    log_reader_release(&client->reader);
+}
+
+void client_disconnect(struct client *client)
+{
+    if (!client || --client->users > 0)
+        return;
+    link_close(&client->link);
+    for (int i = 0; i < TIER_COUNT; i++) {
+        appender_release(&client->appenders[i]);
+        if (client->logs[i] >= 0)
+            client->link.keeper->close(client->logs[i]);
+    }
+    for (int i = 0; i < SHARED_LOGS; i++) {
+        if (client->shared_logs[i].server >= 0)
+            client->link.keeper->close(client->shared_logs[i].fd);
+    }
+    client_unmap(client);
+    for (int i = 0; i < FILE_KINDS; i++)
+        log_reader_release(&client->readers[i]);
     free((void *)client->populated);
-    free(client->last_folder);
     free(client);
+}
+
+/* glibc notes a mutex's owner just after locking it, and forgets it just before unlocking. */
+static bool may_hold(pthread_mutex_t *mutex)
+{
+    for (int looks = 0; __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) != 0; looks++) {
+        const int owner = __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+
+        if (owner != 0)
+            return owner == syscall(SYS_gettid);
+        if (looks == LOOKS_AT_LOCK)
+            return true;
+        sleep_seconds(looks * 1e-5);
+    }
+    return false;
+}
+
+bool client_is_interrupted(struct client *client)
+{
+    return may_hold(&client->write_lock) || may_hold(&client->read_lock) || may_hold(&client->link.lock) ||
+           may_hold(&client->attach_lock);
+}
+
+bool client_is_live(const struct client *client)
+{
+    return control_is_live(client->control);
 }
 
 static int map_shared(struct client *client, const int fds[MAX_DESCRIPTORS], uint32_t ring_number)
@@ -168,9 +220,10 @@ int client_log(struct client *client, enum tier tier)
     int error = link_call(&client->link, CALL(log, tier), &(struct answer){.fds = fds});
     if (error || fds[0] < 0)
         return error ? error : -EMFILE;
-    if (atomic_compare_exchange_strong(&client->logs[tier], &known, fds[0]))
-        return fds[0];
-    close(fds[0]);
+    const int fd = client->link.keeper->hide(fds[0]);
+    if (atomic_compare_exchange_strong(&client->logs[tier], &known, fd))
+        return fd;
+    client->link.keeper->close(fd);
     return known;
 }
 
@@ -208,6 +261,19 @@ int client_server_count(const struct client *client)
 uint64_t client_run(const struct client *client)
 {
     return client->link.server.run;
+}
+
+unsigned client_timing_weight(uint64_t bytes)
+{
+    static _Atomic uint64_t small_calls;
+
+    if (bytes >= ALWAYS_TIMED_SIZE)
+        return 1;
+    counter_add(&small_calls, 1);
+    const uint64_t number = atomic_load_explicit(&small_calls, memory_order_relaxed);
+    if (number <= ALWAYS_TIMED_CALLS)
+        return 1;
+    return number % SAMPLE_PERIOD == 0 ? SAMPLE_PERIOD : 0;
 }
 
 void client_count_blocked(struct client *client, double seconds)

@@ -5,6 +5,7 @@
  * handles a signal. */
 #pragma once
 
+#include "client/keeper.h"
 #include "common/piece.h"
 #include "common/settings.h"
 #include "protocol/terms.h"
@@ -22,6 +23,7 @@ struct client_identity {
     uint32_t rank;      /* In that world. */
     uint32_t node_rank; /* Among the job's ranks on this node; picks one of the node's servers. */
     uint32_t node_size; /* The job's ranks on this node. */
+    const struct keeper *keeper; /* NULL for plain libc. */
 };
 
 /* Waits up to `patience` seconds for the server to start. -ECONNREFUSED if none does, -EPROTO if it is of
@@ -29,16 +31,30 @@ struct client_identity {
 int client_connect(const struct settings *settings, const struct client_identity *identity, double patience,
                    struct client **client);
 
-/* The process is ending normally: the files that it leaves open will count as closed. */
-void client_end_normally(struct client *client);
+/* Makes a ROLE_POSIX client that of a rank, and adds a user to it. */
+int client_enlist(struct client *client, const struct client_identity *identity);
+
+/* The process is ending normally: the files of that kind that it leaves open will count as closed. */
+void client_end_normally(struct client *client, enum file_kind kind);
 
 /* With `wait_at_exit`, waits until the files that it has written are on disk, and says so if that is slow.
  * Gives up, with a warning, on a flush that fails or stalls. It is enough that the leader of an open waits,
  * unless the process `is_failing`: the launcher would then end the others. */
 void client_await_own_files(struct client *client, bool is_failing);
 
-/* Leaves. Files still open count as never closed; what was written to them is kept. Takes NULL. */
+/* Leaves, unless it has another user. Files still open count as never closed; what was written to them is kept.
+ * Takes NULL. */
 void client_disconnect(struct client *client);
+
+/* For the child of a fork: gives up the cache's memory. The client cannot be used afterwards. */
+void client_unmap(struct client *client);
+
+/* Whether this thread may hold one of the client's locks, and so is in a signal handler that has interrupted a call.
+ * Then it may call only `client_demote`, and what only returns a field. */
+bool client_is_interrupted(struct client *client);
+
+/* Whether the server takes reads and writes. Not for a ROLE_TOOL client. */
+bool client_is_live(const struct client *client);
 
 /* Whether its connections have broken. No other thread may be in a call. */
 bool client_has_lost_server(struct client *client);
@@ -62,6 +78,8 @@ struct open_request {
     const uint16_t *servers; /* Of all ranks that will join, each once; NULL if it is only this process's. */
     size_t server_count;
     bool alone;   /* No rank will join. */
+    enum file_kind kind;
+    bool stays_demoted; /* Else an open for writing promotes the file if it can. */
     bool coupled; /* Set by client/workflow.c. */
 };
 
@@ -81,6 +99,10 @@ int client_close(struct client_file *file);
 
 /* Writes all the pieces, or fails. */
 int client_write(struct client_file *file, const struct piece *pieces, size_t count);
+
+/* Writes pieces that follow each other at the end of the file, in one step for all processes. Sets their offsets.
+ * -ERR_DEMOTED leaves it to the caller. */
+int client_append(struct client_file *file, struct piece *pieces, size_t count);
 
 /* Reads the pieces in order, and stops at the first byte past the end of the file. Holes are zeros.
  * `done` gets the number of bytes read. */
@@ -104,6 +126,17 @@ int client_pointer_set(struct client_file *file, int64_t value);
  * the lock are visible everywhere at the unlock, in any consistency mode. */
 int client_lock(struct client_file *file);
 int client_unlock(struct client_file *file);
+
+/* Returns when the disk has all of the file, and no process will write it through the cache any more. The calls above go
+ * on working, on the disk's copy. Succeeds too if the servers have stopped, and have left the file whole. */
+int client_demote(struct client_file *file);
+bool client_is_demoted(const struct client_file *file);
+
+/* Whether the disk may be behind. */
+bool client_is_marked(const struct client_file *file);
+
+/* The real file, open in some way, until the close. */
+int client_descriptor(const struct client_file *file);
 
 /* The layout that the file has on Lustre; zeros if it has none yet or is elsewhere. */
 struct stripe_hints client_stripes(const struct client_file *file);
@@ -131,6 +164,9 @@ int client_act(struct client *client, int fd, enum file_action action, uint64_t 
  * symbolic links. The servers note anew where their dirty files are. */
 int client_folder_renamed(struct client *client, const char *from, const char *to, bool exchanged);
 
+/* A file was written past the cache. `call` is what demoted it, or empty. */
+void client_note_bypassed(struct client *client, const char *path, uint64_t size, const char *call);
+
 /* The whole instance. */
 
 /* Waits for all files. With `start`, flushes those in manual mode too, and tries failed ones again. The
@@ -144,6 +180,9 @@ int client_stop(struct client *client, bool discard, bool leave);
 /* The JSON text of `univistor status --json`; the caller frees it. Without `files`, that list is left out.
  * docs/commands.md has the fields. */
 int client_status(struct client *client, bool files, char **json);
+
+/* Reading the clock would slow small calls, so only some are timed. Returns how many calls this one stands for, or 0. */
+unsigned client_timing_weight(uint64_t bytes);
 
 /* Adds to the time that this rank spent in I/O calls, for "totals". No message. */
 void client_count_blocked(struct client *client, double seconds);

@@ -52,11 +52,11 @@ static int shared_log(struct client *client, int server)
     if (client->shared_logs[place].server == server)
         return client->shared_logs[place].fd;
     log_file_path(path, client->settings.bb_dir, client_run(client), server, tier_name(TIER_BB));
-    int fd = direct_open(AT_FDCWD, path, O_RDONLY, 0);
+    int fd = client->link.keeper->hide(direct_open(AT_FDCWD, path, O_RDONLY, 0));
     if (fd < 0)
         return fd;
     if (client->shared_logs[place].server >= 0)
-        close(client->shared_logs[place].fd);
+        client->link.keeper->close(client->shared_logs[place].fd);
     /* A new descriptor may get the old one's number, so the reader must forget what it has remembered. */
     client->direct_reads++;
     client->shared_logs[place].server = server;
@@ -80,7 +80,7 @@ static int fill_gap(struct fetch *fetch, int server, const struct fetch_gap *gap
     struct log_span span = {shared_log(client, server), gap->log_position, gap->length,
                             file->ticket->home.file,    gap->offset,       0};
     span.version = ~client->direct_reads;
-    if (span.fd >= 0 && log_read(&client->reader, span, into) == 0)
+    if (span.fd >= 0 && log_read(&client->readers[file->kind], span, into) == 0)
         counter_add(&counters_of(fetch)->read[READ_SHARED], gap->length);
     else
         fetch->must_repeat = true;

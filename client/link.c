@@ -8,6 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
+static int leave_in_place(int fd)
+{
+    return fd;
+}
+
+static const struct keeper plain_keeper = {calloc, free, leave_in_place, close};
+
 int link_lost(void)
 {
     return explain(-EIO, "the cache's server has ended. What was written before is safe: run `univistor "
@@ -132,44 +139,44 @@ static int channel_call(struct channel *channel, struct call call, struct answer
     return 0;
 }
 
-static void channel_close(struct channel *channel)
+static void channel_close(const struct link *link, struct channel *channel)
 {
-    close(channel->socket);
-    free(channel);
+    link->keeper->close(channel->socket);
+    link->keeper->free(channel);
 }
 
 static int channel_open(const struct link *link, const struct hello_message *hello, struct answer *answer,
                         struct channel **result)
 {
-    struct channel *channel = calloc(1, sizeof *channel);
+    struct channel *channel = link->keeper->allocate(1, sizeof *channel);
 
     if (!channel)
         return -ENOMEM;
-    channel->socket = instance_connect(link->folder, (int)link->server.local_index);
+    channel->socket = link->keeper->hide(instance_connect(link->folder, (int)link->server.local_index));
     if (channel->socket < 0) {
         int error = channel->socket;
-        free(channel);
+        link->keeper->free(channel);
         return error;
     }
     int error = channel_call(channel, (struct call){.type = MESSAGE_hello, .fields = hello}, answer);
     if (error)
-        channel_close(channel);
+        channel_close(link, channel);
     else
         *result = channel;
     return error;
 }
 
-int link_open(struct link *link, const char *folder, const struct hello_message *hello,
+int link_open(struct link *link, const struct keeper *keeper, const char *folder, const struct hello_message *hello,
               struct settings *settings)
 {
-    *link = (struct link){.folder = strdup(folder), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *link = (struct link){.keeper = keeper ? keeper : &plain_keeper, .folder = strdup(folder), .lock = PTHREAD_MUTEX_INITIALIZER};
     int error = link->folder ? 0 : -ENOMEM;
 
     for (int tries = 0; error == 0 && link->server.session == 0; tries++) {
         struct answer answer = {.fields = &link->server, .size = sizeof link->server, .wants_tail = true};
 
         if (link->idle)
-            channel_close(link->idle);
+            channel_close(link, link->idle);
         link->idle = NULL;
         error = tries < 2 ? channel_open(link, hello, &answer, &link->idle) : -EPROTO;
         if (error == 0 && answer.tail_length == sizeof *settings)
@@ -188,7 +195,7 @@ void link_close(struct link *link)
     while (link->idle) {
         struct channel *channel = link->idle;
         link->idle = channel->next;
-        channel_close(channel);
+        channel_close(link, channel);
     }
     free(link->folder);
     link->folder = NULL;
@@ -212,7 +219,7 @@ int link_acquire(struct link *link, struct channel **channel)
 void link_release(struct link *link, struct channel *channel)
 {
     if (channel->broken) {
-        channel_close(channel);
+        channel_close(link, channel);
         return;
     }
     pthread_mutex_lock(&link->lock);

@@ -2,6 +2,7 @@
  * takes a connection of its own. The server sees the process die when its last connection closes. */
 #pragma once
 
+#include "client/keeper.h"
 #include "protocol/wire.h"
 
 #include <pthread.h>
@@ -16,6 +17,7 @@ struct channel {
 };
 
 struct link {
+    const struct keeper *keeper;
     char *folder;
     struct hello_reply server;
     pthread_mutex_t lock;
@@ -47,8 +49,8 @@ struct answer {
 
 #define ANSWER(variable) (&(struct answer){.fields = &(variable), .size = sizeof(variable)})
 
-/* Connects to the node's server that `hello` leads to, and gives that server's settings. */
-int link_open(struct link *link, const char *folder, const struct hello_message *hello,
+/* Connects to the node's server that `hello` leads to, and gives that server's settings. `keeper` may be NULL. */
+int link_open(struct link *link, const struct keeper *keeper, const char *folder, const struct hello_message *hello,
               struct settings *settings);
 void link_close(struct link *link);
 

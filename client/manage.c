@@ -58,9 +58,19 @@ int client_act(struct client *client, int fd, enum file_action action, uint64_t 
     return error;
 }
 
-void client_end_normally(struct client *client)
+void client_note_bypassed(struct client *client, const char *path, uint64_t size, const char *call)
 {
-    link_call(&client->link, CALL(depart, .is_normal = true), NULL);
+    char tail[2 * PATH_MAX];
+    struct call note = CALL(bypassed, size);
+
+    note.tail = tail;
+    note.tail_length = (size_t)snprintf(tail, sizeof tail, "%s%c%s", path, '\0', call);
+    link_call(&client->link, note, NULL);
+}
+
+void client_end_normally(struct client *client, enum file_kind kind)
+{
+    link_call(&client->link, CALL(depart, .closes = 1U << kind), NULL);
 }
 
 void client_await_own_files(struct client *client, bool is_failing)

@@ -1,4 +1,5 @@
 /* Opening and closing. The process opens the real file itself, so its own permissions apply. */
+#include "client/demoted.h"
 #include "client/fresh.h"
 #include "client/state.h"
 
@@ -20,13 +21,12 @@ static bool folder_is_lustre(struct client *client, const char *path)
         folder[slash - path + 1] = '\0';
     }
     pthread_mutex_lock(&client->attach_lock);
-    if (!client->last_folder || strcmp(client->last_folder, folder) != 0) {
+    if (strcmp(client->last_folder, folder) != 0) {
         int fd = direct_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0);
         client->last_folder_is_lustre = fd >= 0 && traits_of(fd).is_lustre;
         if (fd >= 0)
             close(fd);
-        free(client->last_folder);
-        client->last_folder = strdup(folder);
+        memcpy(client->last_folder, folder, strlen(folder) + 1);
     }
     bool is_lustre = client->last_folder_is_lustre;
     pthread_mutex_unlock(&client->attach_lock);
@@ -69,10 +69,19 @@ static int open_real(struct client *client, const struct open_request *request, 
     return fd;
 }
 
-static void file_free(struct client_file *file)
+/* `fd` may be an error. */
+static void replace_descriptor(struct client_file *file, int fd)
 {
     if (file->fd >= 0)
-        close(file->fd);
+        file->client->link.keeper->close(file->fd);
+    file->fd = file->client->link.keeper->hide(fd);
+}
+
+static void file_free(struct client_file *file)
+{
+    replace_descriptor(file, -1);
+    if (file->writing_fd >= 0)
+        file->client->link.keeper->close(file->writing_fd);
     extent_cache_release(&file->extent_cache);
     free(file->ahead.bytes);
     free(file->ticket);
@@ -89,7 +98,7 @@ static int file_make(struct client *client, const char *path, size_t ticket_size
     if (!file)
         return -ENOMEM;
     file->client = client;
-    file->fd = -1;
+    file->fd = file->writing_fd = -1;
     file->known_to_fit = GIB;
     file->path = strdup(path);
     file->ticket = calloc(1, ticket_size);
@@ -160,7 +169,7 @@ static int announce_as_leader(struct client_file *file, const struct open_reques
     const struct settings *settings = &file->client->settings;
     struct open_message message = {.terms = {request->stripes, settings->max_lag, ticket->flags,
                                              ticket->flush, ticket->consistency, file->laminate,
-                                             request->coupled, settings->wait_at_exit},
+                                             request->coupled, settings->wait_at_exit, (uint8_t)file->kind},
                                    .server_count = request->servers ? (uint32_t)request->server_count : 0};
     const size_t list_bytes = message.server_count * sizeof *request->servers;
     struct open_reply reply;
@@ -215,16 +224,30 @@ static int catch_up(const struct client_file *file, const struct looking *lookin
     return error ? explain(error, "cannot open %s: %s", file->path, error_text(error)) : 0;
 }
 
+/* The home promotes only a file that nobody has open in the cache, so this open is made anew. */
+static int try_to_promote(struct client_file *file, const struct open_request *request)
+{
+    struct client *client = file->client;
+
+    if (request->stays_demoted || !(request->flags & (OPEN_WRITE | OPEN_STAGE)) || !is_sole_descriptor(file->fd))
+        return 0;
+    int error = link_call(&client->link, CALL(close, file->handle), NULL);
+    if (!error)
+        error = client_act(client, file->fd, FILE_PROMOTE, file->ticket->home.demotion, NULL);
+    extent_cache_release(&file->extent_cache);
+    return error ? error : announce_as_leader(file, request);
+}
+
 static int try_to_lead(struct client_file *file, const struct open_request *request,
                        const struct looking *looking)
 {
-    if (file->fd >= 0)
-        close(file->fd);
-    file->fd = open_real(file->client, request, &file->is_new);
-    const int error = catch_up(file, looking);
+    replace_descriptor(file, -1);
+    replace_descriptor(file, open_real(file->client, request, &file->is_new));
+    int error = catch_up(file, looking);
     if (error || (request->alone && request->flags == OPEN_READ && !request->coupled && delegated_open(file)))
         return error;
-    return announce_as_leader(file, request);
+    error = announce_as_leader(file, request);
+    return error || file->ticket->home.demotion == 0 ? error : try_to_promote(file, request);
 }
 
 /* NFS also remembers that a name was not there. */
@@ -254,6 +277,7 @@ int client_open(struct client *client, const struct open_request *request, struc
     file->laminate = CHOSEN(laminate);
 #undef CHOSEN
     file->leads = true;
+    file->kind = request->kind;
     struct looking looking = {.folder = AT_FDCWD, .path = request->path};
     do
         error = try_to_lead(file, request, &looking);
@@ -264,6 +288,10 @@ int client_open(struct client *client, const struct open_request *request, struc
     if (error) {
         file_free(file);
         return error;
+    }
+    if (request->flags & OPEN_STAGE && client_is_demoted(file)) {
+        client_close(file);
+        return explain(-EBUSY, "cannot stage %s: a program may be using it past the cache", request->path);
     }
     if (request->flags & OPEN_WRITE)
         client->has_written = true;
@@ -288,9 +316,7 @@ static int try_to_join(struct client_file *file)
 
     if (fd == -EACCES && !(file->ticket->flags & OPEN_READ))
         fd = direct_open(AT_FDCWD, file->path, O_PATH, 0);
-    if (file->fd >= 0)
-        close(file->fd);
-    file->fd = fd;
+    replace_descriptor(file, fd);
     int error = examine(file, &facts);
     error = error ? error
                   : announce(file,
@@ -349,4 +375,9 @@ int client_close(struct client_file *file)
 struct stripe_hints client_stripes(const struct client_file *file)
 {
     return file->ticket->home.stripes;
+}
+
+int client_descriptor(const struct client_file *file)
+{
+    return file->fd;
 }

@@ -1,5 +1,6 @@
 /* The read path: this node's bytes straight from its logs, other nodes' through the servers, and the rest
  * from the real file. */
+#include "client/demoted.h"
 #include "client/fetch.h"
 #include "client/state.h"
 
@@ -66,7 +67,7 @@ static bool read_local(struct read *read, const struct extent *extent, char *int
         struct log_span span = {client_log(client, tier), control_position(client->control, extent->address),
                                 extent->length,           read->file->ticket->home.file,
                                 extent->offset,           atomic_load(freed_at)};
-        if (span.fd < 0 || log_read(&client->reader, span, into) != 0)
+        if (span.fd < 0 || log_read(&client->readers[read->file->kind], span, into) != 0)
             return false;
     }
     fence_after_reading();
@@ -251,6 +252,8 @@ int client_read(struct client_file *file, const struct piece *pieces, size_t cou
     if (file->delegated &&
         (read_delegated(file, pieces, count, done) || (error = client_announce(file)) != 0))
         return error;
+    if (client_is_demoted(file))
+        return demoted_read(file, pieces, count, done);
     pthread_mutex_lock(&client->read_lock);
     extent_cache_refresh(file);
     error = read_pieces(&read, pieces, count);

@@ -1,5 +1,6 @@
 /* The state that all ranks of an open have in common: the size, the sync points, the shared pointer and the
  * lock. */
+#include "client/demoted.h"
 #include "client/state.h"
 
 #include "common/direct_calls.h"
@@ -29,20 +30,26 @@ static int cached_size(struct client_file *file, uint64_t *size)
 
 /* The larger of the cache's and the disk's. The limit is read first: a flush lifts it after it has cut the
  * disk. */
-int client_size(struct client_file *file, uint64_t *size)
+int client_true_size(struct client_file *file, uint64_t cached, uint64_t *size)
 {
     struct stat status;
-    int error = control_is_live(file->client->control) ? cached_size(file, size) : link_lost();
-
-    if (error)
-        return error;
     const uint64_t limit = file->slot ? atomic_load(&file->slot->disk_limit) : UINT64_MAX;
-    error = client_renew_view(file);
+    int error = client_renew_view(file);
+
     error = error ? error : direct_fstat(file->fd, &status);
     if (error)
         return explain(error, "cannot get the size of %s: %s", file->path, error_text(error));
-    *size = max_u64(*size, min_u64((uint64_t)status.st_size, limit));
+    *size = max_u64(cached, min_u64((uint64_t)status.st_size, limit));
     return 0;
+}
+
+int client_size(struct client_file *file, uint64_t *size)
+{
+    const int error = control_is_live(file->client->control) ? cached_size(file, size) : link_lost();
+
+    if (error)
+        return error;
+    return client_is_demoted(file) ? demoted_size(file, size) : client_true_size(file, *size, size);
 }
 
 int client_resize(struct client_file *file, uint64_t size, bool grow_only)
@@ -50,7 +57,8 @@ int client_resize(struct client_file *file, uint64_t size, bool grow_only)
     if (!(file->ticket->flags & OPEN_WRITE))
         return explain(-EACCES, "cannot resize %s: it is not open for writing", file->path);
     int error = pieces_check(file, &(struct piece){.offset = size, .count = 1}, 1, true);
-    return error ? error : CALL_HOME(file, NULL, resize, size, grow_only);
+    error = error ? error : CALL_HOME(file, NULL, resize, size, grow_only);
+    return error == -ERR_DEMOTED ? demoted_resize(file, size, grow_only) : error;
 }
 
 int client_commit(struct client_file *file, uint64_t *conflict)
@@ -76,6 +84,8 @@ int client_publish(struct client_file *file, uint64_t *clock)
 int client_sync(struct client_file *file, uint64_t clock)
 {
     atomic_raise(&file->client->control->clock, clock);
+    if (client_is_demoted(file))
+        return demoted_sync(file);
     if (!file->leads || !(file->ticket->flags & OPEN_WRITE))
         return 0;
     struct call call = CALL(sync, file->ticket->home.file, file->client->settings.flush_interval,

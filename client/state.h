@@ -7,12 +7,16 @@
 #include "store/appender.h"
 #include "store/control.h"
 
+#include <limits.h>
+
 #define HEAD_BYTES 4096
 #define SHARED_LOGS 16
 
 struct client {
     struct settings settings;
     struct link link;
+    _Atomic unsigned users;
+    bool is_enlisted;
 
     /* Set once, by `client_attach`. */
     pthread_mutex_t attach_lock;
@@ -21,7 +25,7 @@ struct client {
     uint32_t ring_number;
     char *memory;
     _Atomic int logs[TIER_COUNT]; /* Fetched when first needed. */
-    char *last_folder;            /* The folder of the last open. `attach_lock` covers it. */
+    char last_folder[PATH_MAX]; /* The folder of the last open. `attach_lock` covers it. */
     bool last_folder_is_lustre;
     _Atomic bool has_written; /* It has led an open for writing. */
 
@@ -31,7 +35,7 @@ struct client {
     _Atomic uint8_t *populated;            /* For each DRAM chunk: whether its pages are mapped here. */
 
     pthread_mutex_t read_lock; /* Also covers each file's extent cache. */
-    struct log_reader reader;
+    struct log_reader readers[FILE_KINDS]; /* Each library grows only its own. */
     uint64_t direct_reads;
     const char *inbox; /* NULL until the first large remote read, and if it cannot be used. */
     bool asked_for_inbox;
@@ -70,6 +74,9 @@ struct client_file {
     struct ticket *ticket;
     char *path;
     int fd;
+    enum file_kind kind;
+    _Atomic bool is_settled; /* It is demoted, and its flush is known to have ended. */
+    _Atomic int writing_fd;  /* For writing to it then; -1 until that is needed. */
     bool leads;
     bool is_new; /* This open is known to have made it, so it has no mark to look for. */
     bool laminate;
@@ -122,6 +129,9 @@ int client_renew_view(struct client_file *file);
 /* As `read_fully` from the real file, but without the bytes that a truncation has yet to cut off it. It has
  * to follow the lookup that found a hole. Fails if the disk has less than the cache knows it to have. */
 int64_t client_read_disk(struct client_file *file, char *into, uint64_t length, uint64_t offset);
+
+/* The size of a file of which the cache has `cached` bytes. */
+int client_true_size(struct client_file *file, uint64_t cached, uint64_t *size);
 
 /* Takes the write permissions off a file that is being laminated. */
 int client_make_read_only(int fd);

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SIGNATURE_BYTES 8
 #define MOST_LINKS 40
 #define MOST_VANISHINGS 100
 
@@ -91,7 +92,7 @@ static struct claim_terms terms_for(const struct client *client, const struct se
                                     named ? (uint32_t)min_u64(settings->workflow_readers, UINT32_MAX) : 0,
                                 .mode = (uint8_t)terms.mode,
                                 .exists = exists(path),
-                                .awaits = named && terms.mode != CLAIM_WRITE && !terms.as_it_is};
+                                .awaits = named && terms.mode != CLAIM_WRITE && !terms.as_it_is, .closes_at_exit = terms.closes_at_exit};
 }
 
 /* Returns the verdict, or -errno. */
@@ -117,6 +118,13 @@ static int claim(struct client *client, const char *key, const char *path, struc
     }
     *id = error ? 0 : reply.claim;
     return error ? error : (int)reply.verdict;
+}
+
+enum outcome outcome_of_open(const struct file_claims *claims, bool is_writer, bool wrote, uint64_t bytes_read)
+{
+    if (!is_writer)
+        return bytes_read > 0 && bytes_read <= SIGNATURE_BYTES ? OUTCOME_NOTHING : OUTCOME_READ;
+    return wrote || !claims->existed ? OUTCOME_WROTE : OUTCOME_NOTHING;
 }
 
 void client_release_claims(struct client *client, struct file_claims *claims, enum outcome outcome)

@@ -15,11 +15,15 @@ struct claim_request {
     enum claim_mode mode;
     bool whole;    /* All the job's ranks open it together. */
     bool as_it_is; /* A reader does not wait for the file to exist. */
+    bool closes_at_exit;
 };
 
 /* Waits until the claims are granted, and opens the file as `client_open` does. */
 int client_claim_and_open(struct client *client, const struct open_request *request,
                           struct claim_request terms, struct client_file **file, struct file_claims *claims);
+
+/* What an open has come to. Libraries probe files: HDF5 opens one to write and does not, and netCDF reads its signature. */
+enum outcome outcome_of_open(const struct file_claims *claims, bool is_writer, bool wrote, uint64_t bytes_read);
 
 /* To be called after the close. Does nothing if no claim is held. */
 void client_release_claims(struct client *client, struct file_claims *claims, enum outcome outcome);

@@ -1,6 +1,8 @@
 /* The write path: copy, stamp, record, announce. docs/architecture.md follows one write through it. */
+#include "client/demoted.h"
 #include "client/state.h"
 
+#include "common/clock.h"
 #include "common/file_time.h"
 #include "common/log.h"
 #include "common/stamp.h"
@@ -11,11 +13,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define APPEND_SPINS 100
+#define APPEND_POLL_SECONDS 1e-4
+
 /* One call's progress. */
 struct write {
     struct client *client;
     struct client_file *file;
     struct appender *appender;
+    bool is_append;
     uint64_t lowest_unleased; /* The lowest stamp that needs a commit; UINT64_MAX for none. */
     bool is_uncommitted;      /* The last batch needs one. */
     uint64_t conflict;        /* The highest that commits between its batches have named. */
@@ -182,6 +188,8 @@ static int publish_batch(struct write *write)
         bool passed_over = tick <= atomic_load(&control->fence);
         if (!control_is_live(control))
             return link_lost();
+        if (!write->is_append && atomic_load(&slot->flags) & SLOT_DEMOTED)
+            return -ERR_DEMOTED;
         if (passed_over)
             continue;
         write->is_uncommitted = !leased;
@@ -256,49 +264,124 @@ static int append_pieces(struct write *write, const struct piece *pieces, size_t
     return error;
 }
 
-static int write_once(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *unleased,
-                      uint64_t *conflict)
+/* An append has the write lock already. */
+static int write_once(struct write *write, const struct piece *pieces, size_t count)
 {
-    struct client *client = file->client;
-    struct write write = {.client = client,
-                          .file = file,
-                          .appender = &client->appenders[file->ticket->tier],
-                          .lowest_unleased = UINT64_MAX};
+    struct client *client = write->client;
 
-    pthread_mutex_lock(&client->write_lock);
-    int error = append_pieces(&write, pieces, count);
-    pthread_mutex_unlock(&client->write_lock);
-    *unleased = write.lowest_unleased;
-    *conflict = write.conflict;
+    *write = (struct write){.client = client,
+                            .file = write->file,
+                            .appender = &client->appenders[write->file->ticket->tier],
+                            .is_append = write->is_append,
+                            .lowest_unleased = UINT64_MAX};
+    if (!write->is_append)
+        pthread_mutex_lock(&client->write_lock);
+    int error = append_pieces(write, pieces, count);
+    if (!write->is_append)
+        pthread_mutex_unlock(&client->write_lock);
     return error;
 }
 
-int client_write(struct client_file *file, const struct piece *pieces, size_t count)
+static int write_to_cache(struct client_file *file, const struct piece *pieces, size_t count, bool is_append)
 {
-    uint64_t unleased;
-    uint64_t early_conflict;
+    struct write write = {.client = file->client, .file = file, .is_append = is_append};
     uint64_t conflict;
-    int error = pieces_check(file, pieces, count, true);
+    int error = write_once(&write, pieces, count);
 
-    if (error == 0 && !(file->ticket->flags & (OPEN_WRITE | OPEN_STAGE)))
-        error = explain(-EACCES, "cannot write to %s: it is not open for writing", file->path);
-    /* Nothing is logged once the server is gone, or recovery would apply a write that was reported as
-     * failed. */
-    if (error == 0 && !control_is_live(file->client->control))
-        error = link_lost();
-    if (error == 0)
-        error = write_once(file, pieces, count, &unleased, &early_conflict);
-    if (error || unleased == UINT64_MAX)
+    if (error || write.lowest_unleased == UINT64_MAX)
         return error;
-    if (file->ticket->consistency != CONSISTENCY_POSIX) {
+    if (file->ticket->consistency != CONSISTENCY_POSIX && !is_append) {
         atomic_store_explicit(&file->unpublished, true, memory_order_relaxed);
         return 0;
     }
     error = client_commit(file, &conflict);
-    if (error || unleased > max_u64(early_conflict, conflict))
+    if (error || write.lowest_unleased > max_u64(write.conflict, conflict))
         return error;
     /* An earlier write of another node has a higher stamp. The commit has raised our clock above it, so a
      * second write can lose only to one that runs at the same time. */
-    error = write_once(file, pieces, count, &unleased, &early_conflict);
-    return error || unleased == UINT64_MAX ? error : client_commit(file, &conflict);
+    error = write_once(&write, pieces, count);
+    return error || write.lowest_unleased == UINT64_MAX ? error : client_commit(file, &conflict);
+}
+
+static int check_writable(const struct client_file *file)
+{
+    if (!(file->ticket->flags & (OPEN_WRITE | OPEN_STAGE)))
+        return explain(-EACCES, "cannot write to %s: it is not open for writing", file->path);
+    /* Nothing is logged once the server is gone, or recovery would apply a write that was reported as
+     * failed. */
+    if (!control_is_live(file->client->control))
+        return link_lost();
+    return atomic_load_explicit(&file->slot->flags, memory_order_relaxed) & SLOT_DEMOTED ? -ERR_DEMOTED : 0;
+}
+
+int client_write(struct client_file *file, const struct piece *pieces, size_t count)
+{
+    int error = pieces_check(file, pieces, count, true);
+
+    error = error ? error : check_writable(file);
+    error = error ? error : write_to_cache(file, pieces, count, false);
+    return error == -ERR_DEMOTED ? demoted_write(file, pieces, count) : error;
+}
+
+/* Takes the slot's lock, if the file is solo. The server changes the flags and then looks at that lock, so it either
+ * waits for this append or is seen here. */
+static bool lock_slot(const struct client_file *file)
+{
+    struct file_slot *slot = file->slot;
+
+    for (unsigned tries = 0; (atomic_load(&slot->flags) & (SLOT_SOLO | SLOT_DEMOTED)) == SLOT_SOLO &&
+                             control_is_live(file->client->control); tries++) {
+        if (atomic_compare_exchange_strong(&slot->appender, &(uint32_t){0}, file->client->ring_number + 1)) {
+            if ((atomic_load(&slot->flags) & (SLOT_SOLO | SLOT_DEMOTED)) == SLOT_SOLO)
+                return true;
+            atomic_store(&slot->appender, 0);
+        } else if (tries < APPEND_SPINS) {
+            sched_yield();
+        } else {
+            sleep_seconds(APPEND_POLL_SECONDS);
+        }
+    }
+    return false;
+}
+
+static int write_at_end(struct client_file *file, struct piece *pieces, size_t count, uint64_t cached_size)
+{
+    uint64_t end;
+    int error = client_true_size(file, cached_size, &end);
+
+    for (size_t i = 0; !error && i < count; end += pieces[i++].length)
+        pieces[i].offset = end;
+    error = error ? error : pieces_check(file, pieces, count, true);
+    return error ? error : write_to_cache(file, pieces, count, true);
+}
+
+static int append_with_home_lock(struct client_file *file, struct piece *pieces, size_t count)
+{
+    struct link *link = &file->client->link;
+    uint64_t size;
+    int error = link_call(link, CALL(lock, file->ticket->home.file, APPEND_LOCK, link->server.session), ANSWER(size));
+
+    if (error)
+        return error;
+    error = write_at_end(file, pieces, count, size);
+    link_post(link, CALL(unlock, file->ticket->home.file, APPEND_LOCK, link->server.session));
+    return error;
+}
+
+/* The write lock comes first, so that whoever has the file's lock waits for no other thread. */
+int client_append(struct client_file *file, struct piece *pieces, size_t count)
+{
+    int error = check_writable(file);
+
+    if (error)
+        return error;
+    pthread_mutex_lock(&file->client->write_lock);
+    if (lock_slot(file)) {
+        error = write_at_end(file, pieces, count, atomic_load(&file->slot->size));
+        atomic_store(&file->slot->appender, 0);
+    } else {
+        error = append_with_home_lock(file, pieces, count);
+    }
+    pthread_mutex_unlock(&file->client->write_lock);
+    return error;
 }

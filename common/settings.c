@@ -186,3 +186,25 @@ bool pattern_list_matches(const char *patterns, const char *path)
     }
     return false;
 }
+
+bool pattern_list_matches_file(const char *patterns, const char *path)
+{
+    char given[2 * PATH_MAX];
+    char folder[PATH_MAX] = "";
+    char resolved[2 * PATH_MAX];
+
+    if (!strchr(patterns, '/'))
+        return pattern_list_matches(patterns, path);
+    if (path[0] != '/' && !getcwd(folder, sizeof folder))
+        return false;
+    snprintf(given, sizeof given, "%s%s%s", folder, path[0] == '/' ? "" : "/", path);
+    if (pattern_list_matches(patterns, given))
+        return true;
+
+    char *slash = strrchr(given, '/');
+    *slash = '\0';
+    if (!realpath(given, folder))
+        return false;
+    snprintf(resolved, sizeof resolved, "%s/%s", folder, slash + 1);
+    return pattern_list_matches(patterns, resolved);
+}

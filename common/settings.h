@@ -28,6 +28,9 @@ typedef enum striping setting_STRIPING;
 /* `univistor env` and `univistor run` set this variable to their own name. The second wins. */
 #define ENTRY_VARIABLE "UNIVISTOR_INTERNAL_ENTRY"
 
+/* The preloaded library looks only here for whether to capture files, so `env` and `run` set it from the setting. */
+#define POSIX_VARIABLE "UNIVISTOR_POSIX"
+
 /* For the servers: on how many nodes they were launched, if that is known. */
 #define NODES_VARIABLE "UNIVISTOR_INTERNAL_NODES"
 
@@ -63,3 +66,6 @@ const char *consistency_name(enum consistency consistency);
 /* Whether `path`, which is absolute, matches one of the shell patterns in a list separated by commas or
  * colons. A pattern without a slash is held against the last part of the path. */
 bool pattern_list_matches(const char *patterns, const char *path);
+
+/* The same for a path as a program gives it. Tries it made absolute, and then with its folder's links and dots resolved. */
+bool pattern_list_matches_file(const char *patterns, const char *path);

@@ -39,6 +39,7 @@ struct primary {
     enum fate fate;
     int target;
     char *partial;
+    bool needs_no_name;
     bool lacks_old_bytes; /* The new target does not get what only the disk had. */
 };
 
@@ -256,7 +257,7 @@ static int find_presence(const struct job *job, enum presence *presence)
     struct stat status;
 
     *presence = FILE_IS_THERE;
-    if (job->disk.links > 0)
+    if (job->disk.links > 0 || job->primary.needs_no_name)
         return 0;
     snprintf(folder, sizeof folder, "%s", job->path);
     strrchr(folder, '/')[1] = '\0';
@@ -339,6 +340,8 @@ int primary_prepare(struct primary *primary, const char *path, const struct flus
 {
     struct prepare_job prepare = {.outline = *outline};
     char *known = must_have(strdup(path));
+
+    primary->needs_no_name = outline->needs_no_name;
     int error = run(primary, decide_and_open, &prepare.job, known);
 
     if (prepare.is_renamed && hash_name(prepare.job.path) != primary->hidden_name) {
@@ -420,7 +423,7 @@ static int complete_and_close(void *arg)
         target_set_time(primary->fd, &(struct file_time){1, job->disk.mtime_ns - NANOSECONDS}, &job->disk);
         job->time = (struct file_time){0};
     }
-    return job->disk.links == 0 ? -ERR_NO_NAME : 0;
+    return job->disk.links == 0 && !primary->needs_no_name ? -ERR_NO_NAME : 0;
 }
 
 static int end_attempt(struct primary *primary, int (*work)(void *job), struct job *job, const char *path)

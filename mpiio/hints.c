@@ -4,12 +4,10 @@
 #include "mpiio/errors.h"
 #include "mpiio/process.h"
 
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define PREFIX "univistor_"
 
@@ -71,36 +69,15 @@ void hints_warn_of_unknown(MPI_Info info)
     }
 }
 
-/* Tries the path as it was given, made absolute, and then with its folder's links and dots resolved. */
-static bool path_matches(const char *patterns, const char *path)
-{
-    char given[2 * PATH_MAX];
-    char folder[PATH_MAX] = "";
-    char resolved[2 * PATH_MAX];
-
-    if (!*patterns || (path[0] != '/' && !getcwd(folder, sizeof folder)))
-        return false;
-    snprintf(given, sizeof given, "%s%s%s", folder, path[0] == '/' ? "" : "/", path);
-    if (pattern_list_matches(patterns, given))
-        return true;
-
-    char *slash = strrchr(given, '/');
-    *slash = '\0';
-    if (!realpath(given, folder))
-        return false;
-    snprintf(resolved, sizeof resolved, "%s/%s", folder, slash + 1);
-    return pattern_list_matches(patterns, resolved);
-}
-
 static void apply_patterns(const char *path, struct open_plan *plan)
 {
     struct settings *settings = &plan->settings;
 
-    plan->bypass = path_matches(settings->exclude, path);
-    if (path_matches(settings->scratch, path)) {
+    plan->bypass = pattern_list_matches_file(settings->exclude, path);
+    if (pattern_list_matches_file(settings->scratch, path)) {
         settings->flush = FLUSH_OFF;
         settings->source.flush = SOURCE_HINT;
-    } else if (*settings->include && !path_matches(settings->include, path)) {
+    } else if (*settings->include && !pattern_list_matches_file(settings->include, path)) {
         plan->bypass = true;
     }
 }

@@ -11,8 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SIGNATURE_BYTES 8
-
 /* What rank 0 tells the others. The ticket follows. */
 struct opened {
     struct file_options options;
@@ -146,15 +144,13 @@ static int close_handle(struct client_file **handle)
     return error;
 }
 
-/* Collective. Libraries probe files: HDF5 opens one to write and does not, and netCDF reads its signature. */
+/* Collective. */
 static enum outcome find_outcome(const struct open_file *file)
 {
     int64_t most[2] = {file->wrote, (int64_t)file->bytes_read};
 
     team_most(&file->team, most, 2);
-    if (file->mode & MPI_MODE_RDONLY)
-        return most[1] > 0 && most[1] <= SIGNATURE_BYTES ? OUTCOME_NOTHING : OUTCOME_READ;
-    return most[0] || !file->claims.existed ? OUTCOME_WROTE : OUTCOME_NOTHING;
+    return outcome_of_open(&file->claims, !(file->mode & MPI_MODE_RDONLY), most[0], (uint64_t)most[1]);
 }
 
 /* Collective. Closes what this rank has open, rank 0 last. */

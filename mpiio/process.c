@@ -2,8 +2,11 @@
 
 #include "common/cache_switch.h"
 #include "common/clock.h"
+#include "common/front.h"
 #include "common/log.h"
+#include "protocol/wire.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -91,7 +94,7 @@ static int leave(MPI_Comm comm, int key, void *value, void *unused)
     (void)comm, (void)key, (void)value, (void)unused;
     if (!process.client)
         return MPI_SUCCESS;
-    client_end_normally(process.client);
+    client_end_normally(process.client, KIND_MPI_IO);
     /* A file on the communicator of a session may outlive MPI_Finalize. */
     if (process.settings.wait_at_exit || process.open_files > 0)
         process.finalized = process.client;
@@ -121,7 +124,7 @@ __attribute__((destructor)) static void end_process(void)
     if (process.pid != getpid())
         return;
     if (process.client && process.exits_well)
-        client_end_normally(process.client);
+        client_end_normally(process.client, KIND_MPI_IO);
     if (process.finalized || process.client)
         client_await_own_files(process.finalized ? process.finalized : process.client, !process.exits_well);
 }
@@ -166,6 +169,20 @@ static bool adopt(struct client *client)
     return is_first;
 }
 
+/* A process that has captured files, or may come to, has one client for those and for MPI-IO. */
+static int connect_one(const struct client_identity *identity, double patience, struct client **client)
+{
+    __typeof__(&univistor_share_client) share = (__typeof__(share))dlsym(RTLD_DEFAULT, "univistor_share_client");
+    struct client *shared = NULL;
+    const int error = share ? share(WIRE_VERSION, identity, patience, &shared) : -ENOTSUP;
+
+    if (error)
+        return client_connect(&process.settings, identity, error == -ENOTSUP ? patience : 0, client);
+    const int refused = client_enlist(shared, identity);
+    *client = refused ? NULL : shared;
+    return refused;
+}
+
 /* Either all of the team end up connected, or none that was not before. */
 static int connect_all(const struct team *team)
 {
@@ -175,7 +192,7 @@ static int connect_all(const struct team *team)
 
     if (!process.client) {
         double patience = atomic_exchange(&process.tried, true) ? 0 : process.settings.connect_timeout;
-        error = client_connect(&process.settings, &identity, patience, &client);
+        error = connect_one(&identity, patience, &client);
     }
     error = team_agree(team, error);
     if (client && (error || !adopt(client)))

@@ -19,9 +19,6 @@ enum {
     DEVICE_STAGE_SIZE = 4 << 20, /* Each copy from a GPU has a cost of its own. */
     /* Reading the clock twice would be a fifth of a small call, so most of those go untimed. The period is
      * prime, to stay out of step with whatever happens once a chunk. */
-    ALWAYS_TIMED_SIZE = 32 << 10,
-    ALWAYS_TIMED_CALLS = 1024,
-    SAMPLE_PERIOD = 31,
 };
 
 struct flow {
@@ -191,17 +188,6 @@ static uint64_t add_loosely(_Atomic uint64_t *counter, uint64_t amount)
     return sum;
 }
 
-/* How many calls this one's time stands for. */
-static unsigned timing_weight(uint64_t bytes)
-{
-    static _Atomic uint64_t small_calls;
-    const uint64_t number = bytes < ALWAYS_TIMED_SIZE ? add_loosely(&small_calls, 1) : 0;
-
-    if (number <= ALWAYS_TIMED_CALLS)
-        return 1;
-    return number % SAMPLE_PERIOD == 0 ? SAMPLE_PERIOD : 0;
-}
-
 static int carry_out(struct open_file *file, struct flow *flow, const struct access *access, uint64_t bytes)
 {
     /* With MPI_BOTTOM, the type has the addresses. */
@@ -210,7 +196,7 @@ static int carry_out(struct open_file *file, struct flow *flow, const struct acc
     if (!is_in_range(&flow->file, bytes))
         return explain(-EFBIG, "cannot access %s: the offset is outside what a file can have.", file->path);
 
-    const unsigned weight = timing_weight(bytes);
+    const unsigned weight = client_timing_weight(bytes);
     const double start = weight ? seconds_now() : 0;
     const int error =
         file->is_atomic ? move_atomically(file, flow, access, bytes) : move(flow, access, bytes);

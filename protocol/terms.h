@@ -6,7 +6,11 @@
 enum client_role {
     ROLE_APPLICATION, /* A rank: keeps the servers alive, is scheduled, and its reads are counted. */
     ROLE_TOOL,        /* The command or the guard. */
+    ROLE_POSIX,       /* A process that is no rank, and has captured files. Its I/O is counted as a rank's is. */
 };
+
+/* How a program has opened a file. */
+enum file_kind { KIND_MPI_IO, KIND_POSIX, FILE_KINDS };
 
 enum open_flag {
     OPEN_READ = 1,
@@ -26,6 +30,7 @@ struct open_terms {
     uint8_t laminate;
     uint8_t coupled; /* It is under a workflow lock. */
     uint8_t waits_at_exit;
+    uint8_t kind;
 };
 
 enum file_action {
@@ -40,5 +45,7 @@ enum file_action {
     FILE_SET_TIME, /* `argument` is its modification time. If it is not `marked`, the caller sets the disk's.
                     */
     FILE_LAMINATE, /* Makes it read-only for good. */
+    FILE_DEMOTE,   /* Flushes it, and has all processes use the disk's copy from now on. */
+    FILE_PROMOTE,  /* Undoes that, if nobody has opened it since the open that got `argument` as its `demotion`. */
     FILE_ACTION_COUNT
 };

@@ -16,13 +16,16 @@
 #include <sys/uio.h>
 
 /* Raise it with any change to a message, to `struct settings` or to the control segment. */
-#define WIRE_VERSION 4
+#define WIRE_VERSION 5
 #define WIRE_MAGIC 0x5655
 
 #define MAX_REQUEST_BYTES MIB /* From a client. */
 #define MAX_FETCH_BYTES (4 * MIB)
 #define MAX_LOOKUP_EXTENTS 65536
 #define MAX_DESCRIPTORS 2
+
+/* In place of an open: the lock that is held for each append to the file. */
+#define APPEND_LOCK UINT64_MAX
 
 #define INBOX_TRAYS 4
 #define TRAY_BYTES MIB
@@ -94,6 +97,7 @@ struct home_open_reply {
     uint64_t open;
     uint64_t epoch; /* Nobody is changing the file while its slot has this epoch; 0 if somebody may be. */
     struct stripe_hints stripes;
+    uint64_t demotion; /* 0 unless the file is demoted. See FILE_PROMOTE. */
 };
 
 struct open_reply {

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "server/api/acts.h"
+#include "server/api/bypassed.h"
 #include "server/api/departure.h"
 #include "server/api/fetch.h"
 #include "server/api/handles.h"

@@ -1,6 +1,6 @@
 /* The control segment: memory that a server shares with the processes of its node, so that they write and
  * read without it. It dies with the server; nothing in it is needed for recovery. Any process may be killed
- * at any instruction, so there is no lock in it that another waits for. See docs/architecture.md. */
+ * at any instruction, so the one lock in it, a slot's `appender`, is freed by the server. See docs/architecture.md. */
 #pragma once
 
 #include "common/settings.h"
@@ -44,6 +44,7 @@ enum slot_flag {
     SLOT_SOLO = 1,     /* No other server uses the file: every range is leased here. */
     SLOT_WRITABLE = 2, /* The disk may be behind. */
     SLOT_STALE = 4,    /* This node's view of the disk's copy has to be renewed before it is used. */
+    SLOT_DEMOTED = 8,  /* Reads and writes go to the disk's copy, once that has been flushed. */
 };
 
 /* A file that a process of this node has open. */
@@ -51,6 +52,7 @@ struct file_slot {
     OWN_LINE _Atomic uint64_t version;       /* Rises after each write on this node. */
     _Atomic uint64_t size;                   /* The file is at least this long. */
     _Atomic int64_t written_ns;              /* The time of the last write, until the server takes it. */
+    _Atomic uint32_t appender; /* While a process appends to a solo file: its ring's number plus 1. */
     OWN_LINE _Atomic uint64_t invalidations; /* Rises when lookups go out of date in any other way. */
     _Atomic uint64_t epoch;                  /* Rises before anyone may change the file. */
     _Atomic uint64_t disk_limit;             /* The disk's bytes from here on have been truncated. */
@@ -103,11 +105,16 @@ int control_create(const uint64_t chunks[TIER_COUNT], uint64_t numa_mask, struct
 int control_map(int fd, struct control **control);
 void control_unmap(struct control *control);
 
+static inline bool control_has_server(struct control *control)
+{
+    const int word = __atomic_load_n(&control->life.__data.__lock, __ATOMIC_SEQ_CST);
+
+    return (word & FUTEX_OWNER_DIED) == 0;
+}
+
 static inline bool control_is_live(struct control *control)
 {
-    int word = __atomic_load_n(&control->life.__data.__lock, __ATOMIC_SEQ_CST);
-
-    return (word & FUTEX_OWNER_DIED) == 0 && !atomic_load(&control->closed);
+    return control_has_server(control) && !atomic_load(&control->closed);
 }
 
 static inline enum tier control_tier(const struct control *control, uint64_t address)

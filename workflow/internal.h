@@ -97,7 +97,7 @@ typedef int note_handler(struct workflow *workflow, int from, const struct note 
 /* origin.c */
 note_handler origin_on_verdict;
 double origin_tick(struct workflow *workflow, double now);
-void origin_forget(struct workflow *workflow, void *owner);
+void origin_forget(struct workflow *workflow, void *owner, bool is_normal);
 void origin_destroy(struct workflow *workflow);
 
 /* gate.c */

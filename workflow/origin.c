@@ -17,6 +17,7 @@ struct local_claim {
     void *request; /* NULL between two calls. */
     double since;
     double answer_at;
+    enum outcome at_exit; /* What a normal end of its owner means. */
 
     int32_t verdict; /* The home's latest, or -errno. */
     uint64_t version;
@@ -91,6 +92,7 @@ int workflow_claim(struct workflow *workflow, void *owner, void *request, const 
     local->id = workflow_new_id(workflow);
     local->owner = owner;
     local->request = request;
+    local->at_exit = !terms->closes_at_exit ? OUTCOME_DIED : terms->mode == CLAIM_WRITE ? OUTCOME_WROTE : OUTCOME_READ;
     local->since = workflow_now(workflow);
     HASH_ADD(hh, workflow->local_claims, id, sizeof local->id, local);
     if (!local->hh.tbl) {
@@ -185,12 +187,12 @@ double origin_tick(struct workflow *workflow, double now)
     return next;
 }
 
-void origin_forget(struct workflow *workflow, void *owner)
+void origin_forget(struct workflow *workflow, void *owner, bool is_normal)
 {
     for (struct local_claim *local = workflow->local_claims, *next; local; local = next) {
         next = local->hh.next;
         if (local->owner == owner)
-            release(workflow, local, OUTCOME_DIED);
+            release(workflow, local, is_normal ? local->at_exit : OUTCOME_DIED);
     }
 }
 

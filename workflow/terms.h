@@ -28,6 +28,7 @@ struct claim_terms {
     uint8_t mode;     /* enum claim_mode */
     uint8_t exists;   /* What the program sees at the path. */
     uint8_t awaits;   /* A reader waits for a file that does not exist. */
+    uint8_t closes_at_exit; /* A normal end of the program counts as the file's close. */
 };
 
 /* What a program did while it had the lock. */

@@ -44,9 +44,9 @@ double workflow_tick(struct workflow *workflow)
     return fmin(next, ledger_tick(workflow, now));
 }
 
-void workflow_forget(struct workflow *workflow, void *owner)
+void workflow_forget(struct workflow *workflow, void *owner, bool is_normal)
 {
-    origin_forget(workflow, owner);
+    origin_forget(workflow, owner, is_normal);
     gates_forget(workflow, owner);
 }
 

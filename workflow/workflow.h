@@ -74,8 +74,9 @@ int workflow_gate_shut(struct workflow *workflow, void *owner, uint64_t *gate);
 int workflow_gate_wait(struct workflow *workflow, void *owner, void *request, uint64_t gate);
 void workflow_gate_open(struct workflow *workflow, void *owner, uint64_t gate);
 
-/* The client is gone. Its locks are freed, its gates open, and its requests are answered with -ECANCELED. */
-void workflow_forget(struct workflow *workflow, void *owner);
+/* The client is gone. Its locks are freed, its gates open, and its requests are answered with -ECANCELED.
+ * `is_normal` matters to claims with `closes_at_exit`. */
+void workflow_forget(struct workflow *workflow, void *owner, bool is_normal);
 
 /* Calls `visit` for each lock of this home that a user wants to see. */
 void workflow_each_lock(const struct workflow *workflow, void (*visit)(void *arg, const struct lock *lock),

@@ -1,8 +1,9 @@
 /* The mark is left out of lists of attributes. Otherwise `cp -a` of a file that is still open for writing
  * would copy it, and no flush would ever take it off the copy. */
-#include "preload/guard/interpose.h"
+#include "preload/interpose.h"
 
 #include "common/mark.h"
+#include "preload/capture/service.h"
 
 #include <string.h>
 #include <sys/xattr.h>
@@ -34,5 +35,6 @@ EXPORTED ssize_t llistxattr(const char *path, char *names, size_t capacity)
 
 EXPORTED ssize_t flistxattr(int fd, char *names, size_t capacity)
 {
+    SERVE_BY_REAL_FILE(fd, without_mark(names, capacity, NEXT(flistxattr)(real, names, capacity)));
     return without_mark(names, capacity, NEXT(flistxattr)(fd, names, capacity));
 }

@@ -1,6 +1,6 @@
 /* The cache knows files by inode, so these calls need no flush. It is told of them afterwards: to drop what
  * was deleted, and to know where recovery would find what was moved. */
-#include "preload/guard/interpose.h"
+#include "preload/interpose.h"
 
 #include "client/fresh.h"
 #include "client/keep_alone.h"
@@ -93,8 +93,8 @@ static void prepare_removal(struct visit *visit, struct name *name)
     if (concerns_cache(subject)) {
         name->is_doomed =
             visit_client(visit) && client_doom(visit->client, subject->fd, is_ours, &name->removal) == 0;
-        if (!name->is_doomed && guard_settings())
-            keep_alone(guard_settings(), subject->fd);
+        if (!name->is_doomed && preload_settings())
+            keep_alone(preload_settings(), subject->fd);
     }
     release_doomed(&subject->fd);
 }
@@ -156,7 +156,7 @@ static bool is_one_file(const struct change *change)
 /* The path for the workflow service; NULL if that is off. */
 static const char *coupled_path(struct visit *visit, struct place place, char path[PATH_MAX])
 {
-    const struct settings *settings = guard_settings();
+    const struct settings *settings = preload_settings();
 
     if (!settings || !settings->workflow || !visit_client(visit))
         return NULL;
@@ -178,7 +178,7 @@ static int await_claim(struct change *change)
         is_of_a_file(change) ? coupled_path(&change->visit, change->replaced.place, room) : NULL;
     enum outcome outcome = change->moved.place.path ? OUTCOME_WROTE : OUTCOME_REMOVED;
     int error =
-        path ? client_before_change(change->visit.client, guard_settings(), path, outcome, &change->claims)
+        path ? client_before_change(change->visit.client, preload_settings(), path, outcome, &change->claims)
              : 0;
 
     if (error)

@@ -1,12 +1,17 @@
-/* Opening a file that has unflushed bytes waits until they are on disk. */
-#include "preload/guard/interpose.h"
+/* Opening a file that has unflushed bytes waits until they are on disk, unless the open is captured. */
+#include "preload/interpose.h"
 
 #include "common/abandoned.h"
+#include "preload/bypassed.h"
+#include "preload/capture/description.h"
+#include "preload/capture/opening.h"
+#include "preload/capture/streams.h"
 #include "preload/guard/sniff.h"
 
 #include <fcntl.h>
-#include <stdarg.h>
+#include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,7 +33,7 @@ static bool reaches_old_bytes(int flags)
 /* A flaw, and a mark that nothing will take off, go with the file's bytes. */
 static void unmark_for_truncation(struct visit *visit, struct subject *subject)
 {
-    const struct settings *settings = guard_settings();
+    const struct settings *settings = preload_settings();
     const bool is_lost = subject->holder == HELD_BY_OTHERS && settings &&
                          run_is_abandoned(settings->state_dir, subject->mark.run);
 
@@ -124,43 +129,98 @@ static int review_open(int fd, int folder, const char *path, int flags, bool may
     return result;
 }
 
-#define OPENING(folder, flags, permissions, may_sniff, call)                                                 \
-    int result = may_open_first(flags, permissions) ? review_open(call, folder, path, flags, may_sniff)      \
-                                                    : prepare(folder, path, flags, permissions, may_sniff);  \
-    return goes_ahead(result) ? (call) : result
-
-static bool prepare_stream(const char *path, const char *mode)
+/* Follows an open that was not captured. `verdict` is what `capture_open` said of it. */
+static int note_plain(int fd, int flags, int verdict)
 {
-    size_t letters = strcspn(mode, ",");
-    int flags = mode[0] == 'r' ? O_RDONLY : O_WRONLY;
-
-    if (mode[0] == 'w' || mode[0] == 'a')
-        flags |= O_CREAT | (mode[0] == 'w' ? O_TRUNC : O_APPEND);
-    else if (mode[0] != 'r')
-        return true;
-    if (memchr(mode, '+', letters))
-        flags = (flags & ~O_ACCMODE) | O_RDWR;
-    if (memchr(mode, 'x', letters))
-        flags |= O_EXCL;
-    return goes_ahead(prepare(AT_FDCWD, path, flags, 0, false));
+    /* The program has closed the last descriptor of this number in some way that we did not see. */
+    description_drop(descriptor_detach(fd, false));
+    if (verdict == DECLINED)
+        capture_note_declined(fd);
+    bypassed_watch(fd, flags);
+    return fd;
 }
 
-/* The permissions are read whether or not the flags call for them: they are in a register, and the kernel
- * ignores them if it needs none. */
-#define PERMISSIONS_AFTER(last)                                                                              \
-    ({                                                                                                       \
-        va_list rest;                                                                                        \
-        va_start(rest, last);                                                                                \
-        mode_t given = va_arg(rest, mode_t);                                                                 \
-        va_end(rest);                                                                                        \
-        given;                                                                                               \
-    })
+static bool is_plain(int verdict)
+{
+    return verdict == NOT_CAPTURED || verdict == DECLINED;
+}
+
+#define OPENING(folder, flags, permissions, may_sniff, call) \
+    const int verdict = capture_open(folder, path, flags, permissions, true); \
+    if (!is_plain(verdict)) \
+        return verdict; \
+    int result = may_open_first(flags, permissions) ? review_open(call, folder, path, flags, may_sniff) \
+                                                    : prepare(folder, path, flags, permissions, may_sniff); \
+    return note_plain(goes_ahead(result) ? (call) : result, flags, verdict)
+
+/* A character set in the mode makes the stream a wide one. */
+static FILE *open_stream(const char *path, const char *mode, __typeof__(&fopen) plain_open)
+{
+    const int flags = stream_flags(mode);
+
+    if (flags < 0)
+        return plain_open(path, mode);
+    const int verdict = capture_open(AT_FDCWD, path, flags, DEFFILEMODE, !strchr(mode, ','));
+    if (!is_plain(verdict))
+        return verdict < 0 ? NULL : stream_for_new(verdict, flags);
+    FILE *stream = goes_ahead(prepare(AT_FDCWD, path, flags, 0, false)) ? plain_open(path, mode) : NULL;
+    if (stream)
+        note_plain(fileno(stream), flags, verdict);
+    return stream;
+}
+
+/* One that fails still closes the stream's old file. */
+static FILE *reopen_stream(const char *path, const char *mode, FILE *stream, __typeof__(&freopen) plain_reopen)
+{
+    const int flags = stream_flags(mode);
+    const int verdict = flags < 0 ? NOT_CAPTURED : capture_open(AT_FDCWD, path, flags, DEFFILEMODE, false);
+
+    stream_demote(stream, "freopen");
+    bypassed_before_close(stream->_fileno);
+    struct description *old = descriptor_detach(stream->_fileno, false);
+    if (flags < 0 || goes_ahead(prepare(AT_FDCWD, path, flags, 0, false))) {
+        stream = plain_reopen(path, mode, stream);
+    } else {
+        const int error = errno;
+        stream = plain_reopen("", "r", stream);
+        errno = error;
+    }
+    description_drop(old);
+    if (stream)
+        note_plain(fileno(stream), flags, verdict);
+    return stream;
+}
+
+/* libc has made the file, and its name decides whether it is opened anew. */
+static int reopen_temporary(int fd, const char *path, int more_flags)
+{
+    const int flags = (more_flags & ~(O_ACCMODE | O_CREAT | O_EXCL)) | O_RDWR;
+
+    if (fd < 0 || capture_open(AT_FDCWD, path, flags, 0, false) == NOT_CAPTURED)
+        return note_plain(fd, flags, NOT_CAPTURED);
+    close(fd);
+    return open(path, flags);
+}
+
+/* The child's open is made inside libc. */
+EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd, const char *path, int flags,
+                                              mode_t permissions)
+{
+    const int saved = errno;
+    const int file = capture_open(AT_FDCWD, path, flags, permissions, false) == DECLINED ? NEXT(open)(path, O_PATH | O_CLOEXEC) : -1;
+
+    capture_note_declined(file);
+    if (file >= 0)
+        close(file);
+    errno = saved;
+    return NEXT(posix_spawn_file_actions_addopen)(actions, fd, path, flags, permissions);
+}
 
 /* Each of these has a twin whose name has "64" in it. */
 #define DEFINE_OPEN_CALLS(bits)                                                                              \
     EXPORTED int open##bits(const char *path, int flags, ...)                                                \
     {                                                                                                        \
-        mode_t permissions = PERMISSIONS_AFTER(flags);                                                       \
+        mode_t permissions = ARGUMENT_AFTER(flags, mode_t);                                                       \
         OPENING(AT_FDCWD, flags, permissions, true, NEXT(open##bits)(path, flags, permissions));             \
     }                                                                                                        \
     EXPORTED int __open##bits##_2(const char *path, int flags)                                               \
@@ -169,7 +229,7 @@ static bool prepare_stream(const char *path, const char *mode)
     }                                                                                                        \
     EXPORTED int openat##bits(int folder, const char *path, int flags, ...)                                  \
     {                                                                                                        \
-        mode_t permissions = PERMISSIONS_AFTER(flags);                                                       \
+        mode_t permissions = ARGUMENT_AFTER(flags, mode_t);                                                       \
         OPENING(folder, flags, permissions, false, NEXT(openat##bits)(folder, path, flags, permissions));    \
     }                                                                                                        \
     EXPORTED int __openat##bits##_2(int folder, const char *path, int flags)                                 \
@@ -183,17 +243,27 @@ static bool prepare_stream(const char *path, const char *mode)
     }                                                                                                        \
     EXPORTED FILE *fopen##bits(const char *path, const char *mode)                                           \
     {                                                                                                        \
-        return prepare_stream(path, mode) ? NEXT(fopen##bits)(path, mode) : NULL;                            \
-    }                                                                                                        \
-    EXPORTED FILE *freopen##bits(const char *path, const char *mode, FILE *stream)                           \
-    {                                                                                                        \
-        if (prepare_stream(path, mode))                                                                      \
-            return NEXT(freopen##bits)(path, mode, stream);                                                  \
-        /* A freopen that fails still closes the stream's old file. */                                       \
-        int error = errno;                                                                                   \
-        NEXT(freopen##bits)("", "r", stream);                                                                \
-        errno = error;                                                                                       \
-        return NULL;                                                                                         \
+        return open_stream(path, mode, NEXT(fopen##bits)); \
+    } \
+    EXPORTED FILE *freopen##bits(const char *path, const char *mode, FILE *stream) \
+    { \
+        return reopen_stream(path, mode, stream, NEXT(freopen##bits)); \
+    } \
+    EXPORTED int mkstemp##bits(char *path) \
+    { \
+        return reopen_temporary(NEXT(mkstemp##bits)(path), path, 0); \
+    } \
+    EXPORTED int mkostemp##bits(char *path, int flags) \
+    { \
+        return reopen_temporary(NEXT(mkostemp##bits)(path, flags), path, flags); \
+    } \
+    EXPORTED int mkstemps##bits(char *path, int suffix_length) \
+    { \
+        return reopen_temporary(NEXT(mkstemps##bits)(path, suffix_length), path, 0); \
+    } \
+    EXPORTED int mkostemps##bits(char *path, int suffix_length, int flags) \
+    { \
+        return reopen_temporary(NEXT(mkostemps##bits)(path, suffix_length, flags), path, flags); \
     }
 
 DEFINE_OPEN_CALLS()

@@ -1,14 +1,15 @@
 /* The size and the time of a file that is behind are the cache's to tell and to change.
  *
- * fstat is left alone. It describes what its descriptor can read; a larger size would have tar pad the file
- * with zeros, and mmap end in SIGBUS. */
-#include "preload/guard/interpose.h"
+ * fstat describes what its descriptor can read, so that is the disk unless the descriptor is captured. A larger size would
+ * have tar pad the file with zeros, and mmap end in SIGBUS. */
+#include "preload/interpose.h"
 
 #include "client/workflow.h"
 #include "common/file_key.h"
 #include "common/file_time.h"
 #include "common/log.h"
 #include "common/range.h"
+#include "preload/capture/file_calls.h"
 #include "preload/guard/sniff.h"
 #include "preload/guard/visit.h"
 
@@ -19,10 +20,11 @@
 
 struct true_size {
     bool known;
-    uint64_t inode;
+    uint64_t inode; /* 0 for a descriptor, which cannot come to mean another file. */
     uint64_t bytes;
     bool has_time;
     struct timespec mtime;
+    int64_t ctime_ns; /* 0 if the disk's stands. */
 };
 
 /* Must come before the real call. Otherwise a flush that ended between the two would leave the program with a
@@ -35,7 +37,12 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     struct cached_file state = {0};
     int error = 0;
 
-    size->known = false;
+    *size = (struct true_size){0};
+    const long served = table_peek(folder) ? capture_status(folder, path, flags, &state, &size->ctime_ns) : PASSED;
+    if (served != PASSED) {
+        *size = (struct true_size){state.marked, 0, state.size, state.has_time, time_from_ns(state.mtime_ns), size->ctime_ns};
+        return served ? -errno : 0;
+    }
     if (probe_for_status(place) != FOUND_SUSPECT || !visit_begin(&visit))
         return 0;
     subject_find(&visit, place, &subject);
@@ -44,32 +51,34 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     if (subject.holder == HELD_BY_US)
         error = subject_act(&visit, &subject, path, FILE_QUERY, 0, &state);
     *size = (struct true_size){state.known && state.marked, subject.status.st_ino, state.size, state.has_time,
-                               time_from_ns(state.mtime_ns)};
+                               time_from_ns(state.mtime_ns), 0};
     subject_close(&subject);
     visit_end(&visit);
     return error;
 }
 
-/* The blocks grow too, or tar --sparse would take the file for one hole and never open it. */
-#define WITH_TRUE_SIZE(folder, path, flags, call, inode_field, size_field, blocks_field, time_field)         \
-    struct true_size size;                                                                                   \
-    int error = ask_size(folder, path, flags, &size);                                                        \
-    if (error)                                                                                               \
-        return fail_with(error);                                                                             \
-    int result = (call);                                                                                     \
-    if (result == 0 && size.known && (inode_field) == size.inode) {                                          \
-        (size_field) = (__typeof__(size_field))size.bytes;                                                   \
-        (blocks_field) = (__typeof__(blocks_field))(round_up(size.bytes, BLOCK_BYTES) / BLOCK_BYTES);        \
-        if (size.has_time) {                                                                                 \
-            (time_field).tv_sec = size.mtime.tv_sec;                                                         \
-            (time_field).tv_nsec = (__typeof__((time_field).tv_nsec))size.mtime.tv_nsec;                     \
-        }                                                                                                    \
-    }                                                                                                        \
+#define SET_TIME(field, time) ((field).tv_sec = (time).tv_sec, (field).tv_nsec = (__typeof__((field).tv_nsec))(time).tv_nsec)
+
+/* `prefix` is that of the fields, and `e` ends the names of the times. The blocks grow too, or tar --sparse would take the
+ * file for one hole and never open it. */
+#define WITH_TRUE_SIZE(folder, path, flags, call, prefix, e) \
+    struct true_size size; \
+    int error = ask_size(folder, path, flags, &size); \
+    if (error) \
+        return fail_with(error); \
+    int result = (call); \
+    if (result == 0 && size.known && (size.inode == 0 || status->prefix##ino == size.inode)) { \
+        status->prefix##size = (__typeof__(status->prefix##size))size.bytes; \
+        status->prefix##blocks = (__typeof__(status->prefix##blocks))(round_up(size.bytes, BLOCK_BYTES) / BLOCK_BYTES); \
+        if (size.has_time) \
+            SET_TIME(status->prefix##mtim##e, size.mtime); \
+    } \
+    if (result == 0 && size.ctime_ns) \
+        SET_TIME(status->prefix##ctim##e, time_from_ns(size.ctime_ns)); \
     return result
 
-#define STAT_BODY(folder, flags, call)                                                                       \
-    WITH_TRUE_SIZE(folder, path, flags, call, status->st_ino, status->st_size, status->st_blocks,            \
-                   status->st_mtim)
+#define STAT_BODY(folder, flags, call) WITH_TRUE_SIZE(folder, path, flags, call, st_, )
+#define FSTAT_BODY(call) WITH_TRUE_SIZE(fd, "", AT_EMPTY_PATH, call, st_, )
 
 /* Programs built before glibc 2.33, such as all of conda's, call the forms with a version. Later releases
  * hide those from dlsym; on 64-bit Linux they are the plain forms under another name. */
@@ -86,6 +95,10 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     {                                                                                                        \
         STAT_BODY(AT_FDCWD, 0, NEXT(stat##bits)(path, status));                                              \
     }                                                                                                        \
+    EXPORTED int fstat##bits(int fd, struct stat##bits *status) \
+    { \
+        FSTAT_BODY(NEXT(fstat##bits)(fd, status)); \
+    } \
     EXPORTED int lstat##bits(const char *path, struct stat##bits *status)                                    \
     {                                                                                                        \
         STAT_BODY(AT_FDCWD, AT_SYMLINK_NOFOLLOW, NEXT(lstat##bits)(path, status));                           \
@@ -99,6 +112,11 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     int __xstat##bits(int version, const char *path, struct stat##bits *status);                             \
     int __lxstat##bits(int version, const char *path, struct stat##bits *status);                            \
     int __fxstatat##bits(int version, int folder, const char *path, struct stat##bits *status, int flags);   \
+    int __fxstat##bits(int version, int fd, struct stat##bits *status); \
+    EXPORTED int __fxstat##bits(int version, int fd, struct stat##bits *status) \
+    { \
+        FSTAT_BODY(NEXT_VERSIONED(__fxstat##bits, fstat##bits, fd, status)); \
+    } \
     EXPORTED int __xstat##bits(int version, const char *path, struct stat##bits *status)                     \
     {                                                                                                        \
         STAT_BODY(AT_FDCWD, 0, NEXT_VERSIONED(__xstat##bits, stat##bits, path, status));                     \
@@ -186,7 +204,7 @@ static int claim_and_clobber(const char *path)
 
     if (!path || !visit_begin(&visit))
         return 0;
-    const struct settings *settings = guard_settings();
+    const struct settings *settings = preload_settings();
     if (!settings || !settings->workflow || !is_called_by(CLOBBERER) || !visit_client(&visit)) {
         visit_end(&visit);
         return 0;
@@ -229,6 +247,9 @@ static int resize_result(int done)
     }                                                                                                        \
     EXPORTED int ftruncate##bits(int fd, off##bits##_t length)                                               \
     {                                                                                                        \
+        const long served = capture_truncate(fd, length); \
+        if (served != PASSED) \
+            return (int)served; \
         int done = resize_descriptor(fd, length);                                                            \
         return done ? resize_result(done) : NEXT(ftruncate##bits)(fd, length);                               \
     }
@@ -244,6 +265,5 @@ DEFINE_TRUNCATE_CALLS(64)
 
 EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struct statx *status)
 {
-    WITH_TRUE_SIZE(folder, path, flags, NEXT(statx)(folder, path, flags, mask | STATX_INO, status),
-                   status->stx_ino, status->stx_size, status->stx_blocks, status->stx_mtime);
+    WITH_TRUE_SIZE(folder, path, flags, NEXT(statx)(folder, path, flags, mask | STATX_INO, status), stx_, e);
 }

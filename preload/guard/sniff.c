@@ -5,8 +5,6 @@
 #include "common/log.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unwind.h>
@@ -42,24 +40,17 @@ bool is_called_by(const char *function)
 /* Whether workflow mode makes PnetCDF's sniff of a file without a mark wait for its producer. */
 static bool sniff_awaits(const char *path, bool exists)
 {
-    const struct settings *settings = guard_settings();
-    char folder[PATH_MAX] = "";
-    char absolute[2 * PATH_MAX];
+    const struct settings *settings = preload_settings();
 
     if (!settings || !settings->workflow)
         return false;
-    if (exists || !settings->workflow_files[0])
-        return exists;
-    if (path[0] != '/' && !getcwd(folder, sizeof folder))
-        return false;
-    snprintf(absolute, sizeof absolute, "%s%s%s", folder, folder[0] ? "/" : "", path);
-    return pattern_list_matches(settings->workflow_files, absolute);
+    return exists || pattern_list_matches_file(settings->workflow_files, path);
 }
 
 static int read_start(struct client *client, const char *path, bool awaits, const struct piece *piece,
                       uint64_t *done)
 {
-    struct open_request request = {.path = path, .flags = OPEN_READ, .settings = guard_settings()};
+    struct open_request request = {.path = path, .flags = OPEN_READ, .settings = preload_settings()};
     struct client_file *file;
     struct file_claims claims = {0};
 

@@ -1,9 +1,10 @@
 /* The modification time of a file that is behind is the cache's to keep: on the disk, the flush would replace
  * it, or take it for another program's change. */
-#include "preload/guard/interpose.h"
+#include "preload/interpose.h"
 
 #include "common/file_key.h"
 #include "common/file_time.h"
+#include "preload/capture/service.h"
 #include "preload/guard/visit.h"
 
 #include <fcntl.h>
@@ -87,9 +88,15 @@ EXPORTED int utimensat(int folder, const char *path, const struct timespec times
             NEXT(utimensat)(folder, path, times, flags));
 }
 
-EXPORTED int futimens(int fd, const struct timespec times[2])
+static int set_on_real_file(int fd, const struct timespec times[2])
 {
     SETTING(set_by_descriptor(fd, times, &result), NEXT(futimens)(fd, times));
+}
+
+EXPORTED int futimens(int fd, const struct timespec times[2])
+{
+    SERVE_BY_REAL_FILE(fd, set_on_real_file(real, times));
+    return set_on_real_file(fd, times);
 }
 
 EXPORTED int utimes(const char *path, const struct timeval times[2])
@@ -106,11 +113,13 @@ EXPORTED int lutimes(const char *path, const struct timeval times[2])
 
 EXPORTED int futimes(int fd, const struct timeval times[2])
 {
+    SERVE_BY_REAL_FILE(fd, set_on_real_file(real, WIDE(times)));
     SETTING(set_by_descriptor(fd, WIDE(times), &result), NEXT(futimes)(fd, times));
 }
 
 EXPORTED int futimesat(int folder, const char *path, const struct timeval times[2])
 {
+    SERVE_BY_REAL_FILE(path ? -1 : folder, set_on_real_file(real, WIDE(times)));
     SETTING(path ? set_by_path((struct place){folder, path, true}, WIDE(times), &result)
                  : set_by_descriptor(folder, WIDE(times), &result),
             NEXT(futimesat)(folder, path, times));

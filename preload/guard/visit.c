@@ -7,23 +7,14 @@
 
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 
 static _Thread_local struct visit *current __attribute__((tls_model("initial-exec")));
-
-static bool is_exempt(void)
-{
-    return strcmp(program_invocation_short_name, "univistor") == 0 ||
-           strcmp(program_invocation_short_name, "univistor-server") == 0;
-}
 
 bool visit_begin(struct visit *visit)
 {
     uint64_t blocked = 0;
 
-    if (is_exempt())
+    if (process_is_exempt())
         return false;
     /* A call during a visit is the guard's own, unless it comes from a handler, whose signal is blocked. */
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof blocked);
@@ -43,24 +34,9 @@ void visit_end(struct visit *visit)
     errno = visit->saved_errno;
 }
 
-const struct settings *guard_settings(void)
-{
-    static struct settings *_Atomic loaded;
-    struct settings *first = atomic_load(&loaded);
-
-    if (first)
-        return first;
-    struct settings *settings = malloc(sizeof *settings);
-    if (settings && settings_load(settings, false) == 0 &&
-        atomic_compare_exchange_strong(&loaded, &first, settings))
-        return settings;
-    free(settings);
-    return first;
-}
-
 static const char *guard_state_dir(void)
 {
-    const struct settings *settings = guard_settings();
+    const struct settings *settings = preload_settings();
 
     return settings ? settings->state_dir : NULL;
 }
@@ -71,7 +47,7 @@ struct client *visit_client(struct visit *visit)
         return visit->client;
     visit->tried = true;
 
-    const struct settings *settings = guard_settings();
+    const struct settings *settings = preload_settings();
     const struct client_identity tool = {.role = ROLE_TOOL, .node_size = 1};
     if (settings && client_connect(settings, &tool, 0, &visit->client) != 0)
         visit->client = NULL;

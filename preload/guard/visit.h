@@ -7,6 +7,7 @@
 #include "client/client.h"
 #include "common/mark.h"
 #include "preload/guard/probe.h"
+#include "preload/settings.h"
 
 #include <sys/stat.h>
 
@@ -27,9 +28,6 @@ void visit_end(struct visit *visit);
 
 /* Connects at first use. NULL if this process's instance does not run on this node. */
 struct client *visit_client(struct visit *visit);
-
-/* Loaded at first use. NULL if they are faulty. Call it during a visit. */
-const struct settings *guard_settings(void);
 
 enum holder {
     HELD_BY_NOBODY, /* The disk has all of it. */

@@ -39,7 +39,7 @@ int on_depart(struct request *request, const struct depart_message *message)
 {
     struct session *session = request->session;
 
-    session->ends_normally |= message->is_normal;
+    session->closes |= message->closes;
     if (!message->waits)
         return 0;
     const int error = await_files(session, message->patience);

@@ -17,6 +17,7 @@ struct handle {
     uint64_t file;
     uint64_t open;
     unsigned flags; /* 0 for one that stands for a recalled delegation. */
+    enum file_kind kind;
     struct handle *prev, *next;
     UT_hash_handle hh;
 };
@@ -57,7 +58,7 @@ int handle_add(struct session *session, struct member *member, const struct open
                               .member = member,
                               .file = member_facts(member).id,
                               .open = open,
-                              .flags = terms->flags};
+                              .flags = terms->flags, .kind = terms->kind == KIND_POSIX ? KIND_POSIX : KIND_MPI_IO};
     HASH_ADD(hh, server->handles->table, id, sizeof handle->id, handle);
     DL_APPEND(session->handles, handle);
     if (writes(handle->flags)) {
@@ -107,7 +108,7 @@ static int close_handle(struct handle *handle, bool is_abandoned)
     struct session *session = handle->session;
     struct server *server = session->server;
     const struct home_close_message close = {handle->file, handle->open,
-                                             is_abandoned && !session->ends_normally, !is_abandoned};
+                                             is_abandoned && !session_closes(session, handle->kind), !is_abandoned};
     uint64_t conflict;
     int error = 0;
 
@@ -119,6 +120,7 @@ static int close_handle(struct handle *handle, bool is_abandoned)
         if (close.died && handle->flags & OPEN_WRITE)
             member_note_killed_writer(handle->member);
         if (is_abandoned) {
+            member_end_append(handle->member, (uint32_t)session->ring);
             /* Readers may have seen a record in its ring that the fence had passed, and that never counted.
              */
             member_invalidate(handle->member);

@@ -16,18 +16,21 @@
 
 #define EXTENTS_WITH_OPEN 1024
 
-static int answer_open(struct request *request, struct member *member, const struct open_terms *terms,
+static int answer_open(struct request *request, struct member *member, struct open_terms terms,
                        const struct home_open_reply *home)
 {
     struct open_reply reply = {.home = *home};
-    int error = handle_add(request->session, member, terms, home->open, &reply.handle);
+
+    if (member_is_demoted(member))
+        terms.flags = OPEN_READ;
+    int error = handle_add(request->session, member, &terms, home->open, &reply.handle);
 
     if (error)
         return error;
-    if (terms->flags & OPEN_WRITE)
+    if (terms.flags & OPEN_WRITE)
         member_hold(member, &request->fd, request->lane);
     reply.slot = member_slot_number(member);
-    if (terms->flags == OPEN_READ && member_facts(member).is_solo &&
+    if (terms.flags == OPEN_READ && member_facts(member).is_solo &&
         extents_are_few(member, EXTENTS_WITH_OPEN)) {
         struct file_slot *slot = &request->server->control->slots[reply.slot];
 
@@ -53,7 +56,7 @@ static int open_at_home(struct request *request, const struct home_open_message 
     request->session->opens++;
     if (message->open.terms.flags & OPEN_WRITE && message->open.terms.waits_at_exit)
         departure_note_file(request->session, home.file);
-    error = answer_open(request, member_find(server, home.file), &message->open.terms, &home);
+    error = answer_open(request, member_find(server, home.file), message->open.terms, &home);
     if (!error)
         return 0;
     struct held_error held;
@@ -114,7 +117,7 @@ int on_join(struct request *request, const struct join_message *message)
     if (error)
         return error;
     struct member *member = member_find(request->server, message->file);
-    if (!member || !member_admits(member, writing))
+    if (!member || !member_admits(member, writing && !member_is_demoted(member)))
         return explain(-ERR_DROPPED, "cannot join the open of a file: the rank that began it has ended");
     if (!file_key_equal(&facts.key, member_facts(member).key)) {
         view_note_wait(request->server, 0);
@@ -125,5 +128,5 @@ int on_join(struct request *request, const struct join_message *message)
     if (writing && message->waits_at_exit)
         departure_note_file(request->session, message->file);
     const struct open_terms terms = {.flags = message->flags & ~(unsigned)OPEN_STAGE};
-    return answer_open(request, member, &terms, &(struct home_open_reply){0});
+    return answer_open(request, member, terms, &(struct home_open_reply){0});
 }

@@ -19,10 +19,16 @@ struct session {
     uint64_t opens;    /* That it has led. */
     uint64_t *awaited; /* The files that it waits for at its end. */
     size_t awaited_count;
-    bool ends_normally;
+    unsigned closes; /* As in the message `depart`. */
     struct inbox *inbox; /* NULL until it asks for one. */
     UT_hash_handle hh;
 };
+
+/* Whether a file of that kind counts as closed if the session ends now. */
+static inline bool session_closes(const struct session *session, enum file_kind kind)
+{
+    return session->closes >> kind & 1;
+}
 
 static inline void session_use(struct session *session)
 {

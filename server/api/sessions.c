@@ -15,6 +15,7 @@
 
 struct sessions {
     struct session *table;
+    unsigned ranks;
     uint64_t told_job;           /* The last that was told to say that it waits. */
     struct session_totals ended; /* Of the sessions that have ended; but `applications` counts all. */
 };
@@ -41,7 +42,7 @@ bool sessions_may_tell(const struct session *session)
 void session_begin_request(struct session *session)
 {
     session_use(session);
-    if (session->identity.role == ROLE_APPLICATION)
+    if (session->identity.role != ROLE_TOOL)
         session->server->activity.asked_at = seconds_now();
 }
 
@@ -50,20 +51,30 @@ void session_end_request(struct session *session)
     session_unuse(session);
 }
 
-static void count_application(struct session *session, bool arrives)
+/* Only ranks keep the servers alive: a job script's `cat` must not end them before its first `mpirun`. */
+static void count_rank(struct session *session, bool arrives)
 {
     struct server *server = session->server;
     struct sessions *sessions = server->sessions;
 
-    if (session->identity.role != ROLE_APPLICATION)
-        return;
-    server->activity.applications += arrives ? 1 : -1;
+    sessions->ranks += arrives ? 1 : -1;
     sessions->ended.applications += arrives && session->identity.rank == 0;
     placement_count_rank(server, session->pid, &session->identity, arrives);
+    if (sessions->ranks == (arrives ? 1 : 0))
+        peer_post(server, 0, TO_PEER(presence, arrives));
+}
+
+static void count_application(struct session *session, bool arrives)
+{
+    struct server *server = session->server;
+
+    if (session->identity.role == ROLE_TOOL)
+        return;
+    server->activity.applications += arrives ? 1 : -1;
     if (server->activity.applications == 0)
         homes_note_departure(server);
-    if (server->activity.applications == (arrives ? 1 : 0))
-        peer_post(server, 0, TO_PEER(presence, arrives));
+    if (session->identity.role == ROLE_APPLICATION)
+        count_rank(session, arrives);
 }
 
 static bool adopt(struct session *session, struct connection *connection)
@@ -82,7 +93,7 @@ static int greet(struct request *request, uint64_t session, uint32_t local_index
     *reply = (struct hello_reply){
         session, server->run, (uint32_t)server->rank, (uint32_t)server->count, local_index, 0, 0};
     for (const struct session *own = server->sessions->table; own && !reply->job; own = own->hh.next) {
-        if (own->pid == connection_pid(request->connection) && own->identity.role == ROLE_APPLICATION) {
+        if (own->pid == connection_pid(request->connection) && own->identity.role != ROLE_TOOL && own->connections > 0) {
             reply->rank = own->identity.rank;
             reply->job = own->identity.job;
         }
@@ -125,6 +136,18 @@ int on_hello(struct request *request, const struct hello_message *message)
     return greet(request, session->id, (uint32_t)server->local_index);
 }
 
+int on_enlist(struct request *request, const struct enlist_message *message)
+{
+    struct session *session = request->session;
+
+    if (session->identity.role != ROLE_POSIX)
+        return -EINVAL;
+    session->identity =
+        (struct hello_message){0, message->job, ROLE_APPLICATION, message->rank, message->node_rank, message->node_size};
+    count_rank(session, true);
+    return 0;
+}
+
 int on_map(struct request *request, const struct map_message *message)
 {
     struct server *server = request->server;
@@ -144,7 +167,7 @@ int on_map(struct request *request, const struct map_message *message)
 
 static void add_counters(struct session_totals *totals, const struct session *session)
 {
-    if (session->ring < 0 || session->identity.role != ROLE_APPLICATION)
+    if (session->ring < 0 || session->identity.role == ROLE_TOOL)
         return;
     struct counters *counters = &session->server->control->rings[session->ring].counters;
     for (int kind = 0; kind < READ_KINDS; kind++)
@@ -181,7 +204,7 @@ static void end_session(void *arg)
     /* Its requests may be waiting for locks: its own, or those of a process that waits for it. */
     if (session->users > 0) {
         handles_unlock(session);
-        workflow_host_forget(server, session);
+        workflow_host_forget(server, session, session_closes(session, KIND_POSIX));
     }
     await_unused(session);
     if (session->ring >= 0) /* Otherwise a recall of its delegation would give it a new handle. */
@@ -189,7 +212,7 @@ static void end_session(void *arg)
     handles_unlock(session);
     handles_abandon(session);
     await_unused(session); /* A stop may be closing some of its handles. */
-    workflow_host_forget(server, session);
+    workflow_host_forget(server, session, session_closes(session, KIND_POSIX));
     add_counters(&server->sessions->ended, session);
     if (session->ring >= 0) {
         drain(server);

@@ -27,4 +27,5 @@ void session_end_request(struct session *session);
 void session_lose_connection(struct session *session);
 
 HANDLER(hello);
+HANDLER(enlist);
 HANDLER(map);

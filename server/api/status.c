@@ -2,6 +2,7 @@
 
 #include "common/fatal.h"
 #include "common/json_text.h"
+#include "server/api/bypassed.h"
 #include "server/api/listing.h"
 #include "server/api/sessions.h"
 #include "server/home/homes.h"
@@ -82,11 +83,11 @@ int on_report(struct request *request, const struct report_message *message)
     drain(server);
     return reply_json(
         request,
-        json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o}", "servers", describe_server(server), "read_bytes",
+        json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o,s:o}", "servers", describe_server(server), "read_bytes",
                   "local", (json_int_t)totals.read[READ_LOCAL], "shared",
                   (json_int_t)totals.read[READ_SHARED], "remote", (json_int_t)totals.read[READ_REMOTE], "pfs",
                   (json_int_t)totals.read[READ_PFS], "totals", describe_totals(server, &totals), "locks",
-                  workflow_host_locks(server), "bindings", placement_bindings(server)));
+                  workflow_host_locks(server), "bindings", placement_bindings(server), "bypassed", bypassed_describe(server)));
 }
 
 /* Lists are joined and numbers added. Servers work side by side, so of their own times the longest counts. */

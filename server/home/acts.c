@@ -1,10 +1,13 @@
 #include "server/home/acts.h"
 
+#include "server/home/demotions.h"
 #include "server/home/file.h"
 #include "server/home/flushing.h"
 #include "server/home/life.h"
+#include "server/home/opens.h"
 #include "server/home/resize.h"
 #include "server/home/rounds.h"
+#include "server/home/shared.h"
 #include "server/home/spare.h"
 #include "server/home/versions.h"
 #include "server/member/views.h"
@@ -45,6 +48,30 @@ static int release(struct home_file *file)
     return home_order_primary(file, ORDER_TO(yield)).status;
 }
 
+/* An append that has its offset is finished in the cache: on the disk, another could take that place first. */
+static int demote(struct home_file *file)
+{
+    while (file->state == FILE_STAGING)
+        home_await_change(file);
+    if (file->state == FILE_GONE)
+        return 0;
+    file->is_demoted = true;
+    file->epoch++;
+    for (size_t i = 0; i < file->member_count; i++)
+        demotions_add(file->server, &file->key, file->members[i]);
+    if (home_order(file, ORDER_TO(demote, .is_final = false)).is_appended || file->append_holder)
+        home_await_appends(file);
+    if (file->state == FILE_GONE)
+        return 0;
+    home_order(file, ORDER_TO(demote, .is_final = true));
+    home_close_writers(file);
+    int error = release(file);
+    /* A flush that was under way may have begun before the last writes. */
+    if (!error && home_is_marked(file))
+        error = release(file);
+    return error;
+}
+
 /* Unless it is `done`, the caller truncates the disk's copy itself. */
 static int truncate_file(struct home_file *file, uint64_t size, enum resizing how, bool *done)
 {
@@ -82,6 +109,8 @@ static int act_on(struct home_file *file, const struct act_message *act, const c
         return home_flush_and_wait(file);
     case FILE_RELEASE:
         return release(file);
+    case FILE_DEMOTE:
+        return demote(file);
     case FILE_UNLINKED:
         if (act->facts.disk.links == 0 && !file->is_deleted)
             versions_note_deletion(file, act->argument);
@@ -106,9 +135,23 @@ static int act_on(struct home_file *file, const struct act_message *act, const c
     }
 }
 
+static void act_on_demotions(struct request *request, const struct act_message *act)
+{
+    const struct file_key *key = &act->facts.key;
+
+    if (act->action == FILE_DEMOTE)
+        demotions_add(request->server, key, request->peer);
+    else if (act->action == FILE_PROMOTE && !home_find_by_key(request->server, key))
+        demotions_lift(request->server, key, request->peer, act->argument);
+    else if (act->action == FILE_UNLINKED && act->facts.disk.links == 0)
+        demotions_forget(request->server, key);
+}
+
 int on_home_act(struct request *request, const struct home_act_message *message)
 {
     const struct act_message *act = &message->act;
+
+    act_on_demotions(request, act);
     const bool retires = (act->action == FILE_TRUNCATE || act->action == FILE_SHORTEN) &&
                          home_find_by_key(request->server, &act->facts.key);
     struct home_rounds *rounds = retires ? versions_begin_change(request->server, &act->facts, true) : NULL;

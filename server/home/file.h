@@ -36,6 +36,18 @@ static inline bool home_is_marked(const struct home_file *file)
     return file_state_is_marked(file->state);
 }
 
+/* Its programs are about to use the disk's copy, whether or not that has a name. */
+static inline bool home_is_wanted_on_disk(const struct home_file *file)
+{
+    return file->is_demoted && file->counts.opens > 0;
+}
+
+/* It is deleted, and no program has a use for its flush. */
+static inline bool home_is_forsaken(const struct home_file *file)
+{
+    return file->is_deleted && !home_is_wanted_on_disk(file);
+}
+
 /* To some members, with a report from each for the caller to free; to all; and to the primary. */
 struct report *home_order_each(struct home_file *file, const uint16_t *to, size_t count, struct order order);
 struct report home_order(struct home_file *file, struct order order);

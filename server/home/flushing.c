@@ -18,7 +18,7 @@ int home_await_flush(struct home_file *file, uint64_t number)
     while (!flush_has_ended(file->flush, number) && file->state != FILE_GONE)
         task_wait(&file->changed);
     flush_count_waiter(file->flush, -1);
-    if (file->is_deleted)
+    if (home_is_forsaken(file))
         return 0;
     if (file->is_discarded)
         return explain(-ERR_CANCELLED, "%s was discarded before it reached the disk.", file->path);
@@ -53,7 +53,7 @@ void home_interrupt_flush(struct home_file *file)
     if (!flush_is_running(file->flush) || (file->is_owed && file->spare && !file->spare->is_written))
         return;
     flush_count_hold(file->flush, 1);
-    if (!flush_has_waiters(file->flush) || file->is_deleted) {
+    if (!flush_has_waiters(file->flush) || home_is_forsaken(file)) {
         file->covered_epoch = 0;
         home_order_flush(file, true);
     }

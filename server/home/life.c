@@ -82,7 +82,7 @@ static int approach(struct home_file *file)
             spare_write(file);
             continue;
         }
-        if (file->state == FILE_GONE || (file->is_deleted && !file->is_owed))
+        if (file->state == FILE_GONE || (home_is_forsaken(file) && !file->is_owed))
             return 0;
         if (!home_is_marked(file)) /* The last flush has done it all, here or beside the file. */
             return flush_result(file->flush);
@@ -119,7 +119,7 @@ static int flush_once(struct home_file *file)
         rounds_note_full_disk(file->rounds);
     if (held.error && held.error != -ERR_CANCELLED)
         rounds_settle(file, false);
-    if (file->is_deleted && held.error != -ERR_DIVERTED && !file->is_owed)
+    if (home_is_forsaken(file) && held.error != -ERR_DIVERTED && !file->is_owed)
         return 0;
     if (held.error == -ERR_DIVERTED) {
         must_set_text(&homes->diversion, held.text);

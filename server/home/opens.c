@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/stamp.h"
+#include "server/home/demotions.h"
 #include "server/home/file.h"
 #include "server/home/flushing.h"
 #include "server/home/life.h"
@@ -28,7 +29,7 @@ static struct home_file *enter_for_open(struct server *server, const struct open
         if (!file)
             return home_make(rounds_of(server, open->facts.key.system), &open->facts.key,
                              open->facts.key.system ^ open->facts.device);
-        if (open->terms.flags & OPEN_WRITE)
+        if (open->terms.flags & OPEN_WRITE && !file->is_demoted)
             versions_retire(file);
         if (file->state != FILE_GONE && !must_wait(file, open->terms.flags))
             return file;
@@ -68,7 +69,7 @@ static int attach(struct home_file *file, bool writing)
     const struct order order = ORDER_TO(
         attach, file->key, file->progress.through, file->disk_limit, home_is_marked(file) ? file->base : 0,
         (uint32_t)file->member_count, (uint32_t)file->shard_count, (uint8_t)file->mode,
-        home_is_marked(file) || writing, writing, file->state != FILE_WRITING);
+        home_is_marked(file) || writing, writing, file->state != FILE_WRITING, file->is_demoted);
 
     memcpy(mempcpy(tail, file->members, list_bytes), file->path, length - list_bytes + 1);
     int error = home_order(file, order_with_tail(order, tail, length)).status;
@@ -185,10 +186,23 @@ static uint64_t add_open(struct home_file *file, const struct open_terms *terms)
     return open->id;
 }
 
-static int open_file(struct request *request, const struct home_open_message *message)
+/* To the cache, the opener of a demoted file is a reader. Returns the open's `demotion`. */
+static uint64_t note_if_demoted(struct home_file *file, struct open_message *open, const uint16_t *servers, int origin)
+{
+    file->is_demoted = file->is_demoted || demotions_have(file->server, &file->key);
+    if (!file->is_demoted)
+        return 0;
+    open->terms.flags = OPEN_READ;
+    for (size_t i = 0; i < open->server_count; i++)
+        demotions_add(file->server, &file->key, servers[i]);
+    return demotions_add(file->server, &file->key, origin);
+}
+
+static int open_file(struct request *request, struct home_open_message *message)
 {
     const uint16_t *servers = (const uint16_t *)request->tail;
     struct home_file *file = enter_for_open(request->server, &message->open);
+    const uint64_t demotion = note_if_demoted(file, &message->open, servers, request->peer);
 
     must_set_text(&file->path, (const char *)(servers + message->open.server_count));
     file->traits = message->open.facts.traits;
@@ -200,8 +214,8 @@ static int open_file(struct request *request, const struct home_open_message *me
         home_leave(file);
         return error_restore(&held);
     }
-    struct home_open_reply reply = {file->id, add_open(file, &message->open.terms), 0, file->stripes};
-    if (file->state != FILE_WRITING && file->state != FILE_STRAYS)
+    struct home_open_reply reply = {file->id, add_open(file, &message->open.terms), 0, file->stripes, demotion};
+    if (file->state != FILE_WRITING && file->state != FILE_STRAYS && !demotion)
         reply.epoch = file->epoch;
     home_leave(file);
     return reply_with(request, &reply, sizeof reply);
@@ -210,12 +224,13 @@ static int open_file(struct request *request, const struct home_open_message *me
 int on_home_open(struct request *request, const struct home_open_message *message)
 {
     const struct open_message *open = &message->open;
+    struct home_open_message admitted = *message;
 
     if (!(open->terms.flags & OPEN_WRITE) || open->terms.flush == FLUSH_OFF)
-        return open_file(request, message);
+        return open_file(request, &admitted);
     struct home_rounds *rounds =
         versions_begin_change(request->server, &open->facts, open->is_marked || open->facts.disk.size > 0);
-    const int error = open_file(request, message);
+    const int error = open_file(request, &admitted);
     versions_end_change(rounds, STIR_BEGIN);
     return error;
 }
@@ -255,6 +270,17 @@ static void finish_writing(struct home_file *file, const struct open_terms *term
     file->closed_at = seconds_now();
     if (is_last && flush_failure(file->flush) && home_flushes_unasked(file))
         home_request_flush(file, HASTE_BACKGROUND);
+}
+
+void home_close_writers(struct home_file *file)
+{
+    for (struct home_open *open = file->opens; open; open = open->next) {
+        if (open->terms.flags & OPEN_WRITE) {
+            open->terms.flags = OPEN_READ;
+            finish_writing(file, &(struct open_terms){0}, false);
+        }
+    }
+    home_recount(file);
 }
 
 int on_home_close(struct request *request, const struct home_close_message *message)

@@ -110,6 +110,8 @@ struct home_file {
     struct file_counts counts;
     bool is_deleted; /* It has no name left, and goes when its last open does. */
     bool is_discarded;
+    bool is_demoted;
+    uint64_t append_holder; /* The session that has APPEND_LOCK, or 0. */
     struct home_open *opens;
     uint64_t epoch; /* Rises before anyone may change the file. */
     uint64_t size;  /* Without what the disk has; SIZE_UNKNOWN while it can change. */
@@ -174,6 +176,7 @@ struct homes {
     struct home_file *by_key;
     struct home_file *marked; /* In the order in which they were marked. */
     struct home_disk *file_systems;
+    struct demotion *demotions;
     struct flush_queue *queue;
     struct home_rounds *rounds;
     struct lag_totals totals;

@@ -5,6 +5,8 @@
 #include "server/home/lag.h"
 #include "server/home/resize.h"
 
+#define APPEND_POLL_SECONDS 0.001
+
 static int no_such_open(void)
 {
     return explain(-EBADF, "the file is no longer open: the rank that opened it has ended");
@@ -27,9 +29,11 @@ int on_resize(struct request *request, const struct resize_message *message)
 
     if (!file)
         return no_such_open();
-    int error = home_resize(file, message->size, message->grow_only ? RESIZE_GROW : RESIZE_CACHED);
+    int error = file->is_demoted ? -ERR_DROPPED : home_resize(file, message->size, message->grow_only ? RESIZE_GROW : RESIZE_CACHED);
+    if (error == -ERR_DROPPED)
+        error = file->is_demoted ? -ERR_DEMOTED : no_such_open();
     home_leave(file);
-    return error == -ERR_DROPPED ? no_such_open() : error;
+    return error;
 }
 
 int on_sync(struct request *request, const struct sync_message *message)
@@ -77,11 +81,46 @@ int on_pointer(struct request *request, const struct pointer_message *message)
     return 0;
 }
 
+void home_await_appends(struct home_file *file)
+{
+    while (file->state != FILE_GONE) {
+        if (home_order(file, ORDER_TO(query, .admits = ADMIT_ALL)).is_appended) {
+            home_unlock(file);
+            task_sleep(APPEND_POLL_SECONDS);
+            mutex_lock(&file->mutex);
+        } else if (file->append_holder) {
+            home_await_change(file);
+        } else {
+            return;
+        }
+    }
+}
+
+/* The reply is the size. */
+static int lock_for_append(struct request *request, const struct lock_message *message)
+{
+    struct home_file *file = home_enter(request->server, message->file);
+
+    if (!file)
+        return no_such_open();
+    while (file->append_holder && file->state != FILE_GONE)
+        home_await_change(file);
+    home_await_appends(file);
+    const int error = file->state == FILE_GONE ? no_such_open() : file->is_demoted ? -ERR_DEMOTED : 0;
+    const uint64_t size = error ? 0 : home_size(file);
+    if (!error)
+        file->append_holder = message->session;
+    home_leave(file);
+    return error ? error : reply_with(request, &size, sizeof size);
+}
+
 int on_lock(struct request *request, const struct lock_message *message)
 {
     struct home_file *file;
     struct home_open *open;
 
+    if (message->open == APPEND_LOCK)
+        return lock_for_append(request, message);
     while ((open = find_open(request->server, message->file, message->open, &file)) && open->lock_holder)
         task_wait(&file->changed);
     if (!open)
@@ -96,6 +135,8 @@ int on_unlock(struct request *request, const struct unlock_message *message)
 
     if (!file)
         return 0;
+    if (file->append_holder == message->session && (message->open == 0 || message->open == APPEND_LOCK))
+        file->append_holder = 0;
     for (struct home_open *open = file->opens; open; open = open->next) {
         if (open->lock_holder == message->session && (message->open == 0 || message->open == open->id))
             open->lock_holder = 0;

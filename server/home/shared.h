@@ -2,7 +2,10 @@
  * mode's lock. */
 #pragma once
 
-#include "server/runtime/request.h"
+#include "server/home/private.h"
+
+/* Until no process is in an append. Needs the mutex, and gives it up meanwhile. */
+void home_await_appends(struct home_file *file);
 
 HANDLER(size);
 HANDLER(resize);

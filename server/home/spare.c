@@ -128,7 +128,7 @@ static int write_hidden_file(struct home_file *file, struct home_spare *spare)
 {
     const uint16_t maker = file->primary;
     const struct flush_outline outline = {spare->size, NO_DISK_LIMIT, (uint32_t)spare->holder_count,
-                                          file->wanted_stripes};
+                                          file->wanted_stripes, false};
     int error;
     uint16_t *holders = publish(file, spare, &error);
     struct report made = {.status = error};

@@ -239,9 +239,9 @@ int on_gate_open(struct request *request, const struct gate_open_message *messag
     return 0;
 }
 
-void workflow_host_forget(struct server *server, struct session *session)
+void workflow_host_forget(struct server *server, struct session *session, bool is_normal)
 {
-    workflow_forget(server->workflow->workflow, session);
+    workflow_forget(server->workflow->workflow, session, is_normal);
     tick(server->workflow, 0);
 }
 

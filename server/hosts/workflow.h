@@ -15,7 +15,7 @@ void workflow_host_remove_state(const struct server *server);
 void workflow_host_notice(struct server *server, const char *path, enum notice notice);
 
 /* The process is gone: frees its locks, and ends its requests. */
-void workflow_host_forget(struct server *server, struct session *session);
+void workflow_host_forget(struct server *server, struct session *session, bool is_normal);
 
 /* A new list of this server's locks, for the status. */
 json_t *workflow_host_locks(const struct server *server);

@@ -61,6 +61,8 @@ OBEY(attach)
     member->is_marked = order->marked;
     member->disk_limit = order->disk_limit;
     member->disk_size = order->disk_size;
+    if (order->is_demoted)
+        member_demote(member, false);
     member_show(member);
     eviction_enlist(member);
 
@@ -150,6 +152,16 @@ OBEY(forget)
      */
     member->flushed = member->evictable = order->stamp;
     index_unlock(member);
+    return 0;
+}
+
+/* A writer puts its record in its ring and then looks at the slot, so it either sees the flag or is drained. */
+OBEY(demote)
+{
+    member_recall_delegation(member);
+    member_demote(member, false);
+    drain(member->server);
+    member_demote(member, order->is_final);
     return 0;
 }
 
@@ -368,6 +380,7 @@ struct report obey(struct server *server, const struct order_header *header)
     report.holds_file = member->fd >= 0;
     report.is_open = member->handles > 0;
     report.is_written = member->write_handles > 0;
+    report.is_appended = member->slot && atomic_load(&member->slot->appender) != 0;
     report.is_touched = member->is_touched;
     report.has_lost_writer = member->has_lost_writer;
     report.time = member->time;

@@ -45,6 +45,7 @@ struct member {
     bool has_strays; /* Handles that it would no longer admit. The home waits to hear that they are gone. */
     bool has_lost_writer;
     bool is_touched;
+    enum { NOT_DEMOTED, DEMOTION_BEGUN, DEMOTION_FINAL } demotion;
     struct file_slot *slot;
     uint64_t *leases; /* The indexes of the ranges that it may write without a commit. */
     size_t lease_count;

@@ -43,6 +43,7 @@ void member_show(struct member *member)
     atomic_store(&member->slot->disk_size, member->disk_size);
     atomic_store(&member->slot->flags, (member->is_solo ? SLOT_SOLO : 0) |
                                            (member->is_marked ? SLOT_WRITABLE : 0) |
+ (member_is_demoted(member) ? SLOT_DEMOTED : 0) |
                                            (view_is_stale(member->server, &member->key) ? SLOT_STALE : 0));
 }
 
@@ -75,6 +76,7 @@ static int take_slot(struct member *member)
     member->slot = &member->server->control->slots[number];
     atomic_store(&member->slot->size, member->size);
     atomic_store(&member->slot->written_ns, 0);
+    atomic_store(&member->slot->appender, 0);
     member_show(member);
     show_leases(member, true);
     return 0;
@@ -91,6 +93,25 @@ int member_add_handle(struct member *member, bool writes)
     return 0;
 }
 
+bool member_is_demoted(const struct member *member)
+{
+    return member->demotion != NOT_DEMOTED;
+}
+
+void member_demote(struct member *member, bool is_final)
+{
+    if (member->demotion != DEMOTION_FINAL)
+        member->demotion = is_final ? DEMOTION_FINAL : DEMOTION_BEGUN;
+    if (is_final)
+        member->write_handles = 0;
+    member_show(member);
+}
+
+void member_end_append(struct member *member, uint32_t ring)
+{
+    atomic_compare_exchange_strong(&member->slot->appender, &(uint32_t){ring + 1}, 0);
+}
+
 void member_note_killed_writer(struct member *member)
 {
     member->has_lost_writer = true;
@@ -99,7 +120,7 @@ void member_note_killed_writer(struct member *member)
 void member_remove_handle(struct member *member, bool writes)
 {
     struct slots *slots = member->server->slots;
-    const bool was_last_writer = writes && --member->write_handles == 0;
+    const bool was_last_writer = writes && member->demotion != DEMOTION_FINAL && --member->write_handles == 0;
 
     if (--member->handles == 0) {
         show_leases(member, false);

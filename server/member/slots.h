@@ -17,6 +17,13 @@ void member_restrict(struct member *member, enum admission admits);
 int member_add_handle(struct member *member, bool writes);
 void member_remove_handle(struct member *member, bool writes);
 
+/* A member of a demoted file takes only readers' handles. See the order `demote`. */
+bool member_is_demoted(const struct member *member);
+void member_demote(struct member *member, bool is_final);
+
+/* The process with that ring has gone, perhaps in the middle of an append. */
+void member_end_append(struct member *member, uint32_t ring);
+
 void member_note_killed_writer(struct member *member);
 
 /* Of a member that has handles. */

@@ -102,6 +102,7 @@ struct report reports_merge(struct report *reports, size_t count)
         all.holds_file |= one->holds_file;
         all.is_open |= one->is_open;
         all.is_written |= one->is_written;
+        all.is_appended |= one->is_appended;
         all.is_touched |= one->is_touched;
         all.has_lost_writer |= one->has_lost_writer;
         all.time = file_time_later(all.time, one->time);

@@ -83,6 +83,7 @@ struct server {
     struct homes *homes;
 
     /* api/ */
+    struct bypassed *bypassed;
     struct known_disk *known_disks;
     struct handles *handles;
     struct sessions *sessions;

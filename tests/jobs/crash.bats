@@ -2,8 +2,7 @@
 
 load ../crash
 
-# bats test_tags=cluster,tiers,twin
-@test "random_kills_lose_no_returned_write_and_bring_back_no_old_byte" {
+kill_at_random() {
     # shellcheck disable=SC2034 # For crash.bash.
     local writer_kills=0 server_kills=0 recovery_kills=0 seed
     has_shape tiers || export UNIVISTOR_DRAM_SIZE=12M
@@ -13,6 +12,16 @@ load ../crash
         if ((seed >= 6)) && kills_of_each_kind; then break; fi
     done
     assert_kills_of_each_kind
+}
+
+# bats test_tags=cluster,tiers,twin
+@test "random_kills_lose_no_returned_write_and_bring_back_no_old_byte" {
+    kill_at_random
+}
+
+# bats test_tags=cluster
+@test "random_kills_of_posix_writers_lose_no_returned_write" {
+    UNIVISTOR_POSIX=f kill_at_random
 }
 
 # Under a sanitizer no malloc is counted, so a job makes fewer calls.

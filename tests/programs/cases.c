@@ -1,9 +1,11 @@
 /* Scenarios that `fileio` cannot spell. Unless one says otherwise, the file ends up as pattern 1. */
 #include "tests/programs/check.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -255,6 +257,33 @@ static void rewritten_header(const char *path)
     MPI_OK(MPI_File_close(&file));
 }
 
+/* Each rank writes a piece in either way, and reads the next rank's in the other. With DEMOTE set, rank 0 maps the file in
+ * between. */
+static void mixed(const char *path)
+{
+    enum { PIECE = 64 * KIB };
+    static char bytes[PIECE];
+    const off_t own = (off_t)rank * 2 * PIECE;
+    const off_t next = (off_t)(rank + 1) % ranks * 2 * PIECE;
+    MPI_File file = open_file(MPI_COMM_WORLD, path, CREATE);
+    const int fd = open(path, O_RDWR);
+
+    pattern_fill(bytes, 1, own, PIECE);
+    REQUIRE_EQUAL(pwrite(fd, bytes, PIECE, own), PIECE);
+    barrier();
+    REQUIRE(rank > 0 || !getenv("DEMOTE") || mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0) != MAP_FAILED);
+    write_pattern(file, 1, own + PIECE, PIECE);
+    barrier();
+    expect_pattern(file, 1, next, PIECE);
+    REQUIRE_EQUAL(pread(fd, bytes, PIECE, next + PIECE), PIECE);
+    require_pattern(bytes, 1, next + PIECE, PIECE);
+    REQUIRE_EQUAL(lseek(fd, 0, SEEK_END), size_of(file));
+    MPI_OK(MPI_File_set_size(file, (MPI_Offset)ranks * 2 * PIECE));
+    MPI_OK(MPI_File_sync(file));
+    MPI_OK(MPI_File_close(&file));
+    REQUIRE_EQUAL(close(fd), 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -268,6 +297,7 @@ int main(int argc, char **argv)
         {"threads", threads, MPI_THREAD_MULTIPLE},
         {"failing-collective", failing_collective, MPI_THREAD_SINGLE},
         {"checkpoints", checkpoints, MPI_THREAD_SINGLE},
+        {"mixed", mixed, MPI_THREAD_SINGLE},
         {"own-files", own_files, MPI_THREAD_SINGLE},
         {"rewritten-header", rewritten_header, MPI_THREAD_SINGLE},
     };

@@ -1,6 +1,7 @@
 /* crash_io write PATH SEED: ranks alternate to write, resize and reopen one file until they are killed, and
  * note each step that has returned in ../local/PATH.progress. crash_io check PATH SEED: without MPI, holds
- * the file against those steps. The next one may show in part. */
+ * the file against those steps. The next one may show in part. With UNIVISTOR_POSIX set, the ranks make POSIX
+ * calls instead of MPI-IO. */
 #include "tests/programs/check.h"
 
 #include <fcntl.h>
@@ -56,6 +57,26 @@ static int take_step(MPI_File *file, const char *path, struct step step, uint64_
                              MPI_STATUS_IGNORE);
 }
 
+static int take_posix_step(int *fd, const char *path, struct step step, uint64_t number, bool acts)
+{
+    static char bytes[3 * MIB];
+    bool is_done = true;
+
+    if (step.kind == REOPEN) {
+        is_done = close(*fd) == 0;
+        usleep(step.actor % 4 ? 0 : 25000);
+        is_done &= (*fd = open(path, O_RDWR)) >= 0;
+    } else if (step.kind == SYNC) {
+        is_done = fsync(*fd) == 0;
+    } else if (acts && step.kind == RESIZE) {
+        is_done = ftruncate(*fd, (off_t)step.offset) == 0;
+    } else if (acts) {
+        pattern_fill(bytes, number, step.offset, step.length);
+        is_done = lseek(*fd, (off_t)step.offset, SEEK_SET) >= 0 && write(*fd, bytes, step.length) == (ssize_t)step.length;
+    }
+    return is_done ? MPI_SUCCESS : MPI_ERR_IO;
+}
+
 /* Over TCP, a reduction with a rank that was just killed can return as if it had taken part. */
 static void require_noted(int progress, uint64_t number)
 {
@@ -74,12 +95,15 @@ static void note_step(int progress, uint64_t number)
 static void write_steps(const char *path, uint64_t seed, int progress)
 {
     start_mpi(MPI_THREAD_SINGLE);
-    MPI_File file = open_file(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR);
+    const bool is_posix = getenv("UNIVISTOR_POSIX");
+    MPI_File file = is_posix ? MPI_FILE_NULL : open_file(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR);
+    int fd = is_posix ? open(path, O_RDWR | O_CREAT, 0666) : -1;
 
+    barrier();
     for (uint64_t number = 1; number <= MOST_STEPS; number++) {
         struct step step = step_of(seed, number);
         bool acts = step.actor % (uint64_t)ranks == (uint64_t)rank;
-        int code = take_step(&file, path, step, number, acts);
+        int code = is_posix ? take_posix_step(&fd, path, step, number, acts) : take_step(&file, path, step, number, acts);
         int worst;
 
         if (acts && code == MPI_SUCCESS)

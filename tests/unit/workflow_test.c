@@ -380,7 +380,7 @@ TEST(ranks_sleep_at_a_gate_until_it_opens_or_their_leader_dies)
             assert_true(ranks[i].asked);
 
         if (dies)
-            workflow_forget(origin, world);
+            workflow_forget(origin, world, false);
         else
             workflow_gate_open(origin, world, gate);
         world_run(world, 0);

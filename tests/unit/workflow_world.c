@@ -191,7 +191,7 @@ void open_end(struct open *open, enum outcome outcome)
 
 void open_kill(struct open *open)
 {
-    workflow_forget(open_workflow(open), open);
+    workflow_forget(open_workflow(open), open, false);
     assert_false(open->asked);
     open->stage = IDLE;
 }

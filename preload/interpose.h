@@ -1,4 +1,4 @@
-/* How the guard stands in for libc's functions. Include it first. */
+/* How the guard and the capture stand in for libc's functions. Include it first. */
 #pragma once
 
 /* These would rename the very functions that are being defined. */
@@ -10,6 +10,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -27,6 +28,9 @@ struct next_slot {
     atomic_bool is_known;
 };
 
+/* False until this library's constructor has run. An allocator that is setting itself up must not meet `dlsym`. */
+extern bool next_slots_are_filled;
+
 /* Keeps errno. */
 void next_look_up(struct next_slot *slot);
 
@@ -37,6 +41,17 @@ static inline void *next_definition(struct next_slot *slot)
         next_look_up(slot);
     return atomic_load_explicit(&slot->definition, memory_order_relaxed);
 }
+
+/* The one optional argument of a function. It is read whether or not it was given: it is in a register, and the kernel
+ * ignores one that it does not need. */
+#define ARGUMENT_AFTER(last, type) \
+    ({ \
+        va_list rest; \
+        va_start(rest, last); \
+        type given = va_arg(rest, type); \
+        va_end(rest); \
+        given; \
+    })
 
 /* Turns an error into libc's way of failing. */
 static inline int fail_with(int error)

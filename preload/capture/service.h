@@ -1,0 +1,51 @@
+/* One call on a captured descriptor. */
+#pragma once
+
+#include "common/error.h"
+#include "preload/capture/description.h"
+
+/* No result of any call: it is left to libc. */
+#define PASSED (-2L)
+
+struct service {
+    struct description *description;
+    int saved_errno;
+    int cancel_state;
+    bool is_interrupted; /* The client may not be used. */
+};
+
+bool service_begin_slowly(int fd, struct service *service);
+
+/* False if the descriptor is not captured, or is demoted. */
+static inline bool service_begin(int fd, struct service *service)
+{
+    return __builtin_expect(table_peek(fd) != NULL, 0) && service_begin_slowly(fd, service);
+}
+
+/* Turns a result or an error into what libc would return. For -ERR_DEMOTED it demotes the descriptor, and gives PASSED. */
+long service_end(struct service *service, long result, const char *call);
+
+/* Returns from a function that stands in for libc's if `fd` is captured. `work` may use `description`. */
+#define SERVE(fd, work) \
+    do { \
+        struct service service; \
+        if (service_begin(fd, &service)) { \
+            struct description *const description __attribute__((unused)) = service.description; \
+            const long served = service_end(&service, service.is_interrupted ? -ERR_DEMOTED : (work), __func__); \
+            if (served != PASSED) \
+                return served; \
+        } \
+    } while (0)
+
+/* What a call of libc's returned, as `work` gives it. */
+static inline long result_of(long returned)
+{
+    return returned < 0 ? -errno : returned;
+}
+
+/* The same for a call that any real descriptor of the file can serve. `call` uses `real`. */
+#define SERVE_BY_REAL_FILE(fd, call) \
+    SERVE(fd, ({ \
+              const int real = client_descriptor(description->file); \
+              result_of(call); \
+          }))

@@ -1,0 +1,11 @@
+/* The largest files that programs have written past the cache, for the summary of a run. */
+#pragma once
+
+#include "server/runtime/request.h"
+
+#include <jansson.h>
+
+/* The caller releases it. */
+json_t *bypassed_describe(const struct server *server);
+
+HANDLER(bypassed);
