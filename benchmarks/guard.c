@@ -22,11 +22,14 @@ struct calls {
     __typeof__(stat) *stat;
     __typeof__(fstatat) *fstatat;
     __typeof__(unlink) *unlink;
+    __typeof__(read) *read;
+    __typeof__(write) *write;
     char **environment;
 };
 
 static struct calls plain, guarded;
 static int folder;
+static int zeros;
 
 static void require(int holds, const char *what)
 {
@@ -75,6 +78,16 @@ static void create_and_unlink(const struct calls *calls)
     require(write(fd, "x", 1) == 1 && close(fd) == 0 && calls->unlink("brief") == 0, "unlink");
 }
 
+static void read_other(const struct calls *calls)
+{
+    require(calls->read(zeros, &(char){0}, 1) == 1, "read");
+}
+
+static void write_other(const struct calls *calls)
+{
+    require(calls->write(zeros, "", 1) == 1, "write");
+}
+
 static void start_process(const struct calls *calls)
 {
     char *words[] = {"/bin/true", NULL};
@@ -103,8 +116,8 @@ static void measure(const char *row, void (*work)(const struct calls *), int cou
         without = fmin(without, microseconds_each(work, &plain, count));
         with = fmin(with, microseconds_each(work, &guarded, count));
     }
-    printf("result\t%s\twithout the guard\t%.3f\tµs\n", row, without);
-    printf("result\t%s\tthe guard adds\t%.3f\tµs\n", row, with - without);
+    printf("result\t%s\twithout the guard\t%.4f\tµs\n", row, without);
+    printf("result\t%s\tthe guard adds\t%.4f\tµs\n", row, with - without);
 }
 
 static void find_calls(void)
@@ -115,9 +128,9 @@ static void find_calls(void)
 
     require(libc && getenv("LD_PRELOAD"), "run this under the guard");
     snprintf(preload, sizeof preload, "LD_PRELOAD=%s", getenv("LD_PRELOAD"));
-    guarded = (struct calls){open, stat, fstatat, unlink, with};
+    guarded = (struct calls){open, stat, fstatat, unlink, read, write, with};
     plain = (struct calls){dlsym(libc, "open"), dlsym(libc, "stat"), dlsym(libc, "fstatat"),
-                           dlsym(libc, "unlink"), with + 1};
+                           dlsym(libc, "unlink"), dlsym(libc, "read"), dlsym(libc, "write"), with + 1};
     require(plain.stat && plain.stat != guarded.stat, "this needs the guard, and glibc 2.33");
 }
 
@@ -131,6 +144,11 @@ int main(void)
     require(close(creat(PATH, 0600)) == 0, PATH);
     folder = open("a/few/levels", O_RDONLY | O_DIRECTORY);
 
+    zeros = open("/dev/zero", O_RDWR);
+    require(zeros >= 0 && open("captured", O_RDWR | O_CREAT, 0600) >= 0, "open");
+
+    measure("read of one byte", read_other, 20000);
+    measure("write of one byte", write_other, 20000);
     measure("open to read, and close", open_file, 500);
     measure("open to write, and close", open_to_write, 500);
     measure("open to truncate, and close", open_to_truncate, 500);

@@ -26,7 +26,8 @@ measure() {
 }
 
 start_servers
-for api in MPIIO HDF5; do
+for api in MPIIO HDF5 POSIX; do
+    [[ $api != POSIX ]] || export UNIVISTOR_POSIX='data*'
     cached measure "$api, shared file" UniviStor -a $api
     measure "$api, shared file" stock -a $api
     cached measure "$api, file per process" UniviStor -a $api -F

@@ -1,6 +1,6 @@
 # The random test over many seeds: SEEDS="FIRST LAST", by default 100 to 119. TEST_SHAPE picks the shape.
 
-load ../fixture
+load ../posix
 
 @test "random_io_agrees_with_an_array_for_many_seeds" {
     local seed sizes=(300 64K 3M 20M 140M) modes=(async manual async sync) orders=(barrier barrier sync close)
@@ -13,6 +13,17 @@ load ../fixture
         flush_files "f$seed"
         cmp "f$seed" "f$seed.expected"
         guarded rm "f$seed" "f$seed.expected"
+    done
+    finish
+}
+
+@test "random_descriptor_and_stream_calls_give_what_libc_alone_gives_for_many_seeds" {
+    local seed modes=(async manual async sync)
+    start_servers
+    # shellcheck disable=SC2086 # Two words.
+    for seed in $(seq ${SEEDS:-100 119}); do
+        UNIVISTOR_FLUSH=${modes[seed % 4]} same_as_libc $((TEST_NODES > 1 ? 3 : 1 + seed % 3)) "$seed" 30
+        guarded rm -r cached
     done
     finish
 }

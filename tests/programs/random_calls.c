@@ -21,6 +21,7 @@ enum { NAMES = 2, SLOTS = 5, STEPS = 120, SERVED_STEPS = 80, MOST_BYTES = 3 * MI
 struct slot {
     int fd;       /* -1 if the slot is empty. */
     FILE *stream; /* If it owns the descriptor. It is flushed after each step, so the size of its buffer does not show. */
+    bool appends; /* The stream believes so. */
 };
 
 static struct slot slots[SLOTS];
@@ -87,7 +88,7 @@ static void empty(struct slot *slot)
         NOTE(fclose(slot->stream));
     else if (slot->fd >= 0)
         NOTE(close(slot->fd));
-    *slot = (struct slot){-1, NULL};
+    *slot = (struct slot){.fd = -1};
 }
 
 static void open_slot(struct slot *slot)
@@ -102,7 +103,10 @@ static void open_slot(struct slot *slot)
     if (roll(2)) {
         slot->fd = open(name, flags[roll(LENGTH_OF(flags))], 0666);
     } else {
-        slot->stream = fopen(name, modes[roll(LENGTH_OF(modes))]);
+        const char *mode = modes[roll(LENGTH_OF(modes))];
+
+        slot->appends = *mode == 'a';
+        slot->stream = fopen(name, mode);
         slot->fd = slot->stream ? fileno(slot->stream) : -1;
     }
     note("open", slot->fd < 0 ? -1 : 0);
@@ -121,8 +125,10 @@ static void copy_slot(const struct slot *from)
     }
     empty(to);
     to->fd = roll(2) ? dup(from->fd) : fcntl(from->fd, F_DUPFD_CLOEXEC, 50);
+    const char *mode = modes[roll(LENGTH_OF(modes))];
+    to->appends = *mode == 'a';
     if (roll(3) == 0)
-        NOTE((to->stream = fdopen(to->fd, modes[roll(LENGTH_OF(modes))])) ? 0 : -1);
+        NOTE((to->stream = fdopen(to->fd, mode)) ? 0 : -1);
 }
 
 static void move_bytes(int fd)
@@ -318,13 +324,11 @@ static void take_step(bool may_demote)
     } else if (kind < 50) {
         control(slot->fd);
     } else if (slot->stream && kind < 85) {
-        /* Through a descriptor that has O_APPEND unknown to the stream, its position would depend on its buffer. */
-        const bool appends = fcntl(slot->fd, F_GETFL) & O_APPEND;
+        /* If the stream is wrong about O_APPEND, its position depends on the size of its buffer. */
+        const bool is_wrong = slot->appends != !!(fcntl(slot->fd, F_GETFL) & O_APPEND);
 
-        for (uint64_t calls = appends ? 0 : 1 + roll(STREAM_CALLS); calls > 0; calls--)
+        for (uint64_t calls = is_wrong ? 0 : 1 + roll(STREAM_CALLS); calls > 0; calls--)
             use_stream(slot->stream);
-        if (appends)
-            NOTE(fputs("appended\n", slot->stream));
         NOTE(fflush(slot->stream));
     } else {
         move_bytes(slot->fd);
