@@ -129,8 +129,13 @@ static void find_calls(void)
     require(libc && getenv("LD_PRELOAD"), "run this under the guard");
     snprintf(preload, sizeof preload, "LD_PRELOAD=%s", getenv("LD_PRELOAD"));
     guarded = (struct calls){open, stat, fstatat, unlink, read, write, with};
-    plain = (struct calls){dlsym(libc, "open"), dlsym(libc, "stat"), dlsym(libc, "fstatat"),
-                           dlsym(libc, "unlink"), dlsym(libc, "read"), dlsym(libc, "write"), with + 1};
+    plain = (struct calls){dlsym(libc, "open"),
+                           dlsym(libc, "stat"),
+                           dlsym(libc, "fstatat"),
+                           dlsym(libc, "unlink"),
+                           dlsym(libc, "read"),
+                           dlsym(libc, "write"),
+                           with + 1};
     require(plain.stat && plain.stat != guarded.stat, "this needs the guard, and glibc 2.33");
 }
 

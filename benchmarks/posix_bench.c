@@ -1,5 +1,6 @@
-/* posix-bench write|fwrite PIECE SIZE ROUNDS PATH: one process writes a file in pieces, and reads it back in the same way.
- * Prints lines like io-bench's, timed from before the open to after the close. A first round does not count. */
+/* posix-bench write|fwrite PIECE SIZE ROUNDS PATH: one process writes a file in pieces, and reads it back in
+ * the same way. Prints lines like io-bench's, timed from before the open to after the close. A first round
+ * does not count. */
 #include "common/clock.h"
 #include "common/value.h"
 
@@ -26,7 +27,8 @@ static void move_by_descriptor(char *bytes, bool writing)
     const int fd = open(path, writing ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY, 0666);
 
     for (uint64_t at = 0; at < size; at += piece)
-        require((writing ? write(fd, bytes + at, piece) : read(fd, bytes + at, piece)) == (ssize_t)piece, path);
+        require((writing ? write(fd, bytes + at, piece) : read(fd, bytes + at, piece)) == (ssize_t)piece,
+                path);
     require(close(fd) == 0, path);
 }
 
@@ -36,7 +38,8 @@ static void move_by_stream(char *bytes, bool writing)
 
     require(stream, path);
     for (uint64_t at = 0; at < size; at += piece)
-        require((writing ? fwrite(bytes + at, piece, 1, stream) : fread(bytes + at, piece, 1, stream)) == 1, path);
+        require((writing ? fwrite(bytes + at, piece, 1, stream) : fread(bytes + at, piece, 1, stream)) == 1,
+                path);
     require(fclose(stream) == 0, path);
 }
 
@@ -44,7 +47,8 @@ int main(int argc, char **argv)
 {
     uint64_t rounds = 0;
 
-    if (argc != 6 || !parse_size(argv[2], &piece) || !parse_size(argv[3], &size) || !parse_count(argv[4], &rounds) || piece < 8 || size < piece)
+    if (argc != 6 || !parse_size(argv[2], &piece) || !parse_size(argv[3], &size) ||
+        !parse_count(argv[4], &rounds) || piece < 8 || size < piece)
         return 2;
     void (*move)(char *, bool) = strcmp(argv[1], "fwrite") == 0 ? move_by_stream : move_by_descriptor;
     path = argv[5];

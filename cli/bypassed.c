@@ -18,7 +18,8 @@ static int by_size(const void *left, const void *right)
     return (one < other) - (one > other);
 }
 
-/* A pattern for the file and for those of other steps and ranks. What is not plain text becomes a wildcard too. */
+/* A pattern for the file and for those of other steps and ranks. What is not plain text becomes a wildcard
+ * too. */
 static void add_pattern(FILE *list, const char *path)
 {
     bool is_after_star = false;

@@ -15,22 +15,14 @@
 #define ADDED "UNIVISTOR_INTERNAL_ADDED_"
 #define NOTE_NAME_MAX 64
 
-const char *const environment_variables[] = {"LD_LIBRARY_PATH",
-                                             "LD_PRELOAD",
-                                             DRIVER_VARIABLE,
-                                             QUIET_SWITCH_VARIABLE,
-                                             "ASAN_OPTIONS",
-                                             "PNETCDF_HINTS",
-                                             "UNIVISTOR_INSTANCE",
-                                             POSIX_VARIABLE,
-                                             ENTRY_VARIABLE,
-                                             ADDED "LD_LIBRARY_PATH",
-                                             ADDED "PNETCDF_HINTS",
-                                             ADDED "UNIVISTOR_INSTANCE",
-                                             ADDED "ASAN_OPTIONS",
-                                             ADDED POSIX_VARIABLE,
-                                             FORMER_DRIVER_VARIABLE,
-                                             NULL};
+const char *const environment_variables[] = {"LD_LIBRARY_PATH",      "LD_PRELOAD",
+                                             DRIVER_VARIABLE,        QUIET_SWITCH_VARIABLE,
+                                             "ASAN_OPTIONS",         "PNETCDF_HINTS",
+                                             "UNIVISTOR_INSTANCE",   POSIX_VARIABLE,
+                                             ENTRY_VARIABLE,         ADDED "LD_LIBRARY_PATH",
+                                             ADDED "PNETCDF_HINTS",  ADDED "UNIVISTOR_INSTANCE",
+                                             ADDED "ASAN_OPTIONS",   ADDED POSIX_VARIABLE,
+                                             FORMER_DRIVER_VARIABLE, NULL};
 
 static int set_variable(const char *variable, const char *value)
 {

@@ -19,7 +19,6 @@
 
 enum { ALWAYS_TIMED_SIZE = 32 << 10, ALWAYS_TIMED_CALLS = 1024, SAMPLE_PERIOD = 31 };
 
-
 static void adopt_defaults(struct settings *ours, const struct settings *servers)
 {
     const bool waits_at_exit = ours->wait_at_exit;
@@ -35,7 +34,8 @@ static void adopt_defaults(struct settings *ours, const struct settings *servers
         ours->wait_at_exit = waits_at_exit;
 }
 
-static int reach_server(struct client *client, const struct keeper *keeper, const struct hello_message *hello, double patience)
+static int reach_server(struct client *client, const struct keeper *keeper, const struct hello_message *hello,
+                        double patience)
 {
     const double deadline = seconds_now() + patience;
     struct settings servers;
@@ -94,8 +94,12 @@ int client_connect(const struct settings *settings, const struct client_identity
 int client_enlist(struct client *client, const struct client_identity *identity)
 {
     /* An earlier try may have failed on another rank. */
-    const int error = client->is_enlisted ? 0 :
-        link_call(&client->link, CALL(enlist, identity->job, identity->rank, identity->node_rank, identity->node_size), NULL);
+    const int error =
+        client->is_enlisted
+            ? 0
+            : link_call(&client->link,
+                        CALL(enlist, identity->job, identity->rank, identity->node_rank, identity->node_size),
+                        NULL);
 
     if (error)
         return error;

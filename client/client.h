@@ -19,10 +19,10 @@ struct client_file;
 
 struct client_identity {
     enum client_role role;
-    uint64_t job;       /* Random, and the same on all ranks of one MPI_COMM_WORLD. */
-    uint32_t rank;      /* In that world. */
-    uint32_t node_rank; /* Among the job's ranks on this node; picks one of the node's servers. */
-    uint32_t node_size; /* The job's ranks on this node. */
+    uint64_t job;                /* Random, and the same on all ranks of one MPI_COMM_WORLD. */
+    uint32_t rank;               /* In that world. */
+    uint32_t node_rank;          /* Among the job's ranks on this node; picks one of the node's servers. */
+    uint32_t node_size;          /* The job's ranks on this node. */
     const struct keeper *keeper; /* NULL for plain libc. */
 };
 
@@ -42,15 +42,15 @@ void client_end_normally(struct client *client, enum file_kind kind);
  * unless the process `is_failing`: the launcher would then end the others. */
 void client_await_own_files(struct client *client, bool is_failing);
 
-/* Leaves, unless it has another user. Files still open count as never closed; what was written to them is kept.
- * Takes NULL. */
+/* Leaves, unless it has another user. Files still open count as never closed; what was written to them is
+ * kept. Takes NULL. */
 void client_disconnect(struct client *client);
 
 /* For the child of a fork: gives up the cache's memory. The client cannot be used afterwards. */
 void client_unmap(struct client *client);
 
-/* Whether this thread may hold one of the client's locks, and so is in a signal handler that has interrupted a call.
- * Then it may call only `client_demote`, and what only returns a field. */
+/* Whether this thread may hold one of the client's locks, and so is in a signal handler that has interrupted
+ * a call. Then it may call only `client_demote`, and what only returns a field. */
 bool client_is_interrupted(struct client *client);
 
 /* Whether the server takes reads and writes. Not for a ROLE_TOOL client. */
@@ -77,10 +77,10 @@ struct open_request {
     struct stripe_hints stripes;
     const uint16_t *servers; /* Of all ranks that will join, each once; NULL if it is only this process's. */
     size_t server_count;
-    bool alone;   /* No rank will join. */
+    bool alone; /* No rank will join. */
     enum file_kind kind;
     bool stays_demoted; /* Else an open for writing promotes the file if it can. */
-    bool coupled; /* Set by client/workflow.c. */
+    bool coupled;       /* Set by client/workflow.c. */
 };
 
 /* -ERR_NOT_CACHEABLE if the path is not a regular file (/dev/null, say): do plain I/O. -EBUSY for another
@@ -100,8 +100,8 @@ int client_close(struct client_file *file);
 /* Writes all the pieces, or fails. */
 int client_write(struct client_file *file, const struct piece *pieces, size_t count);
 
-/* Writes pieces that follow each other at the end of the file, in one step for all processes. Sets their offsets.
- * -ERR_DEMOTED leaves it to the caller. */
+/* Writes pieces that follow each other at the end of the file, in one step for all processes. Sets their
+ * offsets. -ERR_DEMOTED leaves it to the caller. */
 int client_append(struct client_file *file, struct piece *pieces, size_t count);
 
 /* Reads the pieces in order, and stops at the first byte past the end of the file. Holes are zeros.
@@ -127,8 +127,9 @@ int client_pointer_set(struct client_file *file, int64_t value);
 int client_lock(struct client_file *file);
 int client_unlock(struct client_file *file);
 
-/* Returns when the disk has all of the file, and no process will write it through the cache any more. The calls above go
- * on working, on the disk's copy. Succeeds too if the servers have stopped, and have left the file whole. */
+/* Returns when the disk has all of the file, and no process will write it through the cache any more. The
+ * calls above go on working, on the disk's copy. Succeeds too if the servers have stopped, and have left the
+ * file whole. */
 int client_demote(struct client_file *file);
 bool client_is_demoted(const struct client_file *file);
 
@@ -181,7 +182,8 @@ int client_stop(struct client *client, bool discard, bool leave);
  * docs/commands.md has the fields. */
 int client_status(struct client *client, bool files, char **json);
 
-/* Reading the clock would slow small calls, so only some are timed. Returns how many calls this one stands for, or 0. */
+/* Reading the clock would slow small calls, so only some are timed. Returns how many calls this one stands
+ * for, or 0. */
 unsigned client_timing_weight(uint64_t bytes);
 
 /* Adds to the time that this rank spent in I/O calls, for "totals". No message. */

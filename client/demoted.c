@@ -98,8 +98,8 @@ int demoted_read(struct client_file *file, const struct piece *pieces, size_t co
 
     for (const struct piece *piece = pieces; !error && piece < pieces + count; piece++) {
         for (uint64_t i = 0; i < piece->count; i++) {
-            const int64_t got = read_fully(file->fd, piece->memory + (int64_t)i * piece->memory_stride, piece->length,
-                                           piece->offset + i * piece->stride);
+            const int64_t got = read_fully(file->fd, piece->memory + (int64_t)i * piece->memory_stride,
+                                           piece->length, piece->offset + i * piece->stride);
             if (got < 0)
                 return failed(file, "read", (int)got);
             *done += (uint64_t)got;
@@ -143,9 +143,10 @@ int demoted_sync(struct client_file *file)
     return failed(file, "sync", fd < 0 ? fd : direct_result(fsync(fd)));
 }
 
-/* Only such a process gets a write lease. If another opens the file in the moment that it lasts, this one is sent a
- * signal, so that is set to one that does nothing. */
+/* Only such a process gets a write lease. If another opens the file in the moment that it lasts, this one is
+ * sent a signal, so that is set to one that does nothing. */
 bool is_sole_descriptor(int fd)
 {
-    return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0 && fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
+    return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0 &&
+           fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
 }

@@ -1,4 +1,5 @@
-/* A demoted file is read and written on the disk. Each of these first waits for the flush that the demotion has begun. */
+/* A demoted file is read and written on the disk. Each of these first waits for the flush that the demotion
+ * has begun. */
 #pragma once
 
 #include "client/client.h"

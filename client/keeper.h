@@ -1,5 +1,5 @@
-/* Keeps what a client holds between calls. A client that serves POSIX calls needs its descriptors out of the program's
- * way. It is also used by two libraries, which do not have the same `malloc`. */
+/* Keeps what a client holds between calls. A client that serves POSIX calls needs its descriptors out of the
+ * program's way. It is also used by two libraries, which do not have the same `malloc`. */
 #pragma once
 
 #include <stddef.h>

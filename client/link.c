@@ -166,10 +166,12 @@ static int channel_open(const struct link *link, const struct hello_message *hel
     return error;
 }
 
-int link_open(struct link *link, const struct keeper *keeper, const char *folder, const struct hello_message *hello,
-              struct settings *settings)
+int link_open(struct link *link, const struct keeper *keeper, const char *folder,
+              const struct hello_message *hello, struct settings *settings)
 {
-    *link = (struct link){.keeper = keeper ? keeper : &plain_keeper, .folder = strdup(folder), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *link = (struct link){.keeper = keeper ? keeper : &plain_keeper,
+                          .folder = strdup(folder),
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
     int error = link->folder ? 0 : -ENOMEM;
 
     for (int tries = 0; error == 0 && link->server.session == 0; tries++) {

@@ -49,9 +49,10 @@ struct answer {
 
 #define ANSWER(variable) (&(struct answer){.fields = &(variable), .size = sizeof(variable)})
 
-/* Connects to the node's server that `hello` leads to, and gives that server's settings. `keeper` may be NULL. */
-int link_open(struct link *link, const struct keeper *keeper, const char *folder, const struct hello_message *hello,
-              struct settings *settings);
+/* Connects to the node's server that `hello` leads to, and gives that server's settings. `keeper` may be
+ * NULL. */
+int link_open(struct link *link, const struct keeper *keeper, const char *folder,
+              const struct hello_message *hello, struct settings *settings);
 void link_close(struct link *link);
 
 /* Errors are explained. `answer` may be NULL. */

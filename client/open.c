@@ -229,7 +229,8 @@ static int try_to_promote(struct client_file *file, const struct open_request *r
 {
     struct client *client = file->client;
 
-    if (request->stays_demoted || !(request->flags & (OPEN_WRITE | OPEN_STAGE)) || !is_sole_descriptor(file->fd))
+    if (request->stays_demoted || !(request->flags & (OPEN_WRITE | OPEN_STAGE)) ||
+        !is_sole_descriptor(file->fd))
         return 0;
     int error = link_call(&client->link, CALL(close, file->handle), NULL);
     if (!error)

@@ -25,7 +25,7 @@ struct client {
     uint32_t ring_number;
     char *memory;
     _Atomic int logs[TIER_COUNT]; /* Fetched when first needed. */
-    char last_folder[PATH_MAX]; /* The folder of the last open. `attach_lock` covers it. */
+    char last_folder[PATH_MAX];   /* The folder of the last open. `attach_lock` covers it. */
     bool last_folder_is_lustre;
     _Atomic bool has_written; /* It has led an open for writing. */
 
@@ -34,7 +34,7 @@ struct client {
     uint64_t poked_at;                     /* The ring's head when the server was last asked to drain it. */
     _Atomic uint8_t *populated;            /* For each DRAM chunk: whether its pages are mapped here. */
 
-    pthread_mutex_t read_lock; /* Also covers each file's extent cache. */
+    pthread_mutex_t read_lock;             /* Also covers each file's extent cache. */
     struct log_reader readers[FILE_KINDS]; /* Each library grows only its own. */
     uint64_t direct_reads;
     const char *inbox; /* NULL until the first large remote read, and if it cannot be used. */

@@ -92,7 +92,8 @@ static struct claim_terms terms_for(const struct client *client, const struct se
                                     named ? (uint32_t)min_u64(settings->workflow_readers, UINT32_MAX) : 0,
                                 .mode = (uint8_t)terms.mode,
                                 .exists = exists(path),
-                                .awaits = named && terms.mode != CLAIM_WRITE && !terms.as_it_is, .closes_at_exit = terms.closes_at_exit};
+                                .awaits = named && terms.mode != CLAIM_WRITE && !terms.as_it_is,
+                                .closes_at_exit = terms.closes_at_exit};
 }
 
 /* Returns the verdict, or -errno. */
@@ -120,7 +121,8 @@ static int claim(struct client *client, const char *key, const char *path, struc
     return error ? error : (int)reply.verdict;
 }
 
-enum outcome outcome_of_open(const struct file_claims *claims, bool is_writer, bool wrote, uint64_t bytes_read)
+enum outcome outcome_of_open(const struct file_claims *claims, bool is_writer, bool wrote,
+                             uint64_t bytes_read)
 {
     if (!is_writer)
         return bytes_read > 0 && bytes_read <= SIGNATURE_BYTES ? OUTCOME_NOTHING : OUTCOME_READ;

@@ -22,8 +22,10 @@ struct claim_request {
 int client_claim_and_open(struct client *client, const struct open_request *request,
                           struct claim_request terms, struct client_file **file, struct file_claims *claims);
 
-/* What an open has come to. Libraries probe files: HDF5 opens one to write and does not, and netCDF reads its signature. */
-enum outcome outcome_of_open(const struct file_claims *claims, bool is_writer, bool wrote, uint64_t bytes_read);
+/* What an open has come to. Libraries probe files: HDF5 opens one to write and does not, and netCDF reads its
+ * signature. */
+enum outcome outcome_of_open(const struct file_claims *claims, bool is_writer, bool wrote,
+                             uint64_t bytes_read);
 
 /* To be called after the close. Does nothing if no claim is held. */
 void client_release_claims(struct client *client, struct file_claims *claims, enum outcome outcome);

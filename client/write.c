@@ -323,14 +323,15 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
     return error == -ERR_DEMOTED ? demoted_write(file, pieces, count) : error;
 }
 
-/* Takes the slot's lock, if the file is solo. The server changes the flags and then looks at that lock, so it either
- * waits for this append or is seen here. */
+/* Takes the slot's lock, if the file is solo. The server changes the flags and then looks at that lock, so it
+ * either waits for this append or is seen here. */
 static bool lock_slot(const struct client_file *file)
 {
     struct file_slot *slot = file->slot;
 
     for (unsigned tries = 0; (atomic_load(&slot->flags) & (SLOT_SOLO | SLOT_DEMOTED)) == SLOT_SOLO &&
-                             control_is_live(file->client->control); tries++) {
+                             control_is_live(file->client->control);
+         tries++) {
         if (atomic_compare_exchange_strong(&slot->appender, &(uint32_t){0}, file->client->ring_number + 1)) {
             if ((atomic_load(&slot->flags) & (SLOT_SOLO | SLOT_DEMOTED)) == SLOT_SOLO)
                 return true;
@@ -359,7 +360,8 @@ static int append_with_home_lock(struct client_file *file, struct piece *pieces,
 {
     struct link *link = &file->client->link;
     uint64_t size;
-    int error = link_call(link, CALL(lock, file->ticket->home.file, APPEND_LOCK, link->server.session), ANSWER(size));
+    int error =
+        link_call(link, CALL(lock, file->ticket->home.file, APPEND_LOCK, link->server.session), ANSWER(size));
 
     if (error)
         return error;

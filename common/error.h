@@ -10,7 +10,7 @@
     OWN_ERROR(CANCELLED, ECANCELED, "it was cancelled")                                                      \
     OWN_ERROR(CHANGED, ESTALE, "something else has changed it")                                              \
     OWN_ERROR(DAMAGED, EBADMSG, "a checksum is wrong")                                                       \
-    OWN_ERROR(DEMOTED, EIO, "it is read and written past the cache") \
+    OWN_ERROR(DEMOTED, EIO, "it is read and written past the cache")                                         \
     OWN_ERROR(DIVERTED, ESTALE, "its bytes went to a file beside it")                                        \
     OWN_ERROR(DROPPED, ESTALE, "the cache no longer has it")                                                 \
     OWN_ERROR(IN_USE, EBUSY, "another process has locked it")                                                \

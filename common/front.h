@@ -10,9 +10,10 @@ EXPORTED void univistor_front_load(void *mpi_library);
 /* On all ranks, at the end of MPI_Init. */
 EXPORTED void univistor_front_begin(void);
 
-/* The one call the other way. Gives the client that serves the process's POSIX calls, which connects now if it has to.
- * -ENOTSUP if those are not captured, or if `wire_version` shows that the caller is of another release. */
+/* The one call the other way. Gives the client that serves the process's POSIX calls, which connects now if
+ * it has to. -ENOTSUP if those are not captured, or if `wire_version` shows that the caller is of another
+ * release. */
 struct client;
 struct client_identity;
-EXPORTED int univistor_share_client(unsigned wire_version, const struct client_identity *identity, double patience,
-                                    struct client **client);
+EXPORTED int univistor_share_client(unsigned wire_version, const struct client_identity *identity,
+                                    double patience, struct client **client);

@@ -28,7 +28,8 @@ typedef enum striping setting_STRIPING;
 /* `univistor env` and `univistor run` set this variable to their own name. The second wins. */
 #define ENTRY_VARIABLE "UNIVISTOR_INTERNAL_ENTRY"
 
-/* The preloaded library looks only here for whether to capture files, so `env` and `run` set it from the setting. */
+/* The preloaded library looks only here for whether to capture files, so `env` and `run` set it from the
+ * setting. */
 #define POSIX_VARIABLE "UNIVISTOR_POSIX"
 
 /* For the servers: on how many nodes they were launched, if that is known. */
@@ -67,5 +68,6 @@ const char *consistency_name(enum consistency consistency);
  * colons. A pattern without a slash is held against the last part of the path. */
 bool pattern_list_matches(const char *patterns, const char *path);
 
-/* The same for a path as a program gives it. Tries it made absolute, and then with its folder's links and dots resolved. */
+/* The same for a path as a program gives it. Tries it made absolute, and then with its folder's links and
+ * dots resolved. */
 bool pattern_list_matches_file(const char *patterns, const char *path);

@@ -24,7 +24,8 @@ struct flush_outline {
     uint64_t disk_limit; /* The disk has yet to be cut here. */
     uint32_t servers;    /* The holders. */
     struct stripe_hints stripes;
-    bool needs_no_name; /* Programs will read it through their descriptors, so it is flushed even if it is deleted. */
+    bool needs_no_name; /* Programs will read it through their descriptors, so it is flushed even if it is
+                           deleted. */
 };
 
 /* How the mark comes off. */

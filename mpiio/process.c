@@ -172,7 +172,8 @@ static bool adopt(struct client *client)
 /* A process that has captured files, or may come to, has one client for those and for MPI-IO. */
 static int connect_one(const struct client_identity *identity, double patience, struct client **client)
 {
-    __typeof__(&univistor_share_client) share = (__typeof__(share))dlsym(RTLD_DEFAULT, "univistor_share_client");
+    __typeof__(&univistor_share_client) share =
+        (__typeof__(share))dlsym(RTLD_DEFAULT, "univistor_share_client");
     struct client *shared = NULL;
     const int error = share ? share(WIRE_VERSION, identity, patience, &shared) : -ENOTSUP;
 

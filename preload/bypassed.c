@@ -52,8 +52,8 @@ void bypassed_note(int fd, const char *call)
     const int saved = errno;
     struct stat status;
 
-    if (began_ns && direct_fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (uint64_t)status.st_size >= LARGE_BYTES &&
-        time_to_ns(status.st_mtim) >= began_ns - NANOSECONDS)
+    if (began_ns && direct_fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        (uint64_t)status.st_size >= LARGE_BYTES && time_to_ns(status.st_mtim) >= began_ns - NANOSECONDS)
         tell_server(fd, (uint64_t)status.st_size, call);
     errno = saved;
 }

@@ -1,4 +1,5 @@
-/* Tells the summary of `univistor run` of large files that this process writes past the cache. All keep errno. */
+/* Tells the summary of `univistor run` of large files that this process writes past the cache. All keep
+ * errno. */
 #pragma once
 
 /* A plain open has returned `fd`, or failed. */

@@ -28,7 +28,8 @@ struct next_slot {
     atomic_bool is_known;
 };
 
-/* False until this library's constructor has run. An allocator that is setting itself up must not meet `dlsym`. */
+/* False until this library's constructor has run. An allocator that is setting itself up must not meet
+ * `dlsym`. */
 extern bool next_slots_are_filled;
 
 /* Keeps errno. */
@@ -42,15 +43,15 @@ static inline void *next_definition(struct next_slot *slot)
     return atomic_load_explicit(&slot->definition, memory_order_relaxed);
 }
 
-/* The one optional argument of a function. It is read whether or not it was given: it is in a register, and the kernel
- * ignores one that it does not need. */
-#define ARGUMENT_AFTER(last, type) \
-    ({ \
-        va_list rest; \
-        va_start(rest, last); \
-        type given = va_arg(rest, type); \
-        va_end(rest); \
-        given; \
+/* The one optional argument of a function. It is read whether or not it was given: it is in a register, and
+ * the kernel ignores one that it does not need. */
+#define ARGUMENT_AFTER(last, type)                                                                           \
+    ({                                                                                                       \
+        va_list rest;                                                                                        \
+        va_start(rest, last);                                                                                \
+        type given = va_arg(rest, type);                                                                     \
+        va_end(rest);                                                                                        \
+        given;                                                                                               \
     })
 
 /* Turns an error into libc's way of failing. */

@@ -4,7 +4,9 @@
 
 #include <unistd.h>
 
-#define VFORK_IS(code) __asm__(".pushsection .text\n.globl vfork\n.type vfork, %function\nvfork:\n" code ".size vfork, . - vfork\n.popsection")
+#define VFORK_IS(code)                                                                                       \
+    __asm__(".pushsection .text\n.globl vfork\n.type vfork, %function\nvfork:\n" code                        \
+            ".size vfork, . - vfork\n.popsection")
 
 #if defined(__x86_64__)
 
@@ -14,14 +16,18 @@ long kernel_call(long number, long a, long b, long c, long d, long e, long f)
 {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
 
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
     return number < 0 && number > -4096 ? fail_with((int)number) : number;
 }
 
 #elif defined(__aarch64__)
 
 /* Hint 34 is the landing pad that branch protection asks for. */
-VFORK_IS("hint 34\n stp x29, x30, [sp, #-16]!\n bl prepare_vfork\n ldp x29, x30, [sp], #16\n mov x16, x0\n br x16\n");
+VFORK_IS("hint 34\n stp x29, x30, [sp, #-16]!\n bl prepare_vfork\n ldp x29, x30, [sp], #16\n mov x16, x0\n "
+         "br x16\n");
 
 long kernel_call(long number, long a, long b, long c, long d, long e, long f)
 {

@@ -7,8 +7,8 @@
 /* As `syscall`, without looking for libc's. */
 long kernel_call(long number, long a, long b, long c, long d, long e, long f);
 
-/* A child of `vfork` would overwrite the frame of any function that had called it. So `vfork` calls this, which another
- * file defines, and then jumps to what it returns. */
+/* A child of `vfork` would overwrite the frame of any function that had called it. So `vfork` calls this,
+ * which another file defines, and then jumps to what it returns. */
 pid_t (*prepare_vfork(void))(void);
 
 /* Linux 5.9 has this call, under one number on all architectures but Alpha, and glibc 2.34 the function. */

@@ -40,7 +40,7 @@ struct report {
     bool holds_file; /* It has a descriptor, and so can write a share of a flush. */
     bool is_open;    /* By a process of its node. */
     bool is_written;
-    bool is_appended; /* A process of its node is in an append that has not asked for the lock. */
+    bool is_appended;     /* A process of its node is in an append that has not asked for the lock. */
     bool has_lost_writer; /* One was killed, since the file was last opened without having writers. */
     bool is_touched;      /* It was written or resized since then. */
     struct file_time time;

@@ -6,7 +6,7 @@
 enum client_role {
     ROLE_APPLICATION, /* A rank: keeps the servers alive, is scheduled, and its reads are counted. */
     ROLE_TOOL,        /* The command or the guard. */
-    ROLE_POSIX,       /* A process that is no rank, and has captured files. Its I/O is counted as a rank's is. */
+    ROLE_POSIX, /* A process that is no rank, and has captured files. Its I/O is counted as a rank's is. */
 };
 
 /* How a program has opened a file. */
@@ -46,6 +46,7 @@ enum file_action {
                     */
     FILE_LAMINATE, /* Makes it read-only for good. */
     FILE_DEMOTE,   /* Flushes it, and has all processes use the disk's copy from now on. */
-    FILE_PROMOTE,  /* Undoes that, if nobody has opened it since the open that got `argument` as its `demotion`. */
+    FILE_PROMOTE,  /* Undoes that, if nobody has opened it since the open that got `argument` as its
+                      `demotion`. */
     FILE_ACTION_COUNT
 };

@@ -1,6 +1,7 @@
 /* The control segment: memory that a server shares with the processes of its node, so that they write and
  * read without it. It dies with the server; nothing in it is needed for recovery. Any process may be killed
- * at any instruction, so the one lock in it, a slot's `appender`, is freed by the server. See docs/architecture.md. */
+ * at any instruction, so the one lock in it, a slot's `appender`, is freed by the server. See
+ * docs/architecture.md. */
 #pragma once
 
 #include "common/settings.h"
@@ -49,10 +50,10 @@ enum slot_flag {
 
 /* A file that a process of this node has open. */
 struct file_slot {
-    OWN_LINE _Atomic uint64_t version;       /* Rises after each write on this node. */
-    _Atomic uint64_t size;                   /* The file is at least this long. */
-    _Atomic int64_t written_ns;              /* The time of the last write, until the server takes it. */
-    _Atomic uint32_t appender; /* While a process appends to a solo file: its ring's number plus 1. */
+    OWN_LINE _Atomic uint64_t version; /* Rises after each write on this node. */
+    _Atomic uint64_t size;             /* The file is at least this long. */
+    _Atomic int64_t written_ns;        /* The time of the last write, until the server takes it. */
+    _Atomic uint32_t appender;         /* While a process appends to a solo file: its ring's number plus 1. */
     OWN_LINE _Atomic uint64_t invalidations; /* Rises when lookups go out of date in any other way. */
     _Atomic uint64_t epoch;                  /* Rises before anyone may change the file. */
     _Atomic uint64_t disk_limit;             /* The disk's bytes from here on have been truncated. */

@@ -92,7 +92,9 @@ int workflow_claim(struct workflow *workflow, void *owner, void *request, const 
     local->id = workflow_new_id(workflow);
     local->owner = owner;
     local->request = request;
-    local->at_exit = !terms->closes_at_exit ? OUTCOME_DIED : terms->mode == CLAIM_WRITE ? OUTCOME_WROTE : OUTCOME_READ;
+    local->at_exit = !terms->closes_at_exit       ? OUTCOME_DIED
+                     : terms->mode == CLAIM_WRITE ? OUTCOME_WROTE
+                                                  : OUTCOME_READ;
     local->since = workflow_now(workflow);
     HASH_ADD(hh, workflow->local_claims, id, sizeof local->id, local);
     if (!local->hh.tbl) {

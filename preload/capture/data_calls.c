@@ -64,11 +64,13 @@ static int write_at_position(struct description *description, const struct trans
     place_at(transfer, offset);
     const int error = client_write(description->file, transfer->pieces, transfer->count);
     if (error)
-        atomic_compare_exchange_strong(&description->position, &(uint64_t){offset + transfer->length}, offset);
+        atomic_compare_exchange_strong(&description->position, &(uint64_t){offset + transfer->length},
+                                       offset);
     return error;
 }
 
-/* Signals wait, as they do for the kernel's appends: a handler that appended too would wait for its own thread. */
+/* Signals wait, as they do for the kernel's appends: a handler that appended too would wait for its own
+ * thread. */
 static int append(struct description *description, const struct transfer *transfer)
 {
     sigset_t all;
@@ -79,7 +81,8 @@ static int append(struct description *description, const struct transfer *transf
     const int error = client_append(description->file, transfer->pieces, transfer->count);
     uint64_t position = description->position;
     while (!error && transfer->offset == AT_POSITION && !(position & POSITION_GONE) &&
-           !atomic_compare_exchange_weak(&description->position, &position, transfer->pieces[0].offset + transfer->length))
+           !atomic_compare_exchange_weak(&description->position, &position,
+                                         transfer->pieces[0].offset + transfer->length))
         continue;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
@@ -93,7 +96,8 @@ static bool begins_program(const struct piece *first)
     if (first->offset != 0 || first->length < 2)
         return false;
     return memcmp(first->memory, "#!", 2) == 0 ||
-           (first->length > offsetof(Elf64_Ehdr, e_machine) && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+           (first->length > offsetof(Elf64_Ehdr, e_machine) &&
+            memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
             memcmp(&header->e_type, &(Elf64_Half){ET_REL}, sizeof header->e_type) != 0);
 }
 
@@ -108,7 +112,9 @@ static long write_pieces(struct description *description, const struct transfer 
         error = write_at_position(description, transfer);
     } else {
         place_at(transfer, (uint64_t)transfer->offset);
-        error = (uint64_t)transfer->offset + transfer->length > INT64_MAX ? -EINVAL : client_write(description->file, transfer->pieces, transfer->count);
+        error = (uint64_t)transfer->offset + transfer->length > INT64_MAX
+                    ? -EINVAL
+                    : client_write(description->file, transfer->pieces, transfer->count);
     }
     if (error)
         return error;
@@ -141,7 +147,8 @@ static long move_pieces(struct description *description, const struct transfer *
 }
 
 /* What the kernel would refuse is left to it. */
-static long move(struct description *description, const void *bytes, size_t length, int64_t offset, bool writing)
+static long move(struct description *description, const void *bytes, size_t length, int64_t offset,
+                 bool writing)
 {
     struct piece piece = {.length = length, .memory = (char *)bytes, .count = 1};
 
@@ -150,20 +157,23 @@ static long move(struct description *description, const void *bytes, size_t leng
     return move_pieces(description, &(struct transfer){&piece, 1, length, offset}, writing);
 }
 
-static long move_vector(struct description *description, const struct iovec *parts, int count, int64_t offset, bool writing)
+static long move_vector(struct description *description, const struct iovec *parts, int count, int64_t offset,
+                        bool writing)
 {
     struct piece few[FEW_PIECES];
     long result = 0;
 
     if (count < 0 || count > IOV_MAX || (!parts && count > 0))
         return -ERR_DEMOTED;
-    struct transfer transfer = {count <= FEW_PIECES ? few : malloc((size_t)count * sizeof *few), 0, 0, offset};
+    struct transfer transfer = {count <= FEW_PIECES ? few : malloc((size_t)count * sizeof *few), 0, 0,
+                                offset};
     if (!transfer.pieces)
         return -ENOMEM;
     for (const struct iovec *part = parts; part < parts + count; part++) {
         if (part->iov_len == 0)
             continue;
-        transfer.pieces[transfer.count++] = (struct piece){.length = part->iov_len, .memory = part->iov_base, .count = 1};
+        transfer.pieces[transfer.count++] =
+            (struct piece){.length = part->iov_len, .memory = part->iov_base, .count = 1};
         transfer.length += part->iov_len;
         if (!part->iov_base || part->iov_len > SSIZE_MAX || transfer.length > SSIZE_MAX)
             result = -ERR_DEMOTED;
@@ -175,9 +185,11 @@ static long move_vector(struct description *description, const struct iovec *par
 }
 
 /* For the calls with flags, where an offset of -1 is the position. */
-static long move_flagged(struct description *description, const struct iovec *parts, int count, int64_t offset, int flags, bool writing)
+static long move_flagged(struct description *description, const struct iovec *parts, int count,
+                         int64_t offset, int flags, bool writing)
 {
-    return flags ? -ERR_DEMOTED : move_vector(description, parts, count, offset == -1 ? AT_POSITION : offset, writing);
+    return flags ? -ERR_DEMOTED
+                 : move_vector(description, parts, count, offset == -1 ? AT_POSITION : offset, writing);
 }
 
 /* While the disk may be behind, all of the file counts as data. */
@@ -202,9 +214,12 @@ static long find_target(struct description *description, uint64_t base, int64_t 
     const int error = whence == SEEK_END ? client_size(description->file, &base) : 0;
     if (error)
         return error;
-    if (whence < 0 || whence > SEEK_END || __builtin_add_overflow(whence == SEEK_SET ? 0 : (int64_t)base, offset, &target) || target < 0)
+    if (whence < 0 || whence > SEEK_END ||
+        __builtin_add_overflow(whence == SEEK_SET ? 0 : (int64_t)base, offset, &target) || target < 0)
         return -EINVAL;
-    return target <= SURELY_FITS || offset == 0 ? target : result_of(NEXT(lseek)(client_descriptor(description->file), target, SEEK_SET));
+    return target <= SURELY_FITS || offset == 0
+               ? target
+               : result_of(NEXT(lseek)(client_descriptor(description->file), target, SEEK_SET));
 }
 
 static long seek(struct description *description, int64_t offset, int whence)
@@ -214,7 +229,8 @@ static long seek(struct description *description, int64_t offset, int whence)
 
     do
         target = position & POSITION_GONE ? -ERR_DEMOTED : find_target(description, position, offset, whence);
-    while (target >= 0 && !atomic_compare_exchange_strong(&description->position, &position, (uint64_t)target));
+    while (target >= 0 &&
+           !atomic_compare_exchange_strong(&description->position, &position, (uint64_t)target));
     return target;
 }
 
@@ -256,42 +272,43 @@ EXPORTED ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room)
     return NEXT(__read_chk)(fd, bytes, length, room);
 }
 
-#define DEFINE_POSITIONED_CALLS(bits) \
-    EXPORTED ssize_t pread##bits(int fd, void *bytes, size_t length, off##bits##_t offset) \
-    { \
-        SERVE(fd, move(description, bytes, length, given(offset), false)); \
-        return NEXT(pread##bits)(fd, bytes, length, offset); \
-    } \
-    ssize_t __pread##bits##_chk(int fd, void *bytes, size_t length, off##bits##_t offset, size_t room); \
-    EXPORTED ssize_t __pread##bits##_chk(int fd, void *bytes, size_t length, off##bits##_t offset, size_t room) \
-    { \
-        SERVE(length <= room ? fd : -1, move(description, bytes, length, given(offset), false)); \
-        return NEXT(__pread##bits##_chk)(fd, bytes, length, offset, room); \
-    } \
-    EXPORTED ssize_t pwrite##bits(int fd, const void *bytes, size_t length, off##bits##_t offset) \
-    { \
-        SERVE(fd, move(description, bytes, length, given(offset), true)); \
-        return NEXT(pwrite##bits)(fd, bytes, length, offset); \
-    } \
-    EXPORTED off##bits##_t lseek##bits(int fd, off##bits##_t offset, int whence) \
-    { \
-        SERVE(fd, seek(description, offset, whence)); \
-        return NEXT(lseek##bits)(fd, offset, whence); \
+#define DEFINE_POSITIONED_CALLS(bits)                                                                        \
+    EXPORTED ssize_t pread##bits(int fd, void *bytes, size_t length, off##bits##_t offset)                   \
+    {                                                                                                        \
+        SERVE(fd, move(description, bytes, length, given(offset), false));                                   \
+        return NEXT(pread##bits)(fd, bytes, length, offset);                                                 \
+    }                                                                                                        \
+    ssize_t __pread##bits##_chk(int fd, void *bytes, size_t length, off##bits##_t offset, size_t room);      \
+    EXPORTED ssize_t __pread##bits##_chk(int fd, void *bytes, size_t length, off##bits##_t offset,           \
+                                         size_t room)                                                        \
+    {                                                                                                        \
+        SERVE(length <= room ? fd : -1, move(description, bytes, length, given(offset), false));             \
+        return NEXT(__pread##bits##_chk)(fd, bytes, length, offset, room);                                   \
+    }                                                                                                        \
+    EXPORTED ssize_t pwrite##bits(int fd, const void *bytes, size_t length, off##bits##_t offset)            \
+    {                                                                                                        \
+        SERVE(fd, move(description, bytes, length, given(offset), true));                                    \
+        return NEXT(pwrite##bits)(fd, bytes, length, offset);                                                \
+    }                                                                                                        \
+    EXPORTED off##bits##_t lseek##bits(int fd, off##bits##_t offset, int whence)                             \
+    {                                                                                                        \
+        SERVE(fd, seek(description, offset, whence));                                                        \
+        return NEXT(lseek##bits)(fd, offset, whence);                                                        \
     }
 
 DEFINE_POSITIONED_CALLS()
 DEFINE_POSITIONED_CALLS(64)
 
-#define DEFINE_VECTOR_CALLS(name, flagged, offset_type, writing) \
-    EXPORTED ssize_t name(int fd, const struct iovec *parts, int count, offset_type offset) \
-    { \
-        SERVE(fd, move_vector(description, parts, count, given(offset), writing)); \
-        return NEXT(name)(fd, parts, count, offset); \
-    } \
-    EXPORTED ssize_t flagged(int fd, const struct iovec *parts, int count, offset_type offset, int flags) \
-    { \
-        SERVE(fd, offset < -1 ? -EINVAL : move_flagged(description, parts, count, offset, flags, writing)); \
-        return NEXT(flagged)(fd, parts, count, offset, flags); \
+#define DEFINE_VECTOR_CALLS(name, flagged, offset_type, writing)                                             \
+    EXPORTED ssize_t name(int fd, const struct iovec *parts, int count, offset_type offset)                  \
+    {                                                                                                        \
+        SERVE(fd, move_vector(description, parts, count, given(offset), writing));                           \
+        return NEXT(name)(fd, parts, count, offset);                                                         \
+    }                                                                                                        \
+    EXPORTED ssize_t flagged(int fd, const struct iovec *parts, int count, offset_type offset, int flags)    \
+    {                                                                                                        \
+        SERVE(fd, offset < -1 ? -EINVAL : move_flagged(description, parts, count, offset, flags, writing));  \
+        return NEXT(flagged)(fd, parts, count, offset, flags);                                               \
     }
 
 DEFINE_VECTOR_CALLS(preadv, preadv2, off_t, false)

@@ -16,11 +16,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define DEMOTING(type, name, demoted, parameters, arguments) \
-    EXPORTED type name parameters \
-    { \
-        const char *const call = #name; \
-        return (demoted) ? NEXT(name) arguments : -1; \
+#define DEMOTING(type, name, demoted, parameters, arguments)                                                 \
+    EXPORTED type name parameters                                                                            \
+    {                                                                                                        \
+        const char *const call = #name;                                                                      \
+        return (demoted) ? NEXT(name) arguments : -1;                                                        \
     }
 
 #define BOTH(one, other) demote(one, call) && demote(other, call)
@@ -39,7 +39,8 @@ static bool is_in(const fd_set *set, int fd)
     return set && set->fds_bits[fd / NFDBITS] >> fd % NFDBITS & 1;
 }
 
-static bool demote_selected(int count, const fd_set *read, const fd_set *write, const fd_set *other, const char *call)
+static bool demote_selected(int count, const fd_set *read, const fd_set *write, const fd_set *other,
+                            const char *call)
 {
     for (int fd = 0; fd < count && fd < table_end(); fd++) {
         if (table_peek(fd) && (is_in(read, fd) || is_in(write, fd) || is_in(other, fd)) && !demote(fd, call))
@@ -52,7 +53,8 @@ static bool demote_passed(const struct msghdr *message, const char *call)
 {
     for (struct cmsghdr *part = table_end() > 0 && message ? CMSG_FIRSTHDR(message) : NULL; part;
          part = CMSG_NXTHDR((struct msghdr *)message, part)) {
-        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS || part->cmsg_len > message->msg_controllen)
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS ||
+            part->cmsg_len > message->msg_controllen)
             continue;
         for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= part->cmsg_len; i++) {
             if (!demote(((const int *)CMSG_DATA(part))[i], call))
@@ -129,42 +131,46 @@ EXPORTED int __dprintf_chk(int fd, int level, const char *format, ...)
     return result;
 }
 
-#define DEFINE_MMAP(bits) \
-    EXPORTED void *mmap##bits(void *address, size_t length, int protection, int flags, int fd, off##bits##_t offset) \
-    { \
-        if (!next_slots_are_filled) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */ \
-            return (void *)kernel_call(SYS_mmap, (long)address, (long)length, protection, flags, fd, offset); \
-        if (!(flags & MAP_ANONYMOUS) && !demote(fd, "mmap")) \
-            return MAP_FAILED; \
-        return NEXT(mmap##bits)(address, length, protection, flags, fd, offset); \
+#define DEFINE_MMAP(bits)                                                                                    \
+    EXPORTED void *mmap##bits(void *address, size_t length, int protection, int flags, int fd,               \
+                              off##bits##_t offset)                                                          \
+    {                                                                                                        \
+        if (!next_slots_are_filled) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */                          \
+            return (void *)kernel_call(SYS_mmap, (long)address, (long)length, protection, flags, fd,         \
+                                       offset);                                                              \
+        if (!(flags & MAP_ANONYMOUS) && !demote(fd, "mmap"))                                                 \
+            return MAP_FAILED;                                                                               \
+        return NEXT(mmap##bits)(address, length, protection, flags, fd, offset);                             \
     }
 
 DEFINE_MMAP()
 DEFINE_MMAP(64)
 
 /* Before glibc 2.34 these are in a library that the program may load later, and privately. */
-#define NEXT_IN_RT(name) (NEXT(name) ? NEXT(name) : (__typeof__(&(name)))dlsym(dlopen("librt.so.1", RTLD_NOW), #name))
+#define NEXT_IN_RT(name)                                                                                     \
+    (NEXT(name) ? NEXT(name) : (__typeof__(&(name)))dlsym(dlopen("librt.so.1", RTLD_NOW), #name))
 
-#define DEFINE_AIO_CALLS(bits) \
-    EXPORTED int aio_read##bits(struct aiocb##bits *request) \
-    { \
-        return demote(request->aio_fildes, "aio") ? NEXT_IN_RT(aio_read##bits)(request) : -1; \
-    } \
-    EXPORTED int aio_write##bits(struct aiocb##bits *request) \
-    { \
-        return demote(request->aio_fildes, "aio") ? NEXT_IN_RT(aio_write##bits)(request) : -1; \
-    } \
-    EXPORTED int aio_fsync##bits(int how, struct aiocb##bits *request) \
-    { \
-        return demote(request->aio_fildes, "aio") ? NEXT_IN_RT(aio_fsync##bits)(how, request) : -1; \
-    } \
-    EXPORTED int lio_listio##bits(int mode, struct aiocb##bits *const requests[], int count, struct sigevent *event) \
-    { \
-        for (int i = 0; i < count; i++) { \
-            if (requests[i] && !demote(requests[i]->aio_fildes, "aio")) \
-                return -1; \
-        } \
-        return NEXT_IN_RT(lio_listio##bits)(mode, requests, count, event); \
+#define DEFINE_AIO_CALLS(bits)                                                                               \
+    EXPORTED int aio_read##bits(struct aiocb##bits *request)                                                 \
+    {                                                                                                        \
+        return demote(request->aio_fildes, "aio") ? NEXT_IN_RT(aio_read##bits)(request) : -1;                \
+    }                                                                                                        \
+    EXPORTED int aio_write##bits(struct aiocb##bits *request)                                                \
+    {                                                                                                        \
+        return demote(request->aio_fildes, "aio") ? NEXT_IN_RT(aio_write##bits)(request) : -1;               \
+    }                                                                                                        \
+    EXPORTED int aio_fsync##bits(int how, struct aiocb##bits *request)                                       \
+    {                                                                                                        \
+        return demote(request->aio_fildes, "aio") ? NEXT_IN_RT(aio_fsync##bits)(how, request) : -1;          \
+    }                                                                                                        \
+    EXPORTED int lio_listio##bits(int mode, struct aiocb##bits *const requests[], int count,                 \
+                                  struct sigevent *event)                                                    \
+    {                                                                                                        \
+        for (int i = 0; i < count; i++) {                                                                    \
+            if (requests[i] && !demote(requests[i]->aio_fildes, "aio"))                                      \
+                return -1;                                                                                   \
+        }                                                                                                    \
+        return NEXT_IN_RT(lio_listio##bits)(mode, requests, count, event);                                   \
     }
 
 DEFINE_AIO_CALLS()

@@ -14,8 +14,8 @@
 
 #define MADE_AT_ONCE 32
 
-/* A description's memory is never freed, so a thread may look at the count of one that has just been closed. The table's
- * lock covers this list. */
+/* A description's memory is never freed, so a thread may look at the count of one that has just been closed.
+ * The table's lock covers this list. */
 static struct description *unused;
 
 static atomic_uint with_locks;
@@ -66,7 +66,8 @@ static int close_file(struct description *description)
     const bool is_demoted = client_is_demoted(description->file);
 
     if (is_demoted && description_writes(description))
-        bypassed_note(client_descriptor(description->file), description->demoted_by ? description->demoted_by : "another use");
+        bypassed_note(client_descriptor(description->file),
+                      description->demoted_by ? description->demoted_by : "another use");
     const bool is_settled = !client_is_live(description->client) && client_demote(description->file) == 0;
     const int error = client_close(description->file);
     client_release_claims(description->client, &description->claims,
@@ -131,8 +132,8 @@ static bool is_same_file(int one, int other)
     struct stat first;
     struct stat second;
 
-    return direct_fstat(one, &first) == 0 && direct_fstat(other, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    return direct_fstat(one, &first) == 0 && direct_fstat(other, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
 static bool is_locked_file(int file)
@@ -142,7 +143,8 @@ static bool is_locked_file(int file)
     for (int fd = 0; with_locks > 0 && !is_locked && fd < table_end(); fd++) {
         struct description *description = description_take(fd);
 
-        is_locked = description && description->has_locks && is_same_file(file, client_descriptor(description->file));
+        is_locked =
+            description && description->has_locks && is_same_file(file, client_descriptor(description->file));
         description_drop(description);
     }
     return is_locked;
@@ -167,7 +169,8 @@ int description_real(struct description *description)
 
     if (known >= 0)
         return known;
-    const int fd = hide(file_reopen(client_descriptor(description->file), description->flags & (O_ACCMODE | O_SYNC | O_DSYNC)));
+    const int fd = hide(file_reopen(client_descriptor(description->file),
+                                    description->flags & (O_ACCMODE | O_SYNC | O_DSYNC)));
     if (fd < 0 || atomic_compare_exchange_strong(&description->real, &known, fd))
         return fd;
     table_close_hidden(fd);

@@ -1,5 +1,6 @@
-/* A description is one open of a captured file, with the position and the flags that copies of its descriptor share. It
- * stays in the table when it is demoted, since closing any descriptor of the file would drop the program's locks.
+/* A description is one open of a captured file, with the position and the flags that copies of its descriptor
+ * share. It stays in the table when it is demoted, since closing any descriptor of the file would drop the
+ * program's locks.
  *
  * All calls are safe in any thread and in a signal handler. Errors are negative, as in common/error.h. */
 #pragma once
@@ -67,7 +68,8 @@ int description_real(struct description *description);
 /* Follows UNIVISTOR_FLUSH, as MPI_File_sync does. */
 int description_sync(struct description *description);
 
-/* Flushes the file, and puts a real descriptor in the place of each of its own. `call` is a literal that says why. */
+/* Flushes the file, and puts a real descriptor in the place of each of its own. `call` is a literal that says
+ * why. */
 int description_demote(struct description *description, const char *call);
 
 /* Tells the user of an error that has an explanation, once. */
@@ -81,10 +83,12 @@ static inline bool demote(int fd, const char *call)
     return !table_peek(fd) || demote_slowly(fd, call);
 }
 
-/* For a child that gets all descriptors, or only those that outlast an `exec`. One that cannot be demoted fails there. */
+/* For a child that gets all descriptors, or only those that outlast an `exec`. One that cannot be demoted
+ * fails there. */
 void demote_for_child(bool gets_all, const char *call);
 
-/* Takes a descriptor out of the table, and returns its description with that reference, or NULL. With `closes`, closes it. */
+/* Takes a descriptor out of the table, and returns its description with that reference, or NULL. With
+ * `closes`, closes it. */
 struct description *descriptor_detach(int fd, bool closes);
 
 /* For the child of a fork, which has none. */

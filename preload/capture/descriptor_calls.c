@@ -60,7 +60,8 @@ static int copy_onto(int fd, int target, int flags)
                     program_invocation_short_name, target);
         return fail_with(-EBUSY);
     }
-    if (target >= 0 && !is_served(target) && (!table_takes(target) || (target > STDERR_FILENO && NEXT(fcntl)(target, F_GETFD) >= 0)) &&
+    if (target >= 0 && !is_served(target) &&
+        (!table_takes(target) || (target > STDERR_FILENO && NEXT(fcntl)(target, F_GETFD) >= 0)) &&
         !demote(fd, "a redirection"))
         return -1;
     errno = saved;
@@ -74,7 +75,8 @@ static int copy_onto(int fd, int target, int flags)
 
 static bool concerns_table(int fd, int target)
 {
-    return fd != target && (table_peek(fd) || table_peek(target) || table_is_hidden(target)) && table_is_surely_ours();
+    return fd != target && (table_peek(fd) || table_peek(target) || table_is_hidden(target)) &&
+           table_is_surely_ours();
 }
 
 EXPORTED int dup(int fd)
@@ -92,8 +94,8 @@ EXPORTED int dup3(int fd, int target, int flags)
     return concerns_table(fd, target) ? copy_onto(fd, target, flags) : NEXT(dup3)(fd, target, flags);
 }
 
-/* Returns the real descriptor. A range may be counted from the position, and whoever gets the lock next must see what was
- * written under it. */
+/* Returns the real descriptor. A range may be counted from the position, and whoever gets the lock next must
+ * see what was written under it. */
 static int prepare_lock(struct description *description)
 {
     const int real = description_real(description);
@@ -111,14 +113,15 @@ static int prepare_lock(struct description *description)
     return real;
 }
 
-/* Locks are the kernel's, on a real descriptor, so they bind outsiders too. The wait for one can be interrupted. */
-#define LOCKING(name, ...) \
-    struct description *description = description_take(fd); \
-    if (!description) \
-        return NEXT(name)(fd, __VA_ARGS__); \
-    const int real = prepare_lock(description); \
-    const int result = real < 0 ? fail_with(real) : NEXT(name)(real, __VA_ARGS__); \
-    description_drop(description); \
+/* Locks are the kernel's, on a real descriptor, so they bind outsiders too. The wait for one can be
+ * interrupted. */
+#define LOCKING(name, ...)                                                                                   \
+    struct description *description = description_take(fd);                                                  \
+    if (!description)                                                                                        \
+        return NEXT(name)(fd, __VA_ARGS__);                                                                  \
+    const int real = prepare_lock(description);                                                              \
+    const int result = real < 0 ? fail_with(real) : NEXT(name)(real, __VA_ARGS__);                           \
+    description_drop(description);                                                                           \
     return result
 
 EXPORTED int flock(int fd, int operation)
@@ -180,17 +183,19 @@ static long control(int fd, int command, void *argument)
     case F_SETFD:
         return PASSED;
     default:
-        SERVE(fd, command == F_GETFL ? get_flags(description) : command == F_SETFL ? set_flags(description, (int)(intptr_t)argument, CHANGEABLE_FLAGS) : -ERR_DEMOTED);
+        SERVE(fd, command == F_GETFL   ? get_flags(description)
+                  : command == F_SETFL ? set_flags(description, (int)(intptr_t)argument, CHANGEABLE_FLAGS)
+                                       : -ERR_DEMOTED);
         return PASSED;
     }
 }
 
-#define DEFINE_FCNTL(bits) \
-    EXPORTED int fcntl##bits(int fd, int command, ...) \
-    { \
-        void *argument = ARGUMENT_AFTER(command, void *); \
-        const long result = concerns_table(fd, -1) ? control(fd, command, argument) : PASSED; \
-        return result == PASSED ? NEXT(fcntl##bits)(fd, command, argument) : (int)result; \
+#define DEFINE_FCNTL(bits)                                                                                   \
+    EXPORTED int fcntl##bits(int fd, int command, ...)                                                       \
+    {                                                                                                        \
+        void *argument = ARGUMENT_AFTER(command, void *);                                                    \
+        const long result = concerns_table(fd, -1) ? control(fd, command, argument) : PASSED;                \
+        return result == PASSED ? NEXT(fcntl##bits)(fd, command, argument) : (int)result;                    \
     }
 
 DEFINE_FCNTL()
@@ -224,7 +229,8 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
     const unsigned code = (unsigned)request;
 
     if ((code == FICLONE && !demote((int)(intptr_t)argument, __func__)) ||
-        (code == FICLONERANGE && argument && !demote((int)((struct file_clone_range *)argument)->src_fd, __func__)))
+        (code == FICLONERANGE && argument &&
+         !demote((int)((struct file_clone_range *)argument)->src_fd, __func__)))
         return -1;
     SERVE(fd, serve_request(description, fd, code, argument));
     return NEXT(ioctl)(fd, request, argument);

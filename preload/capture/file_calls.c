@@ -12,8 +12,8 @@
 
 #define HASH_FACTOR 0x9e3779b97f4a7c15
 
-/* A flush changes `ctime`, and `tar` would then say that the file had changed as it read it. So that time stands still
- * for as long as all else does. */
+/* A flush changes `ctime`, and `tar` would then say that the file had changed as it read it. So that time
+ * stands still for as long as all else does. */
 static int64_t steady_ctime(struct description *description, const struct cached_file *state)
 {
     struct stat disk;
@@ -23,7 +23,10 @@ static int64_t steady_ctime(struct description *description, const struct cached
         return 0;
     const uint64_t facts[] = {state->marked ? state->size : (uint64_t)disk.st_size,
                               (uint64_t)(state->has_time ? state->mtime_ns : time_to_ns(disk.st_mtim)),
-                              disk.st_mode, disk.st_nlink, disk.st_uid, disk.st_gid};
+                              disk.st_mode,
+                              disk.st_nlink,
+                              disk.st_uid,
+                              disk.st_gid};
     for (size_t i = 0; i < sizeof facts / sizeof *facts; i++)
         hash = (hash ^ facts[i]) * HASH_FACTOR | 1;
     if (atomic_exchange(&description->status_hash, hash) != hash)
@@ -38,8 +41,9 @@ static int find_status(struct description *description, struct cached_file *stat
     if (client_is_demoted(file))
         return -ERR_DEMOTED;
     /* The second has this node's view of the disk renewed. */
-    const int error = client_is_marked(file) ? client_act(description->client, client_descriptor(file), FILE_QUERY, 0, state)
-                                             : client_size(file, &(uint64_t){0});
+    const int error = client_is_marked(file)
+                          ? client_act(description->client, client_descriptor(file), FILE_QUERY, 0, state)
+                          : client_size(file, &(uint64_t){0});
     if (!error && (state->marked || description->status_hash))
         *ctime_ns = steady_ctime(description, state);
     return error;
@@ -90,26 +94,28 @@ static long advise_if_captured(int fd, int64_t offset, int64_t length, int advic
 }
 
 /* For the two calls that return their error. */
-#define RETURNING_ERROR(served, call) \
-    const int saved = errno; \
-    const long result = (served); \
-    const int error = result == -1 ? errno : 0; \
-    errno = saved; \
+#define RETURNING_ERROR(served, call)                                                                        \
+    const int saved = errno;                                                                                 \
+    const long result = (served);                                                                            \
+    const int error = result == -1 ? errno : 0;                                                              \
+    errno = saved;                                                                                           \
     return result == PASSED ? (call) : error
 
-#define DEFINE_RANGE_CALLS(bits) \
-    EXPORTED int fallocate##bits(int fd, int mode, off##bits##_t offset, off##bits##_t length) \
-    { \
-        SERVE(fd, allocate(description, mode, offset, length)); \
-        return NEXT(fallocate##bits)(fd, mode, offset, length); \
-    } \
-    EXPORTED int posix_fallocate##bits(int fd, off##bits##_t offset, off##bits##_t length) \
-    { \
-        RETURNING_ERROR(allocate_if_captured(fd, offset, length), NEXT(posix_fallocate##bits)(fd, offset, length)); \
-    } \
-    EXPORTED int posix_fadvise##bits(int fd, off##bits##_t offset, off##bits##_t length, int advice) \
-    { \
-        RETURNING_ERROR(advise_if_captured(fd, offset, length, advice), NEXT(posix_fadvise##bits)(fd, offset, length, advice)); \
+#define DEFINE_RANGE_CALLS(bits)                                                                             \
+    EXPORTED int fallocate##bits(int fd, int mode, off##bits##_t offset, off##bits##_t length)               \
+    {                                                                                                        \
+        SERVE(fd, allocate(description, mode, offset, length));                                              \
+        return NEXT(fallocate##bits)(fd, mode, offset, length);                                              \
+    }                                                                                                        \
+    EXPORTED int posix_fallocate##bits(int fd, off##bits##_t offset, off##bits##_t length)                   \
+    {                                                                                                        \
+        RETURNING_ERROR(allocate_if_captured(fd, offset, length),                                            \
+                        NEXT(posix_fallocate##bits)(fd, offset, length));                                    \
+    }                                                                                                        \
+    EXPORTED int posix_fadvise##bits(int fd, off##bits##_t offset, off##bits##_t length, int advice)         \
+    {                                                                                                        \
+        RETURNING_ERROR(advise_if_captured(fd, offset, length, advice),                                      \
+                        NEXT(posix_fadvise##bits)(fd, offset, length, advice));                              \
     }
 
 DEFINE_RANGE_CALLS()
@@ -147,17 +153,19 @@ EXPORTED int isatty(int fd)
 }
 
 #define WITHOUT_PARENTHESES(...) __VA_ARGS__
-#define DEFINE_BY_REAL_FILE(type, name, parameters, ...) \
-    EXPORTED type name(int fd, WITHOUT_PARENTHESES parameters) \
-    { \
-        SERVE_BY_REAL_FILE(fd, NEXT(name)(real, __VA_ARGS__)); \
-        return NEXT(name)(fd, __VA_ARGS__); \
+#define DEFINE_BY_REAL_FILE(type, name, parameters, ...)                                                     \
+    EXPORTED type name(int fd, WITHOUT_PARENTHESES parameters)                                               \
+    {                                                                                                        \
+        SERVE_BY_REAL_FILE(fd, NEXT(name)(real, __VA_ARGS__));                                               \
+        return NEXT(name)(fd, __VA_ARGS__);                                                                  \
     }
 
 DEFINE_BY_REAL_FILE(int, fchown, (uid_t user, gid_t group), user, group)
 DEFINE_BY_REAL_FILE(ssize_t, fgetxattr, (const char *name, void *value, size_t size), name, value, size)
-DEFINE_BY_REAL_FILE(int, fsetxattr, (const char *name, const void *value, size_t size, int flags), name, value, size, flags)
+DEFINE_BY_REAL_FILE(int, fsetxattr, (const char *name, const void *value, size_t size, int flags), name,
+                    value, size, flags)
 DEFINE_BY_REAL_FILE(int, fremovexattr, (const char *name), name)
 DEFINE_BY_REAL_FILE(ssize_t, readahead, (off64_t offset, size_t length), offset, length)
-DEFINE_BY_REAL_FILE(int, sync_file_range, (off64_t offset, off64_t length, unsigned flags), offset, length, flags)
+DEFINE_BY_REAL_FILE(int, sync_file_range, (off64_t offset, off64_t length, unsigned flags), offset, length,
+                    flags)
 DEFINE_BY_REAL_FILE(int, tcgetattr, (struct termios * terms), terms)

@@ -37,12 +37,14 @@ static bool is_inside(const char *path, const char *folder)
 
 static bool is_kernels(const char *path)
 {
-    return is_inside(path, "/proc") || is_inside(path, "/sys") || is_inside(path, "/dev") || strncmp(path, "/memfd:", 7) == 0;
+    return is_inside(path, "/proc") || is_inside(path, "/sys") || is_inside(path, "/dev") ||
+           strncmp(path, "/memfd:", 7) == 0;
 }
 
 static bool names_descriptor(const char *path)
 {
-    return is_inside(path, "/dev/fd") || strncmp(path, "/dev/std", 8) == 0 || (is_inside(path, "/proc") && strstr(path, "/fd/"));
+    return is_inside(path, "/dev/fd") || strncmp(path, "/dev/std", 8) == 0 ||
+           (is_inside(path, "/proc") && strstr(path, "/fd/"));
 }
 
 /* Kept out of line, for its buffer. */
@@ -71,7 +73,8 @@ static bool find_file(struct opening *opening)
     if (fd == -ENOENT) {
         const char *slash = strrchr(opening->path, '/');
 
-        snprintf(opening->real_path, PATH_MAX, "%.*s.", slash ? (int)(slash - opening->path) + 1 : 0, opening->path);
+        snprintf(opening->real_path, PATH_MAX, "%.*s.", slash ? (int)(slash - opening->path) + 1 : 0,
+                 opening->path);
         fd = direct_open(AT_FDCWD, opening->real_path, O_PATH, 0);
         /* A workflow's consumer may come before the folder. */
         if (fd == -ENOENT)
@@ -89,7 +92,8 @@ static bool is_to_be_cached(struct opening *opening, bool has_matched)
 {
     const struct settings *settings = &opening->settings;
 
-    if (!find_file(opening) || (!has_matched && !(opening->existed && name_matches(AT_FDCWD, opening->real_path))))
+    if (!find_file(opening) ||
+        (!has_matched && !(opening->existed && name_matches(AT_FDCWD, opening->real_path))))
         return false;
     return !is_kernels(opening->real_path) && !is_inside(opening->real_path, settings->run_dir) &&
            !is_inside(opening->real_path, settings->state_dir);
@@ -137,14 +141,17 @@ static int open_in_cache(const struct opening *opening, struct description *desc
     if (flags & O_TRUNC && !opening->existed)
         error = client_size(file, &size);
     description->wrote = flags & O_TRUNC;
-    return !error && flags & O_TRUNC && (opening->existed || size > 0) ? client_resize(file, 0, false) : error;
+    return !error && flags & O_TRUNC && (opening->existed || size > 0) ? client_resize(file, 0, false)
+                                                                       : error;
 }
 
 static int install(struct description *description, bool closes_on_exec)
 {
     const int fd = description_install(description, closes_on_exec);
     const bool is_demoted = client_is_demoted(description->file);
-    const int error = fd >= 0 && (!table_takes(fd) || is_demoted) ? description_demote(description, is_demoted ? NULL : "a redirection") : 0;
+    const int error = fd >= 0 && (!table_takes(fd) || is_demoted)
+                          ? description_demote(description, is_demoted ? NULL : "a redirection")
+                          : 0;
 
     if (error)
         description_drop(descriptor_detach(fd, true));
@@ -182,7 +189,8 @@ static int after_failure(const struct opening *opening, int error)
     explanation(error);
     if (error == -ENOENT || error == -EEXIST || error == -EACCES)
         return fail_with(error);
-    return !opening->existed && opening->flags & O_CREAT && error != -EBUSY ? reopen_created(opening) : DECLINED;
+    return !opening->existed && opening->flags & O_CREAT && error != -EBUSY ? reopen_created(opening)
+                                                                            : DECLINED;
 }
 
 static int without_server(const struct opening *opening, int error)
@@ -194,7 +202,8 @@ static int without_server(const struct opening *opening, int error)
     if (!opening->settings.fallback)
         return refuse(error);
     if (!atomic_exchange(&has_warned, true))
-        log_warning("%s\n           %s does plain I/O, without the cache. UNIVISTOR_FALLBACK=off makes this an error.",
+        log_warning("%s\n           %s does plain I/O, without the cache. UNIVISTOR_FALLBACK=off makes this "
+                    "an error.",
                     explanation(error), program_invocation_short_name);
     return DECLINED;
 }
@@ -210,7 +219,8 @@ static int serve(struct opening *opening)
         return without_server(opening, error);
     if (!apply_patterns(opening, client))
         return NOT_CAPTURED;
-    if (access == O_ACCMODE || (access == O_RDONLY && opening->flags & O_TRUNC) || client_is_interrupted(client) || !table_has_room())
+    if (access == O_ACCMODE || (access == O_RDONLY && opening->flags & O_TRUNC) ||
+        client_is_interrupted(client) || !table_has_room())
         return DECLINED;
     struct description *description = description_make(client, opening->flags & KEPT_FLAGS);
     if (!description)
@@ -222,7 +232,8 @@ static int serve(struct opening *opening)
     return fd < 0 ? after_failure(opening, fd) : fd;
 }
 
-static int open_match(int folder, const char *path, int flags, mode_t permissions, bool has_matched, bool can_be_served)
+static int open_match(int folder, const char *path, int flags, mode_t permissions, bool has_matched,
+                      bool can_be_served)
 {
     static atomic_bool has_warned;
     const struct settings *settings = preload_settings();
@@ -230,14 +241,16 @@ static int open_match(int folder, const char *path, int flags, mode_t permission
     int result = NOT_CAPTURED;
 
     if (!settings && !atomic_exchange(&has_warned, true))
-        log_warning("%s\n           %s does plain I/O, without the cache.", explanation(-EINVAL), program_invocation_short_name);
+        log_warning("%s\n           %s does plain I/O, without the cache.", explanation(-EINVAL),
+                    program_invocation_short_name);
     if (!opening)
         return NOT_CAPTURED;
     opening->flags = flags;
     opening->permissions = permissions;
     opening->settings = *settings;
-    const int length = folder == AT_FDCWD || *path == '/' ? snprintf(opening->path, PATH_MAX, "%s", path)
-                                                          : snprintf(opening->path, PATH_MAX, "/proc/self/fd/%d/%s", folder, path);
+    const int length = folder == AT_FDCWD || *path == '/'
+                           ? snprintf(opening->path, PATH_MAX, "%s", path)
+                           : snprintf(opening->path, PATH_MAX, "/proc/self/fd/%d/%s", folder, path);
     if (length < PATH_MAX && is_to_be_cached(opening, has_matched))
         result = can_be_served && table_is_ours() ? serve(opening) : DECLINED;
     free(opening);

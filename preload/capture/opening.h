@@ -9,9 +9,10 @@ enum {
     DECLINED = -3,     /* It is, but this open cannot be served. */
 };
 
-/* Takes the arguments of `openat`. Returns a descriptor, -1 with errno set, or one of those two with errno as it was. Unless
- * the caller `can_be_served`, it gets one of the two. */
+/* Takes the arguments of `openat`. Returns a descriptor, -1 with errno set, or one of those two with errno as
+ * it was. Unless the caller `can_be_served`, it gets one of the two. */
 int capture_open(int folder, const char *path, int flags, mode_t permissions, bool can_be_served);
 
-/* Follows the plain open of a file that was DECLINED, so that no other process caches it meanwhile. Keeps errno. */
+/* Follows the plain open of a file that was DECLINED, so that no other process caches it meanwhile. Keeps
+ * errno. */
 void capture_note_declined(int fd);

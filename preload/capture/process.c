@@ -69,8 +69,8 @@ int univistor_share_client(unsigned wire_version, const struct client_identity *
     const double deadline = seconds_now() + patience;
     int error = -ENOTSUP;
 
-    while (*captured_patterns && wire_version == WIRE_VERSION && (error = get_client(*identity, client)) == -ECONNREFUSED &&
-           seconds_now() < deadline)
+    while (*captured_patterns && wire_version == WIRE_VERSION &&
+           (error = get_client(*identity, client)) == -ECONNREFUSED && seconds_now() < deadline)
         sleep_seconds(RETRY_SECONDS);
     return error;
 }
@@ -79,7 +79,8 @@ static struct client *usable_client(void)
 {
     struct client *client = process.client;
 
-    return client && table_is_ours() && client_is_live(client) && !client_is_interrupted(client) ? client : NULL;
+    return client && table_is_ours() && client_is_live(client) && !client_is_interrupted(client) ? client
+                                                                                                 : NULL;
 }
 
 void process_before_exit(int status)
@@ -92,12 +93,14 @@ void process_before_exit(int status)
     if (status == 0)
         client_end_normally(client, KIND_POSIX);
     /* Otherwise they are left to the server, since other threads may still be using them. */
-    for (int fd = 0; status == 0 && (settings->wait_at_exit || settings->flush == FLUSH_SYNC) && fd < table_end(); fd++)
+    for (int fd = 0;
+         status == 0 && (settings->wait_at_exit || settings->flush == FLUSH_SYNC) && fd < table_end(); fd++)
         description_drop(descriptor_detach(fd, false));
     client_await_own_files(client, false);
 }
 
-/* An `exec` closes the hidden descriptors, and with them would go the locks and claims of files that stay open. */
+/* An `exec` closes the hidden descriptors, and with them would go the locks and claims of files that stay
+ * open. */
 void process_before_exec(void)
 {
     bool has_heirlooms = false;
@@ -118,8 +121,8 @@ void process_before_exec(void)
         table_bequeath_hidden();
 }
 
-/* Handlers run in the reverse of their order, so this comes after the program's and after all destructors, which may still
- * write. Only libc's flush of the streams comes later. */
+/* Handlers run in the reverse of their order, so this comes after the program's and after all destructors,
+ * which may still write. Only libc's flush of the streams comes later. */
 static void at_exit(int status, void *unused)
 {
     (void)unused;

@@ -6,7 +6,8 @@
 /* UNIVISTOR_POSIX as it was when the program began. Empty if nothing is captured. */
 extern setting_TEXT captured_patterns;
 
-/* Connects if need be. The client is never freed. In a signal handler it may be interrupted: see client/client.h. */
+/* Connects if need be. The client is never freed. In a signal handler it may be interrupted: see
+ * client/client.h. */
 int process_client(struct client **client);
 
 /* The process is about to end, or to become another program, without running its exit handlers. */

@@ -26,7 +26,9 @@ long service_end(struct service *service, long result, const char *call)
 
     /* A program may outlive servers that have stopped in order. */
     if (error == -ERR_DEMOTED || (error == -EIO && !client_is_live(description->client))) {
-        error = description_demote(description, service->is_interrupted ? "a signal handler" : client_is_demoted(description->file) ? NULL : call);
+        error = description_demote(description, service->is_interrupted                ? "a signal handler"
+                                                : client_is_demoted(description->file) ? NULL
+                                                                                       : call);
         result = PASSED;
     }
     if (error)

@@ -22,19 +22,21 @@ static inline bool service_begin(int fd, struct service *service)
     return __builtin_expect(table_peek(fd) != NULL, 0) && service_begin_slowly(fd, service);
 }
 
-/* Turns a result or an error into what libc would return. For -ERR_DEMOTED it demotes the descriptor, and gives PASSED. */
+/* Turns a result or an error into what libc would return. For -ERR_DEMOTED it demotes the descriptor, and
+ * gives PASSED. */
 long service_end(struct service *service, long result, const char *call);
 
 /* Returns from a function that stands in for libc's if `fd` is captured. `work` may use `description`. */
-#define SERVE(fd, work) \
-    do { \
-        struct service service; \
-        if (service_begin(fd, &service)) { \
-            struct description *const description __attribute__((unused)) = service.description; \
-            const long served = service_end(&service, service.is_interrupted ? -ERR_DEMOTED : (work), __func__); \
-            if (served != PASSED) \
-                return served; \
-        } \
+#define SERVE(fd, work)                                                                                      \
+    do {                                                                                                     \
+        struct service service;                                                                              \
+        if (service_begin(fd, &service)) {                                                                   \
+            struct description *const description __attribute__((unused)) = service.description;             \
+            const long served =                                                                              \
+                service_end(&service, service.is_interrupted ? -ERR_DEMOTED : (work), __func__);             \
+            if (served != PASSED)                                                                            \
+                return served;                                                                               \
+        }                                                                                                    \
     } while (0)
 
 /* What a call of libc's returned, as `work` gives it. */
@@ -44,8 +46,8 @@ static inline long result_of(long returned)
 }
 
 /* The same for a call that any real descriptor of the file can serve. `call` uses `real`. */
-#define SERVE_BY_REAL_FILE(fd, call) \
-    SERVE(fd, ({ \
-              const int real = client_descriptor(description->file); \
-              result_of(call); \
+#define SERVE_BY_REAL_FILE(fd, call)                                                                         \
+    SERVE(fd, ({                                                                                             \
+              const int real = client_descriptor(description->file);                                         \
+              result_of(call);                                                                               \
           }))

@@ -73,7 +73,11 @@ static const char *mode_for(int flags)
 static FILE *make_stream(int fd, int flags)
 {
     struct cookie *cookie = malloc(sizeof *cookie);
-    FILE *stream = cookie ? NEXT(fopencookie)(cookie, mode_for(flags), (cookie_io_functions_t){read_stream, write_stream, seek_stream, close_stream}) : NULL;
+    FILE *stream =
+        cookie
+            ? NEXT(fopencookie)(cookie, mode_for(flags),
+                                (cookie_io_functions_t){read_stream, write_stream, seek_stream, close_stream})
+            : NULL;
 
     if (!stream) {
         free(cookie);
@@ -146,11 +150,12 @@ int stream_flags(const char *mode)
 
 bool stream_is_captured(const FILE *stream)
 {
-    return cookie_functions && stream && ((const struct whole_stream *)stream)->functions == cookie_functions && stream->_fileno >= 0;
+    return cookie_functions && stream &&
+           ((const struct whole_stream *)stream)->functions == cookie_functions && stream->_fileno >= 0;
 }
 
-/* The stream takes the functions and the room for wide characters from one that is opened for that purpose, and is then
- * left without a file. The buffer and its state are the same for both kinds. */
+/* The stream takes the functions and the room for wide characters from one that is opened for that purpose,
+ * and is then left without a file. The buffer and its state are the same for both kinds. */
 void stream_demote(FILE *stream, const char *call)
 {
     if (!stream_is_captured(stream))

@@ -29,7 +29,8 @@ static struct {
 
 static _Thread_local bool has_vforked __attribute__((tls_model("initial-exec")));
 
-/* The streams of the first three were made before we could make them. `dd` puts its files on two of those, and uses no stream. */
+/* The streams of the first three were made before we could make them. `dd` puts its files on two of those,
+ * and uses no stream. */
 bool table_takes(int fd)
 {
     if (fd == STDIN_FILENO || fd == STDOUT_FILENO)

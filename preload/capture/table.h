@@ -1,7 +1,8 @@
 /* What each of the process's descriptors is to us. Most are nothing, and finding that out takes one load.
  *
- * A captured descriptor is the program's. It is an O_PATH descriptor of the real file, so a call that we do not see fails,
- * and it stands for a description. A hidden descriptor is the client's own, which the program may not close. */
+ * A captured descriptor is the program's. It is an O_PATH descriptor of the real file, so a call that we do
+ * not see fails, and it stands for a description. A hidden descriptor is the client's own, which the program
+ * may not close. */
 #pragma once
 
 #include "client/keeper.h"
@@ -32,8 +33,8 @@ int table_end(void);
 /* Has any child of a fork, even one made past libc, begin with no captured descriptor. */
 void table_start(void);
 
-/* Held from a call that opens, copies or closes a captured descriptor until the table shows that. Signals are blocked
- * meanwhile, so its holder must not wait for a server. The unlock keeps errno. */
+/* Held from a call that opens, copies or closes a captured descriptor until the table shows that. Signals are
+ * blocked meanwhile, so its holder must not wait for a server. The unlock keeps errno. */
 struct table_lock {
     sigset_t signals;
     int cancel_state;
@@ -45,10 +46,12 @@ void table_unlock(const struct table_lock *lock);
 /* Needs the lock. Returns the entry that was there. */
 struct description *table_replace(int fd, struct description *description);
 
-/* False in a child that has not been through `table_reset`: one of `vfork`, which shares the table but not the descriptors. */
+/* False in a child that has not been through `table_reset`: one of `vfork`, which shares the table but not
+ * the descriptors. */
 bool table_is_ours(void);
 
-/* The same, but without a system call unless this thread has called `table_note_vfork` since the last time. */
+/* The same, but without a system call unless this thread has called `table_note_vfork` since the last time.
+ */
 bool table_is_surely_ours(void);
 void table_note_vfork(void);
 

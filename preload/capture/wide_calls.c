@@ -1,5 +1,5 @@
-/* A stream with a cookie has no room for wide characters, so these make it one of libc's own. This file leaves <wchar.h> out,
- * since that gives some of them other names. */
+/* A stream with a cookie has no room for wide characters, so these make it one of libc's own. This file
+ * leaves <wchar.h> out, since that gives some of them other names. */
 #include "preload/interpose.h"
 
 #include "preload/capture/streams.h"
@@ -9,39 +9,42 @@
 typedef struct _IO_FILE stream_type;
 typedef unsigned wide_int;
 
-#define WIDE(type, name, parameters, arguments) \
-    type name parameters; \
-    EXPORTED type name parameters \
-    { \
-        stream_demote(stream, "wide characters"); \
-        return NEXT(name) arguments; \
+#define WIDE(type, name, parameters, arguments)                                                              \
+    type name parameters;                                                                                    \
+    EXPORTED type name parameters                                                                            \
+    {                                                                                                        \
+        stream_demote(stream, "wide characters");                                                            \
+        return NEXT(name) arguments;                                                                         \
     }
 
-#define WIDE_CALLS(suffix) \
-    WIDE(wide_int, fgetwc##suffix, (stream_type * stream), (stream)) \
-    WIDE(wide_int, getwc##suffix, (stream_type * stream), (stream)) \
-    WIDE(wide_int, fputwc##suffix, (wchar_t letter, stream_type * stream), (letter, stream)) \
-    WIDE(wide_int, putwc##suffix, (wchar_t letter, stream_type * stream), (letter, stream)) \
-    WIDE(int, fputws##suffix, (const wchar_t *text, stream_type *stream), (text, stream)) \
+#define WIDE_CALLS(suffix)                                                                                   \
+    WIDE(wide_int, fgetwc##suffix, (stream_type * stream), (stream))                                         \
+    WIDE(wide_int, getwc##suffix, (stream_type * stream), (stream))                                          \
+    WIDE(wide_int, fputwc##suffix, (wchar_t letter, stream_type * stream), (letter, stream))                 \
+    WIDE(wide_int, putwc##suffix, (wchar_t letter, stream_type * stream), (letter, stream))                  \
+    WIDE(int, fputws##suffix, (const wchar_t *text, stream_type *stream), (text, stream))                    \
     WIDE(wchar_t *, fgetws##suffix, (wchar_t * text, int count, stream_type *stream), (text, count, stream)) \
-    WIDE(wchar_t *, __fgetws##suffix##_chk, (wchar_t * text, size_t room, int count, stream_type *stream), (text, room, count, stream))
+    WIDE(wchar_t *, __fgetws##suffix##_chk, (wchar_t * text, size_t room, int count, stream_type *stream),   \
+         (text, room, count, stream))
 
 WIDE_CALLS()
 WIDE_CALLS(_unlocked)
 WIDE(wide_int, ungetwc, (wide_int letter, stream_type *stream), (letter, stream))
 WIDE(int, fwide, (stream_type * stream, int mode), (stream, mode))
-WIDE(int, __vfwprintf_chk, (stream_type * stream, int level, const wchar_t *format, va_list rest), (stream, level, format, rest))
+WIDE(int, __vfwprintf_chk, (stream_type * stream, int level, const wchar_t *format, va_list rest),
+     (stream, level, format, rest))
 
-#define WIDE_WITH_FORMAT(name, list_name) \
-    WIDE(int, list_name, (stream_type * stream, const wchar_t *format, va_list rest), (stream, format, rest)) \
-    int name(stream_type *stream, const wchar_t *format, ...); \
-    EXPORTED int name(stream_type *stream, const wchar_t *format, ...) \
-    { \
-        va_list rest; \
-        va_start(rest, format); \
-        const int result = list_name(stream, format, rest); \
-        va_end(rest); \
-        return result; \
+#define WIDE_WITH_FORMAT(name, list_name)                                                                    \
+    WIDE(int, list_name, (stream_type * stream, const wchar_t *format, va_list rest),                        \
+         (stream, format, rest))                                                                             \
+    int name(stream_type *stream, const wchar_t *format, ...);                                               \
+    EXPORTED int name(stream_type *stream, const wchar_t *format, ...)                                       \
+    {                                                                                                        \
+        va_list rest;                                                                                        \
+        va_start(rest, format);                                                                              \
+        const int result = list_name(stream, format, rest);                                                  \
+        va_end(rest);                                                                                        \
+        return result;                                                                                       \
     }
 
 WIDE_WITH_FORMAT(fwprintf, vfwprintf)

@@ -145,12 +145,12 @@ static bool is_plain(int verdict)
     return verdict == NOT_CAPTURED || verdict == DECLINED;
 }
 
-#define OPENING(folder, flags, permissions, may_sniff, call) \
-    const int verdict = capture_open(folder, path, flags, permissions, true); \
-    if (!is_plain(verdict)) \
-        return verdict; \
-    int result = may_open_first(flags, permissions) ? review_open(call, folder, path, flags, may_sniff) \
-                                                    : prepare(folder, path, flags, permissions, may_sniff); \
+#define OPENING(folder, flags, permissions, may_sniff, call)                                                 \
+    const int verdict = capture_open(folder, path, flags, permissions, true);                                \
+    if (!is_plain(verdict))                                                                                  \
+        return verdict;                                                                                      \
+    int result = may_open_first(flags, permissions) ? review_open(call, folder, path, flags, may_sniff)      \
+                                                    : prepare(folder, path, flags, permissions, may_sniff);  \
     return note_plain(goes_ahead(result) ? (call) : result, flags, verdict)
 
 /* A character set in the mode makes the stream a wide one. */
@@ -170,7 +170,8 @@ static FILE *open_stream(const char *path, const char *mode, __typeof__(&fopen) 
 }
 
 /* One that fails still closes the stream's old file. */
-static FILE *reopen_stream(const char *path, const char *mode, FILE *stream, __typeof__(&freopen) plain_reopen)
+static FILE *reopen_stream(const char *path, const char *mode, FILE *stream,
+                           __typeof__(&freopen) plain_reopen)
 {
     const int flags = stream_flags(mode);
     const int verdict = flags < 0 ? NOT_CAPTURED : capture_open(AT_FDCWD, path, flags, DEFFILEMODE, false);
@@ -203,11 +204,13 @@ static int reopen_temporary(int fd, const char *path, int more_flags)
 }
 
 /* The child's open is made inside libc. */
-EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd, const char *path, int flags,
-                                              mode_t permissions)
+EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd, const char *path,
+                                              int flags, mode_t permissions)
 {
     const int saved = errno;
-    const int file = capture_open(AT_FDCWD, path, flags, permissions, false) == DECLINED ? NEXT(open)(path, O_PATH | O_CLOEXEC) : -1;
+    const int file = capture_open(AT_FDCWD, path, flags, permissions, false) == DECLINED
+                         ? NEXT(open)(path, O_PATH | O_CLOEXEC)
+                         : -1;
 
     capture_note_declined(file);
     if (file >= 0)
@@ -220,7 +223,7 @@ EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *action
 #define DEFINE_OPEN_CALLS(bits)                                                                              \
     EXPORTED int open##bits(const char *path, int flags, ...)                                                \
     {                                                                                                        \
-        mode_t permissions = ARGUMENT_AFTER(flags, mode_t);                                                       \
+        mode_t permissions = ARGUMENT_AFTER(flags, mode_t);                                                  \
         OPENING(AT_FDCWD, flags, permissions, true, NEXT(open##bits)(path, flags, permissions));             \
     }                                                                                                        \
     EXPORTED int __open##bits##_2(const char *path, int flags)                                               \
@@ -229,7 +232,7 @@ EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *action
     }                                                                                                        \
     EXPORTED int openat##bits(int folder, const char *path, int flags, ...)                                  \
     {                                                                                                        \
-        mode_t permissions = ARGUMENT_AFTER(flags, mode_t);                                                       \
+        mode_t permissions = ARGUMENT_AFTER(flags, mode_t);                                                  \
         OPENING(folder, flags, permissions, false, NEXT(openat##bits)(folder, path, flags, permissions));    \
     }                                                                                                        \
     EXPORTED int __openat##bits##_2(int folder, const char *path, int flags)                                 \
@@ -243,27 +246,27 @@ EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *action
     }                                                                                                        \
     EXPORTED FILE *fopen##bits(const char *path, const char *mode)                                           \
     {                                                                                                        \
-        return open_stream(path, mode, NEXT(fopen##bits)); \
-    } \
-    EXPORTED FILE *freopen##bits(const char *path, const char *mode, FILE *stream) \
-    { \
-        return reopen_stream(path, mode, stream, NEXT(freopen##bits)); \
-    } \
-    EXPORTED int mkstemp##bits(char *path) \
-    { \
-        return reopen_temporary(NEXT(mkstemp##bits)(path), path, 0); \
-    } \
-    EXPORTED int mkostemp##bits(char *path, int flags) \
-    { \
-        return reopen_temporary(NEXT(mkostemp##bits)(path, flags), path, flags); \
-    } \
-    EXPORTED int mkstemps##bits(char *path, int suffix_length) \
-    { \
-        return reopen_temporary(NEXT(mkstemps##bits)(path, suffix_length), path, 0); \
-    } \
-    EXPORTED int mkostemps##bits(char *path, int suffix_length, int flags) \
-    { \
-        return reopen_temporary(NEXT(mkostemps##bits)(path, suffix_length, flags), path, flags); \
+        return open_stream(path, mode, NEXT(fopen##bits));                                                   \
+    }                                                                                                        \
+    EXPORTED FILE *freopen##bits(const char *path, const char *mode, FILE *stream)                           \
+    {                                                                                                        \
+        return reopen_stream(path, mode, stream, NEXT(freopen##bits));                                       \
+    }                                                                                                        \
+    EXPORTED int mkstemp##bits(char *path)                                                                   \
+    {                                                                                                        \
+        return reopen_temporary(NEXT(mkstemp##bits)(path), path, 0);                                         \
+    }                                                                                                        \
+    EXPORTED int mkostemp##bits(char *path, int flags)                                                       \
+    {                                                                                                        \
+        return reopen_temporary(NEXT(mkostemp##bits)(path, flags), path, flags);                             \
+    }                                                                                                        \
+    EXPORTED int mkstemps##bits(char *path, int suffix_length)                                               \
+    {                                                                                                        \
+        return reopen_temporary(NEXT(mkstemps##bits)(path, suffix_length), path, 0);                         \
+    }                                                                                                        \
+    EXPORTED int mkostemps##bits(char *path, int suffix_length, int flags)                                   \
+    {                                                                                                        \
+        return reopen_temporary(NEXT(mkostemps##bits)(path, suffix_length, flags), path, flags);             \
     }
 
 DEFINE_OPEN_CALLS()

@@ -1,7 +1,7 @@
 /* The size and the time of a file that is behind are the cache's to tell and to change.
  *
- * fstat describes what its descriptor can read, so that is the disk unless the descriptor is captured. A larger size would
- * have tar pad the file with zeros, and mmap end in SIGBUS. */
+ * fstat describes what its descriptor can read, so that is the disk unless the descriptor is captured. A
+ * larger size would have tar pad the file with zeros, and mmap end in SIGBUS. */
 #include "preload/interpose.h"
 
 #include "client/workflow.h"
@@ -38,9 +38,11 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     int error = 0;
 
     *size = (struct true_size){0};
-    const long served = table_peek(folder) ? capture_status(folder, path, flags, &state, &size->ctime_ns) : PASSED;
+    const long served =
+        table_peek(folder) ? capture_status(folder, path, flags, &state, &size->ctime_ns) : PASSED;
     if (served != PASSED) {
-        *size = (struct true_size){state.marked, 0, state.size, state.has_time, time_from_ns(state.mtime_ns), size->ctime_ns};
+        *size = (struct true_size){state.marked,  0, state.size, state.has_time, time_from_ns(state.mtime_ns),
+                                   size->ctime_ns};
         return served ? -errno : 0;
     }
     if (probe_for_status(place) != FOUND_SUSPECT || !visit_begin(&visit))
@@ -50,31 +52,37 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
      * it. */
     if (subject.holder == HELD_BY_US)
         error = subject_act(&visit, &subject, path, FILE_QUERY, 0, &state);
-    *size = (struct true_size){state.known && state.marked, subject.status.st_ino, state.size, state.has_time,
-                               time_from_ns(state.mtime_ns), 0};
+    *size = (struct true_size){state.known && state.marked,
+                               subject.status.st_ino,
+                               state.size,
+                               state.has_time,
+                               time_from_ns(state.mtime_ns),
+                               0};
     subject_close(&subject);
     visit_end(&visit);
     return error;
 }
 
-#define SET_TIME(field, time) ((field).tv_sec = (time).tv_sec, (field).tv_nsec = (__typeof__((field).tv_nsec))(time).tv_nsec)
+#define SET_TIME(field, time)                                                                                \
+    ((field).tv_sec = (time).tv_sec, (field).tv_nsec = (__typeof__((field).tv_nsec))(time).tv_nsec)
 
-/* `prefix` is that of the fields, and `e` ends the names of the times. The blocks grow too, or tar --sparse would take the
- * file for one hole and never open it. */
-#define WITH_TRUE_SIZE(folder, path, flags, call, prefix, e) \
-    struct true_size size; \
-    int error = ask_size(folder, path, flags, &size); \
-    if (error) \
-        return fail_with(error); \
-    int result = (call); \
-    if (result == 0 && size.known && (size.inode == 0 || status->prefix##ino == size.inode)) { \
-        status->prefix##size = (__typeof__(status->prefix##size))size.bytes; \
-        status->prefix##blocks = (__typeof__(status->prefix##blocks))(round_up(size.bytes, BLOCK_BYTES) / BLOCK_BYTES); \
-        if (size.has_time) \
-            SET_TIME(status->prefix##mtim##e, size.mtime); \
-    } \
-    if (result == 0 && size.ctime_ns) \
-        SET_TIME(status->prefix##ctim##e, time_from_ns(size.ctime_ns)); \
+/* `prefix` is that of the fields, and `e` ends the names of the times. The blocks grow too, or tar --sparse
+ * would take the file for one hole and never open it. */
+#define WITH_TRUE_SIZE(folder, path, flags, call, prefix, e)                                                 \
+    struct true_size size;                                                                                   \
+    int error = ask_size(folder, path, flags, &size);                                                        \
+    if (error)                                                                                               \
+        return fail_with(error);                                                                             \
+    int result = (call);                                                                                     \
+    if (result == 0 && size.known && (size.inode == 0 || status->prefix##ino == size.inode)) {               \
+        status->prefix##size = (__typeof__(status->prefix##size))size.bytes;                                 \
+        status->prefix##blocks =                                                                             \
+            (__typeof__(status->prefix##blocks))(round_up(size.bytes, BLOCK_BYTES) / BLOCK_BYTES);           \
+        if (size.has_time)                                                                                   \
+            SET_TIME(status->prefix##mtim##e, size.mtime);                                                   \
+    }                                                                                                        \
+    if (result == 0 && size.ctime_ns)                                                                        \
+        SET_TIME(status->prefix##ctim##e, time_from_ns(size.ctime_ns));                                      \
     return result
 
 #define STAT_BODY(folder, flags, call) WITH_TRUE_SIZE(folder, path, flags, call, st_, )
@@ -95,10 +103,10 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     {                                                                                                        \
         STAT_BODY(AT_FDCWD, 0, NEXT(stat##bits)(path, status));                                              \
     }                                                                                                        \
-    EXPORTED int fstat##bits(int fd, struct stat##bits *status) \
-    { \
-        FSTAT_BODY(NEXT(fstat##bits)(fd, status)); \
-    } \
+    EXPORTED int fstat##bits(int fd, struct stat##bits *status)                                              \
+    {                                                                                                        \
+        FSTAT_BODY(NEXT(fstat##bits)(fd, status));                                                           \
+    }                                                                                                        \
     EXPORTED int lstat##bits(const char *path, struct stat##bits *status)                                    \
     {                                                                                                        \
         STAT_BODY(AT_FDCWD, AT_SYMLINK_NOFOLLOW, NEXT(lstat##bits)(path, status));                           \
@@ -112,11 +120,11 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     int __xstat##bits(int version, const char *path, struct stat##bits *status);                             \
     int __lxstat##bits(int version, const char *path, struct stat##bits *status);                            \
     int __fxstatat##bits(int version, int folder, const char *path, struct stat##bits *status, int flags);   \
-    int __fxstat##bits(int version, int fd, struct stat##bits *status); \
-    EXPORTED int __fxstat##bits(int version, int fd, struct stat##bits *status) \
-    { \
-        FSTAT_BODY(NEXT_VERSIONED(__fxstat##bits, fstat##bits, fd, status)); \
-    } \
+    int __fxstat##bits(int version, int fd, struct stat##bits *status);                                      \
+    EXPORTED int __fxstat##bits(int version, int fd, struct stat##bits *status)                              \
+    {                                                                                                        \
+        FSTAT_BODY(NEXT_VERSIONED(__fxstat##bits, fstat##bits, fd, status));                                 \
+    }                                                                                                        \
     EXPORTED int __xstat##bits(int version, const char *path, struct stat##bits *status)                     \
     {                                                                                                        \
         STAT_BODY(AT_FDCWD, 0, NEXT_VERSIONED(__xstat##bits, stat##bits, path, status));                     \
@@ -247,9 +255,9 @@ static int resize_result(int done)
     }                                                                                                        \
     EXPORTED int ftruncate##bits(int fd, off##bits##_t length)                                               \
     {                                                                                                        \
-        const long served = capture_truncate(fd, length); \
-        if (served != PASSED) \
-            return (int)served; \
+        const long served = capture_truncate(fd, length);                                                    \
+        if (served != PASSED)                                                                                \
+            return (int)served;                                                                              \
         int done = resize_descriptor(fd, length);                                                            \
         return done ? resize_result(done) : NEXT(ftruncate##bits)(fd, length);                               \
     }

@@ -58,7 +58,8 @@ int handle_add(struct session *session, struct member *member, const struct open
                               .member = member,
                               .file = member_facts(member).id,
                               .open = open,
-                              .flags = terms->flags, .kind = terms->kind == KIND_POSIX ? KIND_POSIX : KIND_MPI_IO};
+                              .flags = terms->flags,
+                              .kind = terms->kind == KIND_POSIX ? KIND_POSIX : KIND_MPI_IO};
     HASH_ADD(hh, server->handles->table, id, sizeof handle->id, handle);
     DL_APPEND(session->handles, handle);
     if (writes(handle->flags)) {
@@ -107,8 +108,8 @@ static int close_handle(struct handle *handle, bool is_abandoned)
 {
     struct session *session = handle->session;
     struct server *server = session->server;
-    const struct home_close_message close = {handle->file, handle->open,
-                                             is_abandoned && !session_closes(session, handle->kind), !is_abandoned};
+    const struct home_close_message close = {
+        handle->file, handle->open, is_abandoned && !session_closes(session, handle->kind), !is_abandoned};
     uint64_t conflict;
     int error = 0;
 

@@ -82,12 +82,12 @@ int on_report(struct request *request, const struct report_message *message)
     (void)message;
     drain(server);
     return reply_json(
-        request,
-        json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o,s:o}", "servers", describe_server(server), "read_bytes",
-                  "local", (json_int_t)totals.read[READ_LOCAL], "shared",
-                  (json_int_t)totals.read[READ_SHARED], "remote", (json_int_t)totals.read[READ_REMOTE], "pfs",
-                  (json_int_t)totals.read[READ_PFS], "totals", describe_totals(server, &totals), "locks",
-                  workflow_host_locks(server), "bindings", placement_bindings(server), "bypassed", bypassed_describe(server)));
+        request, json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o,s:o}", "servers", describe_server(server),
+                           "read_bytes", "local", (json_int_t)totals.read[READ_LOCAL], "shared",
+                           (json_int_t)totals.read[READ_SHARED], "remote",
+                           (json_int_t)totals.read[READ_REMOTE], "pfs", (json_int_t)totals.read[READ_PFS],
+                           "totals", describe_totals(server, &totals), "locks", workflow_host_locks(server),
+                           "bindings", placement_bindings(server), "bypassed", bypassed_describe(server)));
 }
 
 /* Lists are joined and numbers added. Servers work side by side, so of their own times the longest counts. */

@@ -48,7 +48,8 @@ static int release(struct home_file *file)
     return home_order_primary(file, ORDER_TO(yield)).status;
 }
 
-/* An append that has its offset is finished in the cache: on the disk, another could take that place first. */
+/* An append that has its offset is finished in the cache: on the disk, another could take that place first.
+ */
 static int demote(struct home_file *file)
 {
     while (file->state == FILE_STAGING)

@@ -54,7 +54,8 @@ static struct report order_unlocked(struct home_file *file, const uint16_t *to, 
 static int prepare(void *arg, uint64_t size, uint32_t servers, struct preparation *preparation)
 {
     struct home_file *file = arg;
-    const struct order order = ORDER_TO(prepare, {size, file->disk_limit, servers, file->wanted_stripes, home_is_wanted_on_disk(file)});
+    const struct order order = ORDER_TO(
+        prepare, {size, file->disk_limit, servers, file->wanted_stripes, home_is_wanted_on_disk(file)});
     const bool is_large = size >= FLUSH_BLOCK_BYTES;
 
     home_unlock(file);
@@ -141,7 +142,8 @@ static int unmark(void *arg, bool is_in_place)
     home_size(file);
     const struct unmark_terms terms = {file->time, file->is_unclosed, file->is_untouched};
     const bool is_new = file->time.changed_ns != 0 || file->base == 0;
-    const bool has_arrived = is_new && !file->is_unclosed && !file->is_deleted && !file->is_demoted && is_in_place;
+    const bool has_arrived =
+        is_new && !file->is_unclosed && !file->is_deleted && !file->is_demoted && is_in_place;
 
     home_step(file, UNMARK_BEGUN);
     const struct report report =

@@ -187,7 +187,8 @@ static uint64_t add_open(struct home_file *file, const struct open_terms *terms)
 }
 
 /* To the cache, the opener of a demoted file is a reader. Returns the open's `demotion`. */
-static uint64_t note_if_demoted(struct home_file *file, struct open_message *open, const uint16_t *servers, int origin)
+static uint64_t note_if_demoted(struct home_file *file, struct open_message *open, const uint16_t *servers,
+                                int origin)
 {
     file->is_demoted = file->is_demoted || demotions_have(file->server, &file->key);
     if (!file->is_demoted)
@@ -214,7 +215,8 @@ static int open_file(struct request *request, struct home_open_message *message)
         home_leave(file);
         return error_restore(&held);
     }
-    struct home_open_reply reply = {file->id, add_open(file, &message->open.terms), 0, file->stripes, demotion};
+    struct home_open_reply reply = {file->id, add_open(file, &message->open.terms), 0, file->stripes,
+                                    demotion};
     if (file->state != FILE_WRITING && file->state != FILE_STRAYS && !demotion)
         reply.epoch = file->epoch;
     home_leave(file);

@@ -29,7 +29,9 @@ int on_resize(struct request *request, const struct resize_message *message)
 
     if (!file)
         return no_such_open();
-    int error = file->is_demoted ? -ERR_DROPPED : home_resize(file, message->size, message->grow_only ? RESIZE_GROW : RESIZE_CACHED);
+    int error = file->is_demoted
+                    ? -ERR_DROPPED
+                    : home_resize(file, message->size, message->grow_only ? RESIZE_GROW : RESIZE_CACHED);
     if (error == -ERR_DROPPED)
         error = file->is_demoted ? -ERR_DEMOTED : no_such_open();
     home_leave(file);

@@ -155,7 +155,8 @@ OBEY(forget)
     return 0;
 }
 
-/* A writer puts its record in its ring and then looks at the slot, so it either sees the flag or is drained. */
+/* A writer puts its record in its ring and then looks at the slot, so it either sees the flag or is drained.
+ */
 OBEY(demote)
 {
     member_recall_delegation(member);

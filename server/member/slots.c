@@ -43,7 +43,7 @@ void member_show(struct member *member)
     atomic_store(&member->slot->disk_size, member->disk_size);
     atomic_store(&member->slot->flags, (member->is_solo ? SLOT_SOLO : 0) |
                                            (member->is_marked ? SLOT_WRITABLE : 0) |
- (member_is_demoted(member) ? SLOT_DEMOTED : 0) |
+                                           (member_is_demoted(member) ? SLOT_DEMOTED : 0) |
                                            (view_is_stale(member->server, &member->key) ? SLOT_STALE : 0));
 }
 

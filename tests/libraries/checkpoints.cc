@@ -15,7 +15,8 @@ static bool advance_and_save(int step)
     for (double &value : values)
         value = value * 1.5 + 1;
     file << "step ?\n";
-    file.write(reinterpret_cast<const char *>(values.data()), std::streamsize(values.size() * sizeof(double)));
+    file.write(reinterpret_cast<const char *>(values.data()),
+               std::streamsize(values.size() * sizeof(double)));
     log << step << " ends at " << file.tellp() << ", noted at " << log.tellp() << '\n';
     file.seekp(5) << step;
     return file.flush() && log.flush();
@@ -29,7 +30,8 @@ int main(int argc, char **argv)
     }
     std::ifstream file("ckpt2", std::ios::binary);
     std::string header;
-    const bool has_all = file.rdbuf()->in_avail() > 3200000 && std::getline(file, header) && header == "step 2" &&
-                         file.read(reinterpret_cast<char *>(values.data()), std::streamsize(values.size() * sizeof(double)));
+    const bool has_all =
+        file.rdbuf()->in_avail() > 3200000 && std::getline(file, header) && header == "step 2" &&
+        file.read(reinterpret_cast<char *>(values.data()), std::streamsize(values.size() * sizeof(double)));
     return has_all && advance_and_save(3) ? 0 : 1;
 }

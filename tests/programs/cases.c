@@ -257,8 +257,8 @@ static void rewritten_header(const char *path)
     MPI_OK(MPI_File_close(&file));
 }
 
-/* Each rank writes a piece in either way, and reads the next rank's in the other. With DEMOTE set, rank 0 maps the file in
- * between. */
+/* Each rank writes a piece in either way, and reads the next rank's in the other. With DEMOTE set, rank 0
+ * maps the file in between. */
 static void mixed(const char *path)
 {
     enum { PIECE = 64 * KIB };

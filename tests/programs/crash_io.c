@@ -72,7 +72,8 @@ static int take_posix_step(int *fd, const char *path, struct step step, uint64_t
         is_done = ftruncate(*fd, (off_t)step.offset) == 0;
     } else if (acts) {
         pattern_fill(bytes, number, step.offset, step.length);
-        is_done = lseek(*fd, (off_t)step.offset, SEEK_SET) >= 0 && write(*fd, bytes, step.length) == (ssize_t)step.length;
+        is_done = lseek(*fd, (off_t)step.offset, SEEK_SET) >= 0 &&
+                  write(*fd, bytes, step.length) == (ssize_t)step.length;
     }
     return is_done ? MPI_SUCCESS : MPI_ERR_IO;
 }
@@ -96,14 +97,16 @@ static void write_steps(const char *path, uint64_t seed, int progress)
 {
     start_mpi(MPI_THREAD_SINGLE);
     const bool is_posix = getenv("UNIVISTOR_POSIX");
-    MPI_File file = is_posix ? MPI_FILE_NULL : open_file(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR);
+    MPI_File file =
+        is_posix ? MPI_FILE_NULL : open_file(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR);
     int fd = is_posix ? open(path, O_RDWR | O_CREAT, 0666) : -1;
 
     barrier();
     for (uint64_t number = 1; number <= MOST_STEPS; number++) {
         struct step step = step_of(seed, number);
         bool acts = step.actor % (uint64_t)ranks == (uint64_t)rank;
-        int code = is_posix ? take_posix_step(&fd, path, step, number, acts) : take_step(&file, path, step, number, acts);
+        int code = is_posix ? take_posix_step(&fd, path, step, number, acts)
+                            : take_step(&file, path, step, number, acts);
         int worst;
 
         if (acts && code == MPI_SUCCESS)

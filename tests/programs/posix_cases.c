@@ -1,4 +1,5 @@
-/* posix_cases SCENARIO PATH: what a program may expect of POSIX and stdio on a captured file. It uses no MPI. */
+/* posix_cases SCENARIO PATH: what a program may expect of POSIX and stdio on a captured file. It uses no MPI.
+ */
 #include "tests/programs/pattern.h"
 
 #include <aio.h>
@@ -122,7 +123,8 @@ static void appender(void)
     for (int i = 0; i < RECORDS / 4; i++) {
         put_record(fd, letter);
         const off_t end = lseek(fd, 0, SEEK_CUR);
-        REQUIRE(end % RECORD_BYTES == 0 && pread(fd, last, sizeof last, end - RECORD_BYTES) == sizeof last && *last == letter);
+        REQUIRE(end % RECORD_BYTES == 0 && pread(fd, last, sizeof last, end - RECORD_BYTES) == sizeof last &&
+                *last == letter);
         if (getenv("DEMOTE") && letter == 'a' && i == RECORDS / 8)
             REQUIRE(mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0) != MAP_FAILED);
     }
@@ -230,12 +232,16 @@ static int fresh(int old)
 static int pass_through_socket(int fd)
 {
     char control[CMSG_SPACE(sizeof fd)] __attribute__((aligned(8))) = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){(char[]){0}, 1}, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    struct msghdr message = {.msg_iov = &(struct iovec){(char[]){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
     int ends[2];
 
     *CMSG_FIRSTHDR(&message) = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &fd, sizeof fd);
-    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && sendmsg(ends[0], &message, 0) == 1 && recvmsg(ends[1], &message, 0) == 1);
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && sendmsg(ends[0], &message, 0) == 1 &&
+            recvmsg(ends[1], &message, 0) == 1);
     memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof fd);
     return fd;
 }
@@ -246,9 +252,11 @@ static void demotions(void)
     int ends[2];
     int fd = fresh(-1);
 
-    REQUIRE(pipe(ends) == 0 && sendfile(ends[1], fd, &(off_t){0}, 6) == 6 && read(ends[0], got, 6) == 6 && !strcmp(got, "cached"));
+    REQUIRE(pipe(ends) == 0 && sendfile(ends[1], fd, &(off_t){0}, 6) == 6 && read(ends[0], got, 6) == 6 &&
+            !strcmp(got, "cached"));
     fd = fresh(fd);
-    REQUIRE(splice(fd, &(off64_t){1}, ends[1], NULL, 5, 0) == 5 && read(ends[0], got, 5) == 5 && !strcmp(got, "achedd"));
+    REQUIRE(splice(fd, &(off64_t){1}, ends[1], NULL, 5, 0) == 5 && read(ends[0], got, 5) == 5 &&
+            !strcmp(got, "achedd"));
     fd = fresh(fd);
     struct pollfd ready = {.fd = fd, .events = POLLIN};
     REQUIRE(poll(&ready, 1, 0) == 1 && ready.revents == POLLIN);
@@ -262,19 +270,22 @@ static void demotions(void)
     REQUIRE(syscall(SYS_write, fd, " raw", 4) == 4);
     expect(fd, "cached raw");
     fd = fresh(fd);
-    REQUIRE(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 3, 3) == 0 || (errno == EOPNOTSUPP && ftruncate(fd, 3) == 0));
+    REQUIRE(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 3, 3) == 0 ||
+            (errno == EOPNOTSUPP && ftruncate(fd, 3) == 0));
     expect(fd, "cac");
 
     fd = fresh(fd);
     FILE *stream = fdopen(fd, "r+");
     REQUIRE(stream && fwprintf(stream, L" %ls", L"wide") == 5 && fflush(stream) == 0);
     expect(fd, "cached wide");
-    REQUIRE(fclose(stream) == 0 && (stream = fopen(path, "w")) && is_captured(fileno(stream)) && fputs("kept", stream) >= 0);
+    REQUIRE(fclose(stream) == 0 && (stream = fopen(path, "w")) && is_captured(fileno(stream)) &&
+            fputs("kept", stream) >= 0);
     REQUIRE(freopen(path, "r", stream) == stream && fgetwc(stream) == L'k' && fclose(stream) == 0);
 
     fd = fresh(-1);
     struct aiocb request = {.aio_fildes = fd, .aio_offset = 6, .aio_buf = " aio", .aio_nbytes = 4};
-    REQUIRE(aio_write(&request) == 0 && aio_suspend((const struct aiocb *[]){&request}, 1, NULL) == 0 && aio_return(&request) == 4);
+    REQUIRE(aio_write(&request) == 0 && aio_suspend((const struct aiocb *[]){&request}, 1, NULL) == 0 &&
+            aio_return(&request) == 4);
     expect(fd, "cached aio");
 
     fd = fresh(fd);
@@ -361,7 +372,10 @@ static bool outsider_gets(const char *test)
 {
     char command[256];
 
-    snprintf(command, sizeof command, "LD_PRELOAD= python3 -c 'import fcntl; fcntl.%s(open(\"%s\", \"r+\"), fcntl.LOCK_EX | fcntl.LOCK_NB)' 2>/dev/null", test, path);
+    snprintf(command, sizeof command,
+             "LD_PRELOAD= python3 -c 'import fcntl; fcntl.%s(open(\"%s\", \"r+\"), fcntl.LOCK_EX | "
+             "fcntl.LOCK_NB)' 2>/dev/null",
+             test, path);
     return system(command) == 0;
 }
 
@@ -370,12 +384,14 @@ static void locks(void)
     const int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
 
     put(fd, "cached");
-    REQUIRE(flock(fd, LOCK_EX) == 0 && !outsider_gets("flock") && flock(fd, LOCK_UN) == 0 && outsider_gets("flock"));
+    REQUIRE(flock(fd, LOCK_EX) == 0 && !outsider_gets("flock") && flock(fd, LOCK_UN) == 0 &&
+            outsider_gets("flock"));
     REQUIRE(fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 && !outsider_gets("lockf"));
     const int second = open(path, O_RDONLY | O_CLOEXEC);
     REQUIRE(is_captured(fd) && is_captured(second) && !outsider_gets("lockf"));
     REQUIRE(close(dup(fd)) == 0 && outsider_gets("lockf"));
-    REQUIRE(lockf(fd, F_LOCK, 1) == 0 && mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0) != MAP_FAILED && !outsider_gets("lockf"));
+    REQUIRE(lockf(fd, F_LOCK, 1) == 0 && mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0) != MAP_FAILED &&
+            !outsider_gets("lockf"));
     REQUIRE(close(second) == 0 && outsider_gets("lockf"));
 }
 
@@ -415,13 +431,18 @@ static void interrupted(void)
 
 int main(int argc, char **argv)
 {
-#define SCENARIO(name) {#name, name}
+#define SCENARIO(name)                                                                                       \
+    {                                                                                                        \
+#name, name                                                                                          \
+    }
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {SCENARIO(threads), SCENARIO(appender), SCENARIO(append_forever), SCENARIO(handler), SCENARIO(children),
-                     SCENARIO(demotions), SCENARIO(mapping), SCENARIO(unseen), SCENARIO(descriptors), SCENARIO(many_files),
-                     SCENARIO(locks), SCENARIO(unclosed), SCENARIO(interrupted)};
+    } scenarios[] = {SCENARIO(threads),    SCENARIO(appender), SCENARIO(append_forever),
+                     SCENARIO(handler),    SCENARIO(children), SCENARIO(demotions),
+                     SCENARIO(mapping),    SCENARIO(unseen),   SCENARIO(descriptors),
+                     SCENARIO(many_files), SCENARIO(locks),    SCENARIO(unclosed),
+                     SCENARIO(interrupted)};
 
     for (size_t i = 0; argc == 3 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) == 0) {

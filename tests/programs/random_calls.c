@@ -1,6 +1,6 @@
-/* random_calls SEED EPISODES: ranks take turns at seeded descriptor and stream calls on a few files, and each writes what
- * its calls returned to ../transcript.RANK. Two runs agree if those and the files do. Each episode has new files, since a
- * file that has been demoted stays so. */
+/* random_calls SEED EPISODES: ranks take turns at seeded descriptor and stream calls on a few files, and each
+ * writes what its calls returned to ../transcript.RANK. Two runs agree if those and the files do. Each
+ * episode has new files, since a file that has been demoted stays so. */
 #include "tests/programs/check.h"
 
 #include <errno.h>
@@ -16,11 +16,20 @@
 #include <unistd.h>
 #include <wchar.h>
 
-enum { NAMES = 2, SLOTS = 5, STEPS = 120, SERVED_STEPS = 80, MOST_BYTES = 3 * MIB, MAPPED_BYTES = 4096, STREAM_CALLS = 8 };
+enum {
+    NAMES = 2,
+    SLOTS = 5,
+    STEPS = 120,
+    SERVED_STEPS = 80,
+    MOST_BYTES = 3 * MIB,
+    MAPPED_BYTES = 4096,
+    STREAM_CALLS = 8
+};
 
 struct slot {
     int fd;       /* -1 if the slot is empty. */
-    FILE *stream; /* If it owns the descriptor. It is flushed after each step, so the size of its buffer does not show. */
+    FILE *stream; /* If it owns the descriptor. It is flushed after each step, so the size of its buffer does
+                     not show. */
     bool appends; /* The stream believes so. */
 };
 
@@ -94,9 +103,15 @@ static void empty(struct slot *slot)
 static void open_slot(struct slot *slot)
 {
     static const char *const modes[] = {"r", "r+", "r+", "w", "w+", "a", "a+", "wx", "r+be"};
-    static const int flags[] = {O_RDONLY,          O_RDWR | O_CREAT,  O_RDWR | O_CREAT | O_CLOEXEC,
-                                O_WRONLY | O_CREAT, O_RDWR | O_TRUNC, O_RDWR | O_CREAT | O_APPEND,
-                                O_WRONLY | O_APPEND, O_RDWR | O_CREAT | O_EXCL, O_RDWR | O_DSYNC};
+    static const int flags[] = {O_RDONLY,
+                                O_RDWR | O_CREAT,
+                                O_RDWR | O_CREAT | O_CLOEXEC,
+                                O_WRONLY | O_CREAT,
+                                O_RDWR | O_TRUNC,
+                                O_RDWR | O_CREAT | O_APPEND,
+                                O_WRONLY | O_APPEND,
+                                O_RDWR | O_CREAT | O_EXCL,
+                                O_RDWR | O_DSYNC};
     const char *name = some_name();
 
     empty(slot);
