@@ -11,6 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define HARMLESS_LAG_SECONDS 1
+
 #define FILES_SHOWN 20
 
 /* An object of byte counts, as "3.0 GiB (dram 2.0 GiB, ssd 1.0 GiB)". */
@@ -100,11 +102,13 @@ static void print_lag_warning(FILE *out, const char *label, const json_t *totals
             indent, "");
 }
 
+/* Lock files and journals outrun any disk, but only for a moment. */
 void warn_if_disk_fell_behind(const json_t *status)
 {
     const json_t *totals = json_object_get(status, "totals");
 
-    if (json_count(totals, "late_files") > 0 || json_count(totals, "skipped_files") > 0)
+    if ((json_count(totals, "late_files") > 0 || json_count(totals, "skipped_files") > 0) &&
+        json_number_value(json_object_get(totals, "peak_lag_seconds")) >= HARMLESS_LAG_SECONDS)
         print_lag_warning(stderr, "univistor: warning: ", totals, "would have cost up to",
                           "peak_lag_seconds");
 }

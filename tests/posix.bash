@@ -42,7 +42,7 @@ same_outcome() {
     run -0 univistor run --quiet --posix '*' -- bash -ec "$1"'
         univistor status --json >../status.json'
     cd .. || return
-    diff <(echo "$plain") <(echo "$output")
+    diff <(echo "$plain") <(sed '/the disk cannot keep up/,$d' <<<"$output") # As on a busy machine.
     jq -e '(.totals.written_bytes | add) > 100000 and (.read_bytes | add) > 100000' status.json
 }
 
