@@ -40,10 +40,10 @@ same_outcome() {
     plain=$(on_node 1 bash -ec "$1" 2>&1) || fail "$plain" || return
     cd ../cached || return
     run -0 univistor run --quiet --posix '*' -- bash -ec "$1"'
-        univistor status --json >../status.json'
+        univistor status --json >"$0"' "$TEST_ROOT/status.json"
     cd .. || return
     diff <(echo "$plain") <(sed '/the disk cannot keep up/,$d' <<<"$output") # As on a busy machine.
-    jq -e '(.totals.written_bytes | add) > 100000 and (.read_bytes | add) > 100000' status.json
+    jq -e '(.totals.written_bytes | add) > 100000 and (.read_bytes | add) > 100000' "$TEST_ROOT/status.json"
 }
 
 # Names, kinds, permissions and bytes.

@@ -255,6 +255,17 @@ void demote_for_child(bool gets_all, const char *call)
     errno = saved;
 }
 
+void demote_file(int file, const char *call)
+{
+    for (int fd = 0; fd < table_end(); fd++) {
+        struct description *description = description_take(fd);
+
+        if (description && is_same_file(file, client_descriptor(description->file)))
+            description_warn(description, description_demote(description, call));
+        description_drop(description);
+    }
+}
+
 struct description *descriptor_detach(int fd, bool closes)
 {
     struct table_lock lock;

@@ -87,6 +87,9 @@ static inline bool demote(int fd, const char *call)
  * fails there. */
 void demote_for_child(bool gets_all, const char *call);
 
+/* Demotes this process's descriptors of the file that `file` is open on. */
+void demote_file(int file, const char *call);
+
 /* Takes a descriptor out of the table, and returns its description with that reference, or NULL. With
  * `closes`, closes it. */
 struct description *descriptor_detach(int fd, bool closes);

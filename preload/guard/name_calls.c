@@ -9,6 +9,7 @@
 #include "common/direct_calls.h"
 #include "common/file_key.h"
 #include "common/log.h"
+#include "preload/capture/description.h"
 #include "preload/guard/visit.h"
 
 #include <limits.h>
@@ -87,6 +88,9 @@ static void prepare_removal(struct visit *visit, struct name *name)
     struct subject *subject = &name->subject;
     const bool is_ours = subject->holder == HELD_BY_US;
 
+    /* A shared file system opens no file that has lost its name, so a later demotion would fail. */
+    if (subject->fd >= 0 && table_end() > 0 && !traits_on(subject->fd, subject->status.st_dev).is_private)
+        demote_file(subject->fd, "its deletion");
     /* Recovery knows one name of each file, and it may be this one. */
     if (is_ours && subject->status.st_nlink > 1)
         flush(visit, name);

@@ -39,7 +39,7 @@ assert_records() {
         univistor ls --json >listed'
     assert_equal "$(jq -r '.. | .path? // empty | sub(".*/work/"; "")' listed | xargs)" "a.cpt out.bp/0"
     univistor start --posix 'g*' </dev/null
-    guarded sh -c 'pattern 2 0 1M | tee g >/dev/null'
+    on_node 1 sh -c 'eval "$(univistor env)"; pattern 2 0 1M | tee g >/dev/null'
     finish 1048576
     assert_on_disk g 2 0 1M
     assert_on_disk out.bp/0 1 0 1K
@@ -205,12 +205,12 @@ start_interrupted() {
 }
 
 @test "a_demotion_whose_flush_fails_fails_the_call_and_loses_nothing" {
-    touch broken
+    touch ../broken
     TEST_FAULT_PROGRAM=univistor-server TEST_FAULT_CALL=pwrite TEST_FAULT_ERRNO=28 TEST_FAULT_PATH=/work/f \
-        TEST_FAULT_WHILE=$PWD/broken with_faults start_servers
+        TEST_FAULT_WHILE=$TEST_ROOT/broken with_faults start_servers
     run -1 guarded posix_cases mapping f
     assert_contains "$output" "cannot flush $PWD/f: No space left"
-    rm broken
+    rm ../broken
     assert_equal "$(guarded cat f)" cached
     finish
 }
@@ -283,7 +283,7 @@ start_interrupted() {
     univistor wait
     pattern 2 0 8M | guarded tee f >/dev/null
     kill_server
-    find "$TEST_SHM" -mindepth 1 -delete
+    on_node 1 find "$TEST_SHM" -mindepth 1 -delete
     run -1 univistor recover
     assert_on_disk f.previous 1 0 1M
 }
