@@ -37,6 +37,9 @@ int client_enlist(struct client *client, const struct client_identity *identity)
 /* The process is ending normally: the files of that kind that it leaves open will count as closed. */
 void client_end_normally(struct client *client, enum file_kind kind);
 
+/* The process is ending with another status. Its captured files count as never closed, but nobody is told. */
+void client_end_in_failure(struct client *client);
+
 /* With `wait_at_exit`, waits until the files that it has written are on disk, and says so if that is slow.
  * Gives up, with a warning, on a flush that fails or stalls. It is enough that the leader of an open waits,
  * unless the process `is_failing`: the launcher would then end the others. */

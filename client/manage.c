@@ -73,6 +73,11 @@ void client_end_normally(struct client *client, enum file_kind kind)
     link_call(&client->link, CALL(depart, .closes = 1U << kind), NULL);
 }
 
+void client_end_in_failure(struct client *client)
+{
+    link_call(&client->link, CALL(depart, .closes = 0), NULL);
+}
+
 void client_await_own_files(struct client *client, bool is_failing)
 {
     if (!client->settings.wait_at_exit || !(client->has_written || is_failing))

@@ -11,10 +11,14 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/select.h>
-#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* Some releases of glibc declare that `poll` only writes to its list. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 
 #define DEMOTING(type, name, demoted, parameters, arguments)                                                 \
     EXPORTED type name parameters                                                                            \
@@ -22,8 +26,6 @@
         const char *const call = #name;                                                                      \
         return (demoted) ? NEXT(name) arguments : -1;                                                        \
     }
-
-#define BOTH(one, other) demote(one, call) && demote(other, call)
 
 static bool demote_polled(const struct pollfd *entries, nfds_t count, const char *call)
 {
@@ -78,12 +80,7 @@ int __vdprintf_chk(int fd, int level, const char *format, va_list rest);
 int __dprintf_chk(int fd, int level, const char *format, ...);
 
 /* clang-format off */
-DEMOTING(ssize_t, sendfile, BOTH(to, from), (int to, int from, off_t *at, size_t length), (to, from, at, length))
-DEMOTING(ssize_t, sendfile64, BOTH(to, from), (int to, int from, off64_t *at, size_t length), (to, from, at, length))
-DEMOTING(ssize_t, splice, BOTH(from, to),
-         (int from, off64_t *from_at, int to, off64_t *to_at, size_t length, unsigned flags),
-         (from, from_at, to, to_at, length, flags))
-DEMOTING(ssize_t, copy_file_range, BOTH(from, to),
+DEMOTING(ssize_t, splice, demote(from, call) && demote(to, call),
          (int from, off64_t *from_at, int to, off64_t *to_at, size_t length, unsigned flags),
          (from, from_at, to, to_at, length, flags))
 DEMOTING(int, syncfs, demote(fd, call), (int fd), (fd))

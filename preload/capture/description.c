@@ -60,14 +60,18 @@ struct description *description_take(int fd)
     return NULL;
 }
 
+void description_note_bypassed(const struct description *description)
+{
+    if (client_is_demoted(description->file) && description_writes(description))
+        bypassed_note(client_descriptor(description->file), description->demoted_by ? description->demoted_by : "another use");
+}
+
 static int close_file(struct description *description)
 {
     const double start = seconds_now();
     const bool is_demoted = client_is_demoted(description->file);
 
-    if (is_demoted && description_writes(description))
-        bypassed_note(client_descriptor(description->file),
-                      description->demoted_by ? description->demoted_by : "another use");
+    description_note_bypassed(description);
     const bool is_settled = !client_is_live(description->client) && client_demote(description->file) == 0;
     const int error = client_close(description->file);
     client_release_claims(description->client, &description->claims,
@@ -264,6 +268,15 @@ void demote_file(int file, const char *call)
             description_warn(description, description_demote(description, call));
         description_drop(description);
     }
+}
+
+bool descriptor_is_served(int fd)
+{
+    struct description *description = description_take(fd);
+    const bool is_served = description && !description->is_demoted;
+
+    description_drop(description);
+    return is_served;
 }
 
 struct description *descriptor_detach(int fd, bool closes)

@@ -72,6 +72,9 @@ int description_sync(struct description *description);
  * why. */
 int description_demote(struct description *description, const char *call);
 
+/* For the summary of a run, as the program is done with a file. */
+void description_note_bypassed(const struct description *description);
+
 /* Tells the user of an error that has an explanation, once. */
 void description_warn(struct description *description, int error);
 
@@ -89,6 +92,9 @@ void demote_for_child(bool gets_all, const char *call);
 
 /* Demotes this process's descriptors of the file that `file` is open on. */
 void demote_file(int file, const char *call);
+
+/* Whether it is captured, and not demoted. */
+bool descriptor_is_served(int fd);
 
 /* Takes a descriptor out of the table, and returns its description with that reference, or NULL. With
  * `closes`, closes it. */

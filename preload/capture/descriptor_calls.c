@@ -1,12 +1,15 @@
 /* Copying descriptors, their flags, and locks. */
 #include "preload/interpose.h"
 
+#include "common/file_system.h"
 #include "common/log.h"
 #include "preload/capture/service.h"
 
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* Needs the table's lock. Returns the description that `copy` had. */
@@ -211,11 +214,23 @@ static long count_unread(struct description *description, int *count)
     return error;
 }
 
+/* `cp` tries to clone a file before it copies it. */
+static bool cannot_clone(int real)
+{
+    const struct traits traits = traits_of(real);
+    struct statfs system;
+
+    return traits.is_lustre || traits.coherence == TIMED ||
+           (fstatfs(real, &system) == 0 && (system.f_type == EXT4_SUPER_MAGIC || system.f_type == TMPFS_MAGIC));
+}
+
 /* Languages ask each new file whether it is a terminal, and C++ streams how much is left to read. */
 static long serve_request(struct description *description, int fd, unsigned long request, void *argument)
 {
     if (request == FIOCLEX || request == FIONCLEX)
         return result_of(NEXT(fcntl)(fd, F_SETFD, request == FIOCLEX ? FD_CLOEXEC : 0));
+    if (request == FICLONE && cannot_clone(client_descriptor(description->file)))
+        return -EOPNOTSUPP;
     if (request == FIONREAD && argument)
         return count_unread(description, argument);
     if (request == FIONBIO && argument)
@@ -228,10 +243,10 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
     void *argument = ARGUMENT_AFTER(request, void *);
     const unsigned code = (unsigned)request;
 
+    SERVE(fd, serve_request(description, fd, code, argument));
     if ((code == FICLONE && !demote((int)(intptr_t)argument, __func__)) ||
         (code == FICLONERANGE && argument &&
          !demote((int)((struct file_clone_range *)argument)->src_fd, __func__)))
         return -1;
-    SERVE(fd, serve_request(description, fd, code, argument));
     return NEXT(ioctl)(fd, request, argument);
 }

@@ -90,8 +90,17 @@ void process_before_exit(int status)
     if (!client)
         return;
     const struct settings *settings = client_settings(client);
+    for (int fd = 0; fd < table_end(); fd++) {
+        struct description *description = description_take(fd);
+
+        if (description)
+            description_note_bypassed(description);
+        description_drop(description);
+    }
     if (status == 0)
         client_end_normally(client, KIND_POSIX);
+    else
+        client_end_in_failure(client);
     /* Otherwise they are left to the server, since other threads may still be using them. */
     for (int fd = 0;
          status == 0 && (settings->wait_at_exit || settings->flush == FLUSH_SYNC) && fd < table_end(); fd++)

@@ -89,15 +89,6 @@ static FILE *make_stream(int fd, int flags)
     return stream;
 }
 
-static bool is_served(int fd)
-{
-    struct description *description = description_take(fd);
-    const bool is_served = description && !description->is_demoted;
-
-    description_drop(description);
-    return is_served;
-}
-
 static bool only_appends(int flags)
 {
     return (flags & (O_APPEND | O_ACCMODE)) == (O_APPEND | O_WRONLY);
@@ -108,7 +99,7 @@ FILE *stream_for_new(int fd, int flags)
     FILE *stream = NULL;
 
     if (!only_appends(flags) || lseek(fd, 0, SEEK_END) >= 0)
-        stream = is_served(fd) ? make_stream(fd, flags) : NEXT(fdopen)(fd, mode_for(flags));
+        stream = descriptor_is_served(fd) ? make_stream(fd, flags) : NEXT(fdopen)(fd, mode_for(flags));
     if (!stream) {
         const int saved = errno;
         close(fd);
@@ -119,7 +110,7 @@ FILE *stream_for_new(int fd, int flags)
 
 EXPORTED FILE *fdopen(int fd, const char *mode)
 {
-    if (!is_served(fd))
+    if (!descriptor_is_served(fd))
         return NEXT(fdopen)(fd, mode);
     const int wanted = stream_flags(mode);
     const int flags = fcntl(fd, F_GETFL);

@@ -21,6 +21,15 @@ static bool is_valid(struct timespec time)
             time.tv_sec < INT64_MAX / NANOSECONDS);
 }
 
+/* From Linux 6.13 on, the kernel may have given the file a finer time, which is ahead of the clock. */
+static int64_t now_for(const struct stat *status)
+{
+    const int64_t now = file_clock_ns();
+    const int64_t changed = time_to_ns(status->st_ctim);
+
+    return changed > now ? changed : now;
+}
+
 /* If the cache takes the modification time, sets the access time too, and returns true with the call's
  * result. Another user's file is left to the real call, which knows who may do what. */
 static bool set_in_cache(struct place place, const struct timespec *times, int *result)
@@ -36,7 +45,8 @@ static bool set_in_cache(struct place place, const struct timespec *times, int *
         return false;
     subject_find(&visit, place, &subject);
     if (subject.holder == HELD_BY_US && (subject.status.st_uid == geteuid() || geteuid() == 0)) {
-        const int64_t mtime_ns = times[1].tv_nsec == UTIME_NOW ? file_clock_ns() : time_to_ns(times[1]);
+        const int64_t mtime_ns =
+            times[1].tv_nsec == UTIME_NOW ? now_for(&subject.status) : time_to_ns(times[1]);
 
         subject_act(&visit, &subject, place.path, FILE_SET_TIME, (uint64_t)mtime_ns, &state);
     }

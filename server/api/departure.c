@@ -39,6 +39,7 @@ int on_depart(struct request *request, const struct depart_message *message)
 {
     struct session *session = request->session;
 
+    session->has_departed = true;
     session->closes |= message->closes;
     if (!message->waits)
         return 0;

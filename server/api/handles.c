@@ -109,7 +109,8 @@ static int close_handle(struct handle *handle, bool is_abandoned)
     struct session *session = handle->session;
     struct server *server = session->server;
     const struct home_close_message close = {
-        handle->file, handle->open, is_abandoned && !session_closes(session, handle->kind), !is_abandoned};
+        handle->file, handle->open, is_abandoned && !session_closes(session, handle->kind),
+        session->has_departed && handle->kind == KIND_POSIX, !is_abandoned};
     uint64_t conflict;
     int error = 0;
 

@@ -61,7 +61,7 @@ static int open_at_home(struct request *request, const struct home_open_message 
         return 0;
     struct held_error held;
     error_hold(&held, error);
-    peer_call(server, file_home(home.file), TO_PEER(home_close, home.file, home.open, false, false), NULL);
+    peer_call(server, file_home(home.file), TO_PEER(home_close, .file = home.file, .open = home.open), NULL);
     return error_restore(&held);
 }
 

@@ -251,8 +251,10 @@ static void finish_staging(struct home_file *file)
 }
 
 /* The query also brings the writers' clocks here, which the next open passes on. */
-static void finish_writing(struct home_file *file, const struct open_terms *terms, bool died)
+static void finish_writing(struct home_file *file, const struct open_terms *terms,
+                           const struct home_close_message *close)
 {
+    const bool died = close->died;
     const bool is_last = file->counts.writers == 1;
     const struct report report =
         home_order(file, ORDER_TO(query, is_last ? ADMIT_READERS : ADMIT_ALL, is_last && !died));
@@ -265,7 +267,7 @@ static void finish_writing(struct home_file *file, const struct open_terms *term
         home_note_strays(file, &report);
     else
         home_judge_writers(file, &report);
-    if (file->is_unclosed && !was_unclosed && !file->is_deleted && report.size > 0)
+    if (file->is_unclosed && !was_unclosed && !file->is_deleted && report.size > 0 && !close->gave_up)
         log_warning("%s was never closed. It is kept as it stands.", file->path);
     versions_note_close(file, report.time.changed_ns != 0);
     file->is_laminated |= terms->laminate && !died;
@@ -279,7 +281,7 @@ void home_close_writers(struct home_file *file)
     for (struct home_open *open = file->opens; open; open = open->next) {
         if (open->terms.flags & OPEN_WRITE) {
             open->terms.flags = OPEN_READ;
-            finish_writing(file, &(struct open_terms){0}, false);
+            finish_writing(file, &(struct open_terms){0}, &(struct home_close_message){0});
         }
     }
     home_recount(file);
@@ -304,7 +306,7 @@ int on_home_close(struct request *request, const struct home_close_message *mess
     if (terms.flags == OPEN_STAGE)
         finish_staging(file);
     if (terms.flags & OPEN_WRITE)
-        finish_writing(file, &terms, message->died);
+        finish_writing(file, &terms, message);
     task_wake_all(&file->changed);
     home_review(file);
     const bool may_wait = terms.flags & OPEN_WRITE && message->may_wait;

@@ -154,6 +154,33 @@ assert_records() {
     assert_never_closed f3
 }
 
+@test "a_program_that_fails_with_a_file_open_draws_no_message_of_ours_but_the_file_does_not_pass_for_whole" {
+    HOW=failure run -1 univistor run --quiet -- posix_cases unclosed f
+    assert_equal "$output" ""
+    assert_equal "$(cat f)" "written handler buffered"
+    assert_never_closed f
+}
+
+@test "a_touch_never_turns_a_new_files_time_back" {
+    start_servers
+    guarded posix_cases touches f
+    assert_status '.totals.opens == 50'
+    stop_servers
+}
+
+# bats test_tags=cluster
+@test "a_copy_into_a_captured_file_stays_in_the_cache" {
+    export UNIVISTOR_FLUSH=manual
+    pattern 1 0 1M+7 >source
+    start_servers
+    guarded cp source f1
+    guarded_on "$TEST_NODES" /usr/bin/python3 -c 'import shutil; shutil.copyfile("f1", "f2")'
+    assert_status '.totals | .flushed_bytes == 0 and .dirty_bytes == 2 * 1048583'
+    finish
+    cmp f1 source
+    cmp f2 source
+}
+
 @test "after_env_a_program_ends_only_when_its_files_are_on_disk" {
     unset UNIVISTOR_WAIT_AT_EXIT
     UNIVISTOR_FLUSH_RATE=2M start_servers
@@ -298,6 +325,6 @@ start_interrupted() {
     run -0 univistor run "$@" -- "${job[@]}"
     assert_contains "$output" "wrote 18.0 MiB"
     [[ $output != *"past the cache"* ]]
-    run -0 univistor run --posix 'copy' -- cp step0100.dat copy
+    run -0 univistor run --posix 'copy' -- sh -c 'exec 3>copy; cat step0100.dat >&3'
     assert_contains "$output" "$PWD/copy (demoted by "
 }

@@ -57,5 +57,6 @@ END
             xargs -P 3 -n 1 /usr/bin/python3 ../count.py $mode.db <<<"40 40 40"
             /usr/bin/python3 ../count.py $mode.db 0 "select count(*), max(n) from t" vacuum "pragma integrity_check"
         done'
-    assert_same_trees
+    assert_same_trees -x wal.db
+    cmp -i 100 {plain,cached}/wal.db # Its header counts how often the writers took turns.
 }

@@ -43,7 +43,6 @@ def with_adios2(path, values):
 
     io = adios2.Adios().declare_io(path)
     io.set_engine("BP5")
-    io.set_parameter("Profile", "Off")
     with adios2.Stream(io, path, "r" if values is None else "w") as stream:
         for _ in stream.steps(1):
             if values is None:

@@ -7,7 +7,7 @@ load ../posix
 setup() {
     fixture_setup
     applications=$TEST_BUILD/applications
-    with_scripts need_conda_packages "$applications" 'lammps=*=*nompi*' 'gromacs=*=nompi_h*' 'adios2=*=nompi_*' petsc4py mpich \
+    with_scripts need_conda_packages "$applications" 'lammps=*=*nompi*' 'gromacs=*=nompi_h*' 'adios2=*=nompi_*' petsc4py mpi4py mpich \
         'h5py=*=nompi_*' 'netcdf4=*=nompi_*' numpy sqlite
     export FI_PROVIDER=tcp OMP_NUM_THREADS=1
 }
@@ -15,7 +15,7 @@ setup() {
 # with_library LIBRARY PATTERNS [LAUNCHER...]
 with_library() {
     killed_and_restarted "$2" "${@:3}" "$applications/bin/python" "$TEST_SOURCE/tests/libraries/checkpoints.py" "$1"
-    assert_same_trees
+    assert_same_trees -x profiling.json # ADIOS2's timings.
 }
 
 @test "numpy_is_killed_and_restarts" {

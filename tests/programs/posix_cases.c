@@ -412,8 +412,25 @@ static void unclosed(void)
     fputs(" buffered", stream);
     if (strcmp(how, "_exit") == 0)
         _exit(0);
+    if (strcmp(how, "failure") == 0)
+        exit(1);
     if (strcmp(how, "kill") == 0)
         raise(SIGKILL);
+}
+
+static void touches(void)
+{
+    for (int i = 0; i < 50; i++) {
+        const int fd = create();
+        struct stat before;
+        struct stat after;
+
+        REQUIRE(fstat(fd, &before) == 0 && futimens(fd, (struct timespec[2]){{1, 0}, {1, 0}}) == 0);
+        REQUIRE(futimens(fd, NULL) == 0 && fstat(fd, &after) == 0 && close(fd) == 0 && unlink(path) == 0);
+        REQUIRE(after.st_mtim.tv_sec > before.st_mtim.tv_sec ||
+                (after.st_mtim.tv_sec == before.st_mtim.tv_sec &&
+                 after.st_mtim.tv_nsec >= before.st_mtim.tv_nsec));
+    }
 }
 
 /* Writes a piece, says so by making ../ready, waits until that is gone, and writes another. */
@@ -438,11 +455,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {SCENARIO(threads),    SCENARIO(appender), SCENARIO(append_forever),
-                     SCENARIO(handler),    SCENARIO(children), SCENARIO(demotions),
-                     SCENARIO(mapping),    SCENARIO(unseen),   SCENARIO(descriptors),
-                     SCENARIO(many_files), SCENARIO(locks),    SCENARIO(unclosed),
-                     SCENARIO(interrupted)};
+    } scenarios[] = {SCENARIO(threads),     SCENARIO(appender), SCENARIO(append_forever),
+                     SCENARIO(handler),     SCENARIO(children), SCENARIO(demotions),
+                     SCENARIO(mapping),     SCENARIO(unseen),   SCENARIO(descriptors),
+                     SCENARIO(many_files),  SCENARIO(locks),    SCENARIO(unclosed),
+                     SCENARIO(interrupted), SCENARIO(touches)};
 
     for (size_t i = 0; argc == 3 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) == 0) {

@@ -10,6 +10,7 @@
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -305,7 +306,11 @@ static void demote(struct slot *slot)
         run_child(slot->fd);
         break;
     case 1:
-        NOTE(copy_file_range(slot->fd, NULL, other, NULL, length, 0));
+        if (roll(2))
+            NOTE(copy_file_range(slot->fd, NULL, other, roll(2) ? NULL : &(off64_t){5000 - (off64_t)length},
+                                 length, 0));
+        else
+            NOTE(sendfile(other, slot->fd, roll(2) ? NULL : &(off_t){5000 - (off_t)length}, length));
         break;
     case 2:
         NOTE(dprintf(slot->fd, "printed %zu\n", length));
