@@ -36,8 +36,8 @@ static bool can_serve(struct end from, struct end to, size_t length)
     return descriptor_is_served(to.fd) && length <= SSIZE_MAX && (!from.offset || *from.offset >= 0) &&
            (!to.offset || *to.offset >= 0) && (fcntl(to.fd, F_GETFL) & (O_APPEND | O_DIRECT)) == 0 &&
            (fcntl(to.fd, F_GETFL) & O_ACCMODE) != O_RDONLY && (fcntl(from.fd, F_GETFL) & O_DIRECT) == 0 &&
-           identify(from.fd, &source) == 0 && identify(to.fd, &target) == 0 &&
-           S_ISREG(source.st_mode) && (source.st_dev != target.st_dev || source.st_ino != target.st_ino);
+           identify(from.fd, &source) == 0 && identify(to.fd, &target) == 0 && S_ISREG(source.st_mode) &&
+           (source.st_dev != target.st_dev || source.st_ino != target.st_ino);
 }
 
 static ssize_t copy_piece(int from, off64_t offset, struct end to, char *buffer, size_t length)

@@ -63,7 +63,8 @@ struct description *description_take(int fd)
 void description_note_bypassed(const struct description *description)
 {
     if (client_is_demoted(description->file) && description_writes(description))
-        bypassed_note(client_descriptor(description->file), description->demoted_by ? description->demoted_by : "another use");
+        bypassed_note(client_descriptor(description->file),
+                      description->demoted_by ? description->demoted_by : "another use");
 }
 
 static int close_file(struct description *description)

@@ -221,7 +221,8 @@ static bool cannot_clone(int real)
     struct statfs system;
 
     return traits.is_lustre || traits.coherence == TIMED ||
-           (fstatfs(real, &system) == 0 && (system.f_type == EXT4_SUPER_MAGIC || system.f_type == TMPFS_MAGIC));
+           (fstatfs(real, &system) == 0 &&
+            (system.f_type == EXT4_SUPER_MAGIC || system.f_type == TMPFS_MAGIC));
 }
 
 /* Languages ask each new file whether it is a terminal, and C++ streams how much is left to read. */

@@ -10,8 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define OFFSET_UNKNOWN (-1)
-
 /* Every stream is followed by a pointer to its kind's functions. */
 struct whole_stream {
     FILE stream; /* NOLINT(misc-non-copyable-objects) */
@@ -42,7 +40,7 @@ static ssize_t write_stream(void *cookie, const char *bytes, size_t length)
 
     for (ssize_t put = 0; done < length && put >= 0; done += put > 0 ? (size_t)put : 0)
         put = write(descriptor_of(cookie), bytes + done, length - done);
-    ((struct cookie *)cookie)->stream->_offset = OFFSET_UNKNOWN;
+    ((struct cookie *)cookie)->stream->_offset = STREAM_OFFSET_UNKNOWN;
     return (ssize_t)done;
 }
 
@@ -158,7 +156,7 @@ void stream_demote(FILE *stream, const char *call)
     if (donor && stream_is_captured(stream)) {
         stream->_wide_data = donor->_wide_data;
         stream->_mode = 0;
-        stream->_offset = OFFSET_UNKNOWN;
+        stream->_offset = STREAM_OFFSET_UNKNOWN;
         ((struct whole_stream *)stream)->functions = ((struct whole_stream *)donor)->functions;
     }
     funlockfile(stream);

@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#define STREAM_OFFSET_UNKNOWN (-1) /* In a stream's `_offset`. */
+
 struct _IO_FILE;
 
 /* The flags of `open` that a mode of `fopen` stands for; -1 if it is none. */
