@@ -2,6 +2,7 @@
 #include "client/state.h"
 
 #include "common/clock.h"
+#include "common/file_time.h"
 #include "common/instance.h"
 #include "common/log.h"
 #include "store/memory.h"
@@ -16,6 +17,7 @@
 
 #define RETRY_SECONDS 0.005
 #define LOOKS_AT_LOCK 100
+#define STUCK_NANOSECONDS (3LL * NANOSECONDS)
 
 enum { ALWAYS_TIMED_SIZE = 32 << 10, ALWAYS_TIMED_CALLS = 1024, SAMPLE_PERIOD = 31 };
 
@@ -159,6 +161,30 @@ bool client_is_interrupted(struct client *client)
 {
     return may_hold(&client->write_lock) || may_hold(&client->read_lock) || may_hold(&client->link.lock) ||
            may_hold(&client->attach_lock);
+}
+
+int client_take_lock(const struct client_file *file, pthread_mutex_t *lock)
+{
+    struct client *client = file->client;
+    struct lock_watch *watch = lock == &client->read_lock ? &client->read_watch : &client->write_watch;
+
+    if (file->kind != KIND_POSIX)
+        return -pthread_mutex_lock(lock);
+    while (pthread_mutex_trylock(lock) != 0) {
+        const int64_t deadline = file_clock_ns() + (watch->is_stuck ? 0 : STUCK_NANOSECONDS);
+        const uint64_t progress = watch->turns + client->ring->head;
+
+        if (pthread_mutex_timedlock(lock, (struct timespec[]){time_from_ns(deadline)}) == 0)
+            break;
+        if (watch->is_stuck || (client->link.calls == 0 && watch->turns + client->ring->head == progress)) {
+            watch->is_stuck = true;
+            return -ERR_DEMOTED;
+        }
+    }
+    counter_add(&watch->turns, 1);
+    if (atomic_load_explicit(&watch->is_stuck, memory_order_relaxed))
+        watch->is_stuck = false;
+    return 0;
 }
 
 bool client_is_live(const struct client *client)

@@ -210,16 +210,17 @@ int link_acquire(struct link *link, struct channel **channel)
     if (*channel)
         link->idle = (*channel)->next;
     pthread_mutex_unlock(&link->lock);
-    if (*channel)
-        return 0;
 
-    int error = channel_open(link, &(struct hello_message){.session = link->server.session},
-                             &(struct answer){0}, channel);
+    const int error = *channel ? 0
+                               : channel_open(link, &(struct hello_message){.session = link->server.session},
+                                              &(struct answer){0}, channel);
+    link->calls += error == 0;
     return error == -ENOENT || error == -ECONNREFUSED ? link_lost() : error;
 }
 
 void link_release(struct link *link, struct channel *channel)
 {
+    link->calls--;
     if (channel->broken) {
         channel_close(link, channel);
         return;

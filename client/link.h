@@ -6,6 +6,7 @@
 #include "protocol/wire.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 struct channel {
     int socket;
@@ -20,6 +21,7 @@ struct link {
     const struct keeper *keeper;
     char *folder;
     struct hello_reply server;
+    atomic_uint calls; /* That are under way. */
     pthread_mutex_t lock;
     struct channel *idle;
 };

@@ -252,9 +252,8 @@ int client_read(struct client_file *file, const struct piece *pieces, size_t cou
     if (file->delegated &&
         (read_delegated(file, pieces, count, done) || (error = client_announce(file)) != 0))
         return error;
-    if (client_is_demoted(file))
+    if (client_is_demoted(file) || client_take_lock(file, &client->read_lock) != 0)
         return demoted_read(file, pieces, count, done);
-    pthread_mutex_lock(&client->read_lock);
     extent_cache_refresh(file);
     error = read_pieces(&read, pieces, count);
     if (read.streamed)

@@ -12,6 +12,12 @@
 #define HEAD_BYTES 4096
 #define SHARED_LOGS 16
 
+/* See `client_take_lock`. */
+struct lock_watch {
+    _Atomic uint64_t turns;
+    atomic_bool is_stuck;
+};
+
 struct client {
     struct settings settings;
     struct link link;
@@ -34,6 +40,7 @@ struct client {
     uint64_t poked_at;                     /* The ring's head when the server was last asked to drain it. */
     _Atomic uint8_t *populated;            /* For each DRAM chunk: whether its pages are mapped here. */
 
+    struct lock_watch read_watch, write_watch;
     pthread_mutex_t read_lock;             /* Also covers each file's extent cache. */
     struct log_reader readers[FILE_KINDS]; /* Each library grows only its own. */
     uint64_t direct_reads;
@@ -129,6 +136,10 @@ int client_renew_view(struct client_file *file);
 /* As `read_fully` from the real file, but without the bytes that a truncation has yet to cut off it. It has
  * to follow the lookup that found a hole. Fails if the disk has less than the cache knows it to have. */
 int64_t client_read_disk(struct client_file *file, char *into, uint64_t length, uint64_t offset);
+
+/* Takes the client's lock for reads or for writes. For a captured file it gives up, with -ERR_DEMOTED, on a
+ * holder that a signal handler seems to be keeping. */
+int client_take_lock(const struct client_file *file, pthread_mutex_t *lock);
 
 /* The size of a file of which the cache has `cached` bytes. */
 int client_true_size(struct client_file *file, uint64_t cached, uint64_t *size);

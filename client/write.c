@@ -274,9 +274,10 @@ static int write_once(struct write *write, const struct piece *pieces, size_t co
                             .appender = &client->appenders[write->file->ticket->tier],
                             .is_append = write->is_append,
                             .lowest_unleased = UINT64_MAX};
-    if (!write->is_append)
-        pthread_mutex_lock(&client->write_lock);
-    int error = append_pieces(write, pieces, count);
+    int error = write->is_append ? 0 : client_take_lock(write->file, &client->write_lock);
+    if (error)
+        return error;
+    error = append_pieces(write, pieces, count);
     if (!write->is_append)
         pthread_mutex_unlock(&client->write_lock);
     return error;
@@ -375,9 +376,9 @@ int client_append(struct client_file *file, struct piece *pieces, size_t count)
 {
     int error = check_writable(file);
 
+    error = error ? error : client_take_lock(file, &file->client->write_lock);
     if (error)
         return error;
-    pthread_mutex_lock(&file->client->write_lock);
     if (lock_slot(file)) {
         error = write_at_end(file, pieces, count, atomic_load(&file->slot->size));
         atomic_store(&file->slot->appender, 0);

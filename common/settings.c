@@ -187,24 +187,38 @@ bool pattern_list_matches(const char *patterns, const char *path)
     return false;
 }
 
-bool pattern_list_matches_file(const char *patterns, const char *path)
-{
+struct path_forms {
     char given[2 * PATH_MAX];
-    char folder[PATH_MAX] = "";
+    char folder[PATH_MAX];
     char resolved[2 * PATH_MAX];
+};
 
-    if (!strchr(patterns, '/'))
-        return pattern_list_matches(patterns, path);
-    if (path[0] != '/' && !getcwd(folder, sizeof folder))
+static bool any_form_matches(const char *patterns, const char *path, struct path_forms *forms)
+{
+    if (path[0] != '/' && !getcwd(forms->folder, sizeof forms->folder))
         return false;
-    snprintf(given, sizeof given, "%s%s%s", folder, path[0] == '/' ? "" : "/", path);
-    if (pattern_list_matches(patterns, given))
+    snprintf(forms->given, sizeof forms->given, "%s%s%s", forms->folder, path[0] == '/' ? "" : "/", path);
+    if (pattern_list_matches(patterns, forms->given))
         return true;
 
-    char *slash = strrchr(given, '/');
-    *slash = '\0';
-    if (!realpath(given, folder))
+    char *slash = strrchr(forms->given, '/');
+    if (!slash)
         return false;
-    snprintf(resolved, sizeof resolved, "%s/%s", folder, slash + 1);
-    return pattern_list_matches(patterns, resolved);
+    *slash = '\0';
+    if (!realpath(forms->given, forms->folder))
+        return false;
+    snprintf(forms->resolved, sizeof forms->resolved, "%s/%s", forms->folder, slash + 1);
+    return pattern_list_matches(patterns, forms->resolved);
+}
+
+/* Every open comes here, also on the small stack of a signal handler. */
+bool pattern_list_matches_file(const char *patterns, const char *path)
+{
+    if (!strchr(patterns, '/'))
+        return pattern_list_matches(patterns, path);
+    struct path_forms *forms = calloc(1, sizeof *forms);
+    const bool matches = forms && any_form_matches(patterns, path, forms);
+
+    free(forms);
+    return matches;
 }

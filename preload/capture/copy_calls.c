@@ -59,14 +59,17 @@ static ssize_t copy_through_memory(struct end from, struct end to, size_t length
     char *buffer = start < 0 ? NULL : malloc(PIECE_BYTES);
     ssize_t done = 0;
     ssize_t last;
+    int cancel_state;
 
     if (!buffer)
         return -1;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     do {
         last = copy_piece(from.fd, start + done, to, buffer, min_u64(length - (size_t)done, PIECE_BYTES));
         done += last > 0 ? last : 0;
     } while (last > 0 && (size_t)done < length);
     const int error = errno;
+    pthread_setcancelstate(cancel_state, NULL);
     free(buffer);
     if (from.offset)
         *from.offset += done;

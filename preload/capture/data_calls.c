@@ -60,6 +60,8 @@ static int write_at_position(struct description *description, const struct trans
             return -ERR_DEMOTED;
         if (offset + transfer->length > INT64_MAX)
             return -EINVAL;
+        if (offset + transfer->length > description->size_limit)
+            return -ERR_DEMOTED;
     } while (!atomic_compare_exchange_weak(&description->position, &offset, offset + transfer->length));
     place_at(transfer, offset);
     const int error = client_write(description->file, transfer->pieces, transfer->count);
@@ -69,13 +71,27 @@ static int write_at_position(struct description *description, const struct trans
     return error;
 }
 
+static int write_at_offset(struct description *description, const struct transfer *transfer)
+{
+    const uint64_t end = (uint64_t)transfer->offset + transfer->length;
+
+    if (end > description->size_limit)
+        return end > INT64_MAX ? -EINVAL : -ERR_DEMOTED;
+    place_at(transfer, (uint64_t)transfer->offset);
+    return client_write(description->file, transfer->pieces, transfer->count);
+}
+
 /* Signals wait, as they do for the kernel's appends: a handler that appended too would wait for its own
  * thread. */
 static int append(struct description *description, const struct transfer *transfer)
 {
     sigset_t all;
     sigset_t before;
+    uint64_t size;
 
+    if (description->size_limit < INT64_MAX && client_size(description->file, &size) == 0 &&
+        size + transfer->length > description->size_limit)
+        return -ERR_DEMOTED;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     const int error = client_append(description->file, transfer->pieces, transfer->count);
@@ -111,10 +127,7 @@ static long write_pieces(struct description *description, const struct transfer 
     } else if (transfer->offset == AT_POSITION) {
         error = write_at_position(description, transfer);
     } else {
-        place_at(transfer, (uint64_t)transfer->offset);
-        error = (uint64_t)transfer->offset + transfer->length > INT64_MAX
-                    ? -EINVAL
-                    : client_write(description->file, transfer->pieces, transfer->count);
+        error = write_at_offset(description, transfer);
     }
     if (error)
         return error;
@@ -242,25 +255,25 @@ static int64_t given(int64_t offset)
 
 EXPORTED ssize_t read(int fd, void *bytes, size_t length)
 {
-    SERVE(fd, move(description, bytes, length, AT_POSITION, false));
+    SERVE_OR_CANCEL(fd, move(description, bytes, length, AT_POSITION, false));
     return NEXT(read)(fd, bytes, length);
 }
 
 EXPORTED ssize_t write(int fd, const void *bytes, size_t length)
 {
-    SERVE(fd, move(description, bytes, length, AT_POSITION, true));
+    SERVE_OR_CANCEL(fd, move(description, bytes, length, AT_POSITION, true));
     return NEXT(write)(fd, bytes, length);
 }
 
 EXPORTED ssize_t readv(int fd, const struct iovec *parts, int count)
 {
-    SERVE(fd, move_vector(description, parts, count, AT_POSITION, false));
+    SERVE_OR_CANCEL(fd, move_vector(description, parts, count, AT_POSITION, false));
     return NEXT(readv)(fd, parts, count);
 }
 
 EXPORTED ssize_t writev(int fd, const struct iovec *parts, int count)
 {
-    SERVE(fd, move_vector(description, parts, count, AT_POSITION, true));
+    SERVE_OR_CANCEL(fd, move_vector(description, parts, count, AT_POSITION, true));
     return NEXT(writev)(fd, parts, count);
 }
 
@@ -268,26 +281,26 @@ EXPORTED ssize_t writev(int fd, const struct iovec *parts, int count)
 ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room);
 EXPORTED ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room)
 {
-    SERVE(length <= room ? fd : -1, move(description, bytes, length, AT_POSITION, false));
+    SERVE_OR_CANCEL(length <= room ? fd : -1, move(description, bytes, length, AT_POSITION, false));
     return NEXT(__read_chk)(fd, bytes, length, room);
 }
 
 #define DEFINE_POSITIONED_CALLS(bits)                                                                        \
     EXPORTED ssize_t pread##bits(int fd, void *bytes, size_t length, off##bits##_t offset)                   \
     {                                                                                                        \
-        SERVE(fd, move(description, bytes, length, given(offset), false));                                   \
+        SERVE_OR_CANCEL(fd, move(description, bytes, length, given(offset), false));                         \
         return NEXT(pread##bits)(fd, bytes, length, offset);                                                 \
     }                                                                                                        \
     ssize_t __pread##bits##_chk(int fd, void *bytes, size_t length, off##bits##_t offset, size_t room);      \
     EXPORTED ssize_t __pread##bits##_chk(int fd, void *bytes, size_t length, off##bits##_t offset,           \
                                          size_t room)                                                        \
     {                                                                                                        \
-        SERVE(length <= room ? fd : -1, move(description, bytes, length, given(offset), false));             \
+        SERVE_OR_CANCEL(length <= room ? fd : -1, move(description, bytes, length, given(offset), false));   \
         return NEXT(__pread##bits##_chk)(fd, bytes, length, offset, room);                                   \
     }                                                                                                        \
     EXPORTED ssize_t pwrite##bits(int fd, const void *bytes, size_t length, off##bits##_t offset)            \
     {                                                                                                        \
-        SERVE(fd, move(description, bytes, length, given(offset), true));                                    \
+        SERVE_OR_CANCEL(fd, move(description, bytes, length, given(offset), true));                          \
         return NEXT(pwrite##bits)(fd, bytes, length, offset);                                                \
     }                                                                                                        \
     EXPORTED off##bits##_t lseek##bits(int fd, off##bits##_t offset, int whence)                             \
@@ -302,12 +315,13 @@ DEFINE_POSITIONED_CALLS(64)
 #define DEFINE_VECTOR_CALLS(name, flagged, offset_type, writing)                                             \
     EXPORTED ssize_t name(int fd, const struct iovec *parts, int count, offset_type offset)                  \
     {                                                                                                        \
-        SERVE(fd, move_vector(description, parts, count, given(offset), writing));                           \
+        SERVE_OR_CANCEL(fd, move_vector(description, parts, count, given(offset), writing));                 \
         return NEXT(name)(fd, parts, count, offset);                                                         \
     }                                                                                                        \
     EXPORTED ssize_t flagged(int fd, const struct iovec *parts, int count, offset_type offset, int flags)    \
     {                                                                                                        \
-        SERVE(fd, offset < -1 ? -EINVAL : move_flagged(description, parts, count, offset, flags, writing));  \
+        SERVE_OR_CANCEL(fd, offset < -1 ? -EINVAL                                                            \
+                                        : move_flagged(description, parts, count, offset, flags, writing));  \
         return NEXT(flagged)(fd, parts, count, offset, flags);                                               \
     }
 

@@ -1,14 +1,17 @@
 /* Calls that only the kernel can serve. Each first demotes the captured descriptors that it is given. */
 #include "preload/interpose.h"
 
+#include "common/direct_calls.h"
 #include "preload/capture/description.h"
 #include "preload/machine.h"
 
 #include <aio.h>
+#include <execinfo.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/select.h>
 #include <sys/socket.h>
@@ -107,6 +110,26 @@ DEMOTING(int, pselect, demote_selected(count, read, write, other, call),
          (int count, fd_set *read, fd_set *write, fd_set *other, const struct timespec *timeout,
           const sigset_t *signals), (count, read, write, other, timeout, signals))
 /* clang-format on */
+
+EXPORTED void backtrace_symbols_fd(void *const *frames, int count, int fd)
+{
+    demote(fd, __func__);
+    NEXT(backtrace_symbols_fd)(frames, count, fd);
+}
+
+/* A write to the cache raises no event, and `tail -f` would wait for one. */
+EXPORTED int inotify_add_watch(int queue, const char *path, uint32_t events)
+{
+    const int saved = errno;
+    const int file = table_end() > 0 && events & IN_MODIFY ? direct_open(AT_FDCWD, path, O_PATH, 0) : -1;
+
+    if (file >= 0) {
+        demote_file(file, "inotify");
+        NEXT(close)(file);
+    }
+    errno = saved;
+    return NEXT(inotify_add_watch)(queue, path, events);
+}
 
 EXPORTED int dprintf(int fd, const char *format, ...)
 {

@@ -6,11 +6,14 @@
 #include "common/direct_calls.h"
 #include "common/file_key.h"
 #include "common/log.h"
+#include "common/mark.h"
+#include "common/range.h"
 #include "preload/bypassed.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #define MADE_AT_ONCE 32
 
@@ -28,8 +31,11 @@ void descriptions_reset(void)
 
 struct description *description_make(struct client *client, int flags)
 {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     struct table_lock lock;
 
+    getrlimit(RLIMIT_FSIZE, &limit);
+    table_take_spares();
     table_lock(&lock);
     if (!unused) {
         unused = calloc(MADE_AT_ONCE, sizeof *unused);
@@ -39,7 +45,8 @@ struct description *description_make(struct client *client, int flags)
     struct description *description = unused;
     if (description) {
         unused = description->next_unused;
-        *description = (struct description){.flags = flags, .client = client, .real = -1};
+        *description = (struct description){
+            .flags = flags, .size_limit = min_u64(limit.rlim_cur, INT64_MAX), .client = client, .real = -1};
         description->references = 1;
     }
     table_unlock(&lock);
@@ -67,6 +74,16 @@ void description_note_bypassed(const struct description *description)
                       description->demoted_by ? description->demoted_by : "another use");
 }
 
+/* Servers that stop leave a file that is open as never closed. */
+static void take_flaw_off(int fd)
+{
+    struct mark mark;
+    enum flaw flaw;
+
+    if (mark_read_with_flaw(fd, &mark, &flaw) == -ENODATA && flaw == FLAW_UNCLOSED)
+        mark_remove(fd, NULL);
+}
+
 static int close_file(struct description *description)
 {
     const double start = seconds_now();
@@ -74,6 +91,8 @@ static int close_file(struct description *description)
 
     description_note_bypassed(description);
     const bool is_settled = !client_is_live(description->client) && client_demote(description->file) == 0;
+    if (is_settled && description_writes(description))
+        take_flaw_off(client_descriptor(description->file));
     const int error = client_close(description->file);
     client_release_claims(description->client, &description->claims,
                           outcome_of_open(&description->claims, description_writes(description),
@@ -205,16 +224,16 @@ static void hand_over(struct description *description)
     description->is_demoted = true;
 }
 
-int description_demote(struct description *description, const char *call)
+static int try_to_demote(struct description *description, const char *call)
 {
     struct table_lock lock;
-
-    if (description->is_demoted)
-        return 0;
-    int error = client_demote(description->file);
+    const int error = client_demote(description->file);
     const int real = error ? error : description_real(description);
+
     if (real < 0)
-        return real;
+        return error ? error
+                     : explain(real, "cannot hand a cached file over to %s: %s",
+                               program_invocation_short_name, error_text(real));
     table_lock(&lock);
     if (!description->is_demoted) {
         description->demoted_by = call;
@@ -222,6 +241,21 @@ int description_demote(struct description *description, const char *call)
     }
     table_unlock(&lock);
     return 0;
+}
+
+/* If the program has used up its descriptors, this borrows the spare ones, and gives them back. */
+int description_demote(struct description *description, const char *call)
+{
+    int error = description->is_demoted ? 0 : try_to_demote(description, call);
+
+    if (error && !table_has_free_number()) {
+        table_release_spares();
+        error = try_to_demote(description, call);
+        if (!error && !is_locked_file(description->real))
+            table_close_hidden(atomic_exchange(&description->real, -1));
+        table_take_spares();
+    }
+    return error;
 }
 
 void description_warn(struct description *description, int error)

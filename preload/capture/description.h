@@ -22,6 +22,7 @@ struct description {
     _Atomic uint64_t position;
     atomic_int flags;
     atomic_bool is_demoted; /* Its descriptors are real ones. */
+    uint64_t size_limit;    /* `ulimit -f` at the open. A call that would pass it is left to the kernel. */
     struct client *client;
     struct client_file *file;
 

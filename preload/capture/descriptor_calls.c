@@ -7,6 +7,7 @@
 
 #include <linux/fs.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/vfs.h>
@@ -99,12 +100,12 @@ EXPORTED int dup3(int fd, int target, int flags)
 
 /* Returns the real descriptor. A range may be counted from the position, and whoever gets the lock next must
  * see what was written under it. */
-static int prepare_lock(struct description *description)
+static int prepare_lock(struct description *description, int fd)
 {
-    const int real = description_real(description);
     struct table_lock lock;
 
     description_note_locks(description);
+    const int real = description->is_demoted ? fd : description_real(description);
     if (real < 0 || description->is_demoted)
         return real;
     table_lock(&lock);
@@ -116,15 +117,22 @@ static int prepare_lock(struct description *description)
     return real;
 }
 
+static void drop_after_lock(void *description)
+{
+    description_drop(description);
+}
+
 /* Locks are the kernel's, on a real descriptor, so they bind outsiders too. The wait for one can be
- * interrupted. */
+ * interrupted or cancelled. */
 #define LOCKING(name, ...)                                                                                   \
-    struct description *description = description_take(fd);                                                  \
+    struct description *const volatile description = description_take(fd);                                   \
+    int result;                                                                                              \
     if (!description)                                                                                        \
         return NEXT(name)(fd, __VA_ARGS__);                                                                  \
-    const int real = prepare_lock(description);                                                              \
-    const int result = real < 0 ? fail_with(real) : NEXT(name)(real, __VA_ARGS__);                           \
-    description_drop(description);                                                                           \
+    pthread_cleanup_push(drop_after_lock, description);                                                      \
+    const int real = prepare_lock(description, fd);                                                          \
+    result = real < 0 ? fail_with(real) : NEXT(name)(real, __VA_ARGS__);                                     \
+    pthread_cleanup_pop(1);                                                                                  \
     return result
 
 EXPORTED int flock(int fd, int operation)

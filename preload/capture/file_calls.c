@@ -57,6 +57,8 @@ long capture_status(int fd, const char *path, int flags, struct cached_file *sta
 
 static int resize(struct description *description, int64_t length, bool grow_only)
 {
+    if ((uint64_t)length > description->size_limit)
+        return -ERR_DEMOTED;
     description->wrote = true;
     return client_resize(description->file, (uint64_t)length, grow_only);
 }
@@ -123,13 +125,13 @@ DEFINE_RANGE_CALLS(64)
 
 EXPORTED int fsync(int fd)
 {
-    SERVE(fd, description_sync(description));
+    SERVE_OR_CANCEL(fd, description_sync(description));
     return NEXT(fsync)(fd);
 }
 
 EXPORTED int fdatasync(int fd)
 {
-    SERVE(fd, description_sync(description));
+    SERVE_OR_CANCEL(fd, description_sync(description));
     return NEXT(fdatasync)(fd);
 }
 

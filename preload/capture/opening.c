@@ -7,6 +7,7 @@
 #include "common/file_key.h"
 #include "common/log.h"
 #include "preload/capture/description.h"
+#include "preload/capture/other_users.h"
 #include "preload/capture/process.h"
 #include "preload/settings.h"
 
@@ -47,10 +48,9 @@ static bool names_descriptor(const char *path)
            (is_inside(path, "/proc") && strstr(path, "/fd/"));
 }
 
-/* Kept out of line, for its buffer. */
-static __attribute__((noinline)) bool matches_by_place(int folder, const char *path)
+static bool matches_by_place(int folder, const char *path)
 {
-    char whole[PATH_MAX];
+    char whole[strnlen(path, PATH_MAX) + FILE_LINK_PATH_MAX + 1];
 
     return snprintf(whole, sizeof whole, "/proc/self/fd/%d/%s", folder, path) < PATH_MAX &&
            pattern_list_matches_file(captured_patterns, whole);
@@ -222,6 +222,12 @@ static int serve(struct opening *opening)
     if (access == O_ACCMODE || (access == O_RDONLY && opening->flags & O_TRUNC) ||
         client_is_interrupted(client) || !table_has_room())
         return DECLINED;
+    if (opening->existed && (access != O_RDONLY || opening->settings.workflow) &&
+        process_has_plain_descriptor(opening->path))
+        return DECLINED;
+    /* A parent is as a rule waiting for its child. */
+    if (opening->existed && opening->settings.workflow && ancestor_has_descriptor(opening->path))
+        opening->settings.workflow = false;
     struct description *description = description_make(client, opening->flags & KEPT_FLAGS);
     if (!description)
         return DECLINED;
@@ -232,8 +238,9 @@ static int serve(struct opening *opening)
     return fd < 0 ? after_failure(opening, fd) : fd;
 }
 
-static int open_match(int folder, const char *path, int flags, mode_t permissions, bool has_matched,
-                      bool can_be_served)
+/* Kept out of line, for what it takes of the stack. */
+static __attribute__((noinline)) int open_match(int folder, const char *path, int flags, mode_t permissions,
+                                                bool has_matched, bool can_be_served)
 {
     static atomic_bool has_warned;
     const struct settings *settings = preload_settings();

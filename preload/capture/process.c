@@ -83,10 +83,21 @@ static struct client *usable_client(void)
                                                                                                  : NULL;
 }
 
+/* The servers have stopped, or this is a signal handler. To the servers, a demotion is a close. */
+static void close_without_server(void)
+{
+    if (client_is_live(process.client))
+        demote_for_child(true, "a signal handler");
+    for (int fd = 0; !client_is_live(process.client) && fd < table_end(); fd++)
+        description_drop(descriptor_detach(fd, false));
+}
+
 void process_before_exit(int status)
 {
     struct client *client = usable_client();
 
+    if (!client && status == 0 && process.client && table_is_ours())
+        close_without_server();
     if (!client)
         return;
     const struct settings *settings = client_settings(client);
@@ -113,6 +124,7 @@ void process_before_exit(int status)
 void process_before_exec(void)
 {
     bool has_heirlooms = false;
+    bool has_claims = false;
 
     if (table_end() == 0 || !table_is_ours())
         return;
@@ -122,9 +134,10 @@ void process_before_exec(void)
 
         if (description && NEXT(fcntl)(fd, F_GETFD) == 0)
             has_heirlooms |= description->has_locks || description->claims.ids[0];
+        has_claims |= description && description->claims.ids[0];
         description_drop(description);
     }
-    if (usable_client() && has_heirlooms)
+    if (usable_client() && has_claims)
         client_end_normally(process.client, KIND_POSIX);
     if (has_heirlooms)
         table_bequeath_hidden();

@@ -35,6 +35,20 @@ EXPORTED int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *action
     return demote(fd, "posix_spawn") ? NEXT(posix_spawn_file_actions_adddup2)(actions, fd, target) : errno;
 }
 
+/* Afterwards the process may not be able to reach the server, or to open its files again. */
+#define CHANGING_RIGHTS(name, parameters, arguments)                                                         \
+    EXPORTED int name parameters                                                                             \
+    {                                                                                                        \
+        demote_for_child(true, #name);                                                                       \
+        return NEXT(name) arguments;                                                                         \
+    }
+
+CHANGING_RIGHTS(setuid, (uid_t user), (user))
+CHANGING_RIGHTS(seteuid, (uid_t user), (user))
+CHANGING_RIGHTS(setreuid, (uid_t real, uid_t effective), (real, effective))
+CHANGING_RIGHTS(setresuid, (uid_t real, uid_t effective, uid_t saved), (real, effective, saved))
+CHANGING_RIGHTS(chroot, (const char *path), (path))
+
 EXPORTED void _exit(int status)
 {
     process_before_exit(status);

@@ -4,6 +4,8 @@
 #include "common/error.h"
 #include "preload/capture/description.h"
 
+#include <pthread.h>
+
 /* No result of any call: it is left to libc. */
 #define PASSED (-2L)
 
@@ -37,6 +39,14 @@ long service_end(struct service *service, long result, const char *call);
             if (served != PASSED)                                                                            \
                 return served;                                                                               \
         }                                                                                                    \
+    } while (0)
+
+/* The same for a call at which a thread can be cancelled. */
+#define SERVE_OR_CANCEL(fd, work)                                                                            \
+    do {                                                                                                     \
+        if (table_peek(fd))                                                                                  \
+            pthread_testcancel();                                                                            \
+        SERVE(fd, work);                                                                                     \
     } while (0)
 
 /* What a call of libc's returned, as `work` gives it. */

@@ -4,6 +4,7 @@
 
 #include "preload/capture/streams.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <unistd.h>
@@ -37,11 +38,19 @@ static size_t read_large(char *bytes, size_t size, size_t count, FILE *stream)
     return (done + NEXT(fread_unlocked)(bytes + done, 1, length - done, stream)) / size;
 }
 
+static void unlock(void *stream)
+{
+    funlockfile(stream);
+}
+
 static size_t lock_and_read(char *bytes, size_t size, size_t count, FILE *stream)
 {
+    size_t done;
+
     flockfile(stream);
-    const size_t done = read_large(bytes, size, count, stream);
-    funlockfile(stream);
+    pthread_cleanup_push(unlock, stream);
+    done = read_large(bytes, size, count, stream);
+    pthread_cleanup_pop(1);
     return done;
 }
 

@@ -2,6 +2,8 @@
 
 #include "preload/capture/table.h"
 
+#include "common/direct_calls.h"
+
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
@@ -14,7 +16,8 @@
 #define MADV_WIPEONFORK 18
 #endif
 
-#define SPARE_DESCRIPTORS 8 /* For more connections, and for the tiers' logs. */
+#define LATER_DESCRIPTORS 8 /* For more connections, and for the tiers' logs. */
+#define SPARES 2
 
 /* On whole pages of any size. */
 _Alignas(65536) struct description *_Atomic table_entries[TABLE_SIZE];
@@ -24,6 +27,7 @@ static struct {
     pid_t pid;
     atomic_int end;
     atomic_int hidden_count;
+    atomic_int spares[SPARES]; /* 0 for none. */
     atomic_bool is_hidden[TABLE_SIZE];
 } table;
 
@@ -111,6 +115,8 @@ void table_reset(void)
     table.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     table.pid = getpid();
     table.end = table.hidden_count = 0;
+    for (int i = 0; i < SPARES; i++)
+        table.spares[i] = 0;
 }
 
 static int descriptor_limit(void)
@@ -159,11 +165,41 @@ bool table_is_hidden(int fd)
 
 bool table_has_room(void)
 {
-    return table.hidden_count + SPARE_DESCRIPTORS < descriptor_limit() / 4;
+    return table.hidden_count + LATER_DESCRIPTORS < descriptor_limit() / 4;
+}
+
+bool table_has_free_number(void)
+{
+    const int fd = direct_open(AT_FDCWD, "/", O_PATH, 0);
+
+    if (fd >= 0)
+        NEXT(close)(fd);
+    return fd != -EMFILE;
+}
+
+void table_take_spares(void)
+{
+    for (int i = 0; i < SPARES; i++) {
+        const int fd = table.spares[i] ? -1 : table_hide(direct_open(AT_FDCWD, "/", O_PATH, 0), false);
+
+        if (fd >= 0 && (fd == 0 || !atomic_compare_exchange_strong(&table.spares[i], &(int){0}, fd)))
+            table_close_hidden(fd);
+    }
+}
+
+void table_release_spares(void)
+{
+    for (int i = 0; i < SPARES; i++) {
+        const int fd = atomic_exchange(&table.spares[i], 0);
+
+        if (fd)
+            table_close_hidden(fd);
+    }
 }
 
 void table_bequeath_hidden(void)
 {
+    table_release_spares();
     for (int fd = 0; fd < table.end; fd++) {
         if (table.is_hidden[fd])
             NEXT(fcntl)(fd, F_SETFD, 0);

@@ -66,5 +66,10 @@ bool table_is_hidden(int fd);
 /* Whether another file's hidden descriptors would leave the program three quarters of its limit. */
 bool table_has_room(void);
 
+/* A few hidden descriptors hold numbers for a demotion, in case the program leaves none free. */
+bool table_has_free_number(void);
+void table_take_spares(void);
+void table_release_spares(void);
+
 /* The hidden descriptors stay open in the program that this process becomes. */
 void table_bequeath_hidden(void);

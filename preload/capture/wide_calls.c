@@ -9,6 +9,8 @@
 typedef struct _IO_FILE stream_type;
 typedef unsigned wide_int;
 
+extern stream_type *stdin, *stdout;
+
 #define WIDE(type, name, parameters, arguments)                                                              \
     type name parameters;                                                                                    \
     EXPORTED type name parameters                                                                            \
@@ -51,6 +53,50 @@ WIDE_WITH_FORMAT(fwprintf, vfwprintf)
 WIDE_WITH_FORMAT(fwscanf, vfwscanf)
 WIDE_WITH_FORMAT(__isoc99_fwscanf, __isoc99_vfwscanf)
 WIDE_WITH_FORMAT(__isoc23_fwscanf, __isoc23_vfwscanf)
+
+/* A program may have put a captured stream in the place of a standard one. */
+#define WIDE_ON_STANDARD(name, list_name, stream_name, stream)                                               \
+    int list_name(const wchar_t *format, va_list rest);                                                      \
+    EXPORTED int list_name(const wchar_t *format, va_list rest)                                              \
+    {                                                                                                        \
+        return stream_name(stream, format, rest);                                                            \
+    }                                                                                                        \
+    int name(const wchar_t *format, ...);                                                                    \
+    EXPORTED int name(const wchar_t *format, ...)                                                            \
+    {                                                                                                        \
+        va_list rest;                                                                                        \
+        va_start(rest, format);                                                                              \
+        const int result = stream_name(stream, format, rest);                                                \
+        va_end(rest);                                                                                        \
+        return result;                                                                                       \
+    }
+
+WIDE_ON_STANDARD(wprintf, vwprintf, vfwprintf, stdout)
+WIDE_ON_STANDARD(__isoc99_wscanf, __isoc99_vwscanf, __isoc99_vfwscanf, stdin)
+WIDE_ON_STANDARD(__isoc23_wscanf, __isoc23_vwscanf, __isoc23_vfwscanf, stdin)
+
+wide_int putwchar(wchar_t letter);
+EXPORTED wide_int putwchar(wchar_t letter)
+{
+    return putwc(letter, stdout);
+}
+
+wide_int getwchar(void);
+EXPORTED wide_int getwchar(void)
+{
+    return getwc(stdin);
+}
+
+int __wprintf_chk(int level, const wchar_t *format, ...);
+EXPORTED int __wprintf_chk(int level, const wchar_t *format, ...)
+{
+    va_list rest;
+
+    va_start(rest, format);
+    const int result = __vfwprintf_chk(stdout, level, format, rest);
+    va_end(rest);
+    return result;
+}
 
 int __fwprintf_chk(stream_type *stream, int level, const wchar_t *format, ...);
 EXPORTED int __fwprintf_chk(stream_type *stream, int level, const wchar_t *format, ...)

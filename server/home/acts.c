@@ -73,6 +73,17 @@ static int demote(struct home_file *file)
     return error;
 }
 
+/* Such a writer expects its writes to mix with those of a plain descriptor, as after an open by another name.
+ */
+static bool has_posix_writer(const struct home_file *file)
+{
+    for (const struct home_open *open = file->opens; open; open = open->next) {
+        if (open->terms.kind == KIND_POSIX && open->terms.flags & OPEN_WRITE)
+            return true;
+    }
+    return false;
+}
+
 /* Unless it is `done`, the caller truncates the disk's copy itself. */
 static int truncate_file(struct home_file *file, uint64_t size, enum resizing how, bool *done)
 {
@@ -109,7 +120,7 @@ static int act_on(struct home_file *file, const struct act_message *act, const c
     case FILE_FLUSH:
         return home_flush_and_wait(file);
     case FILE_RELEASE:
-        return release(file);
+        return has_posix_writer(file) ? demote(file) : release(file);
     case FILE_DEMOTE:
         return demote(file);
     case FILE_UNLINKED:

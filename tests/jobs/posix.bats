@@ -84,7 +84,7 @@ assert_records() {
 @test "an_appender_that_is_killed_holds_up_no_other" {
     start_servers
     guarded_on "$TEST_NODES" posix_cases appender f
-    for _ in 1 2 3 4 5; do run -137 guarded timeout -s KILL 0.05 posix_cases append_forever f; done
+    for _ in 1 2 3 4 5; do run -137 guarded posix_cases append_until_killed f; done
     guarded_on "$TEST_NODES" posix_cases appender f
     finish 100100
     assert_equal "$(grep -c a f)" 1000
@@ -218,6 +218,7 @@ start_interrupted() {
     rmdir ../ready
     wait $writer
     assert_on_disk f 1 0 128K
+    univistor verify f
 }
 
 @test "when_the_servers_die_a_write_fails_and_recovery_has_those_before" {
@@ -301,6 +302,18 @@ start_interrupted() {
     assert_contains "$output" "posix_cases"
     UNIVISTOR_WORKFLOW_TIMEOUT=0.3 run -1 guarded cat f4
     assert_contains "$output" "timed out"
+    finish
+}
+
+@test "a_child_does_not_wait_for_its_parent_and_an_exec_is_a_close" {
+    export ENABLE_WORKFLOW=1 UNIVISTOR_WORKFLOW_TIMEOUT=20
+    start_servers
+    run -0 guarded /usr/bin/python3 -c 'import os, subprocess
+file = open("f", "wb", 0)
+file.write(b"text")
+subprocess.run(["sh", "-c", "cat f; true"], check=True)
+os.execvp("true", ["true"])'
+    assert_equal "$output $(guarded cat f)" "text text"
     finish
 }
 

@@ -1,6 +1,7 @@
 /* posix_cases SCENARIO PATH: what a program may expect of POSIX and stdio on a captured file. It uses no MPI.
  */
 #include "tests/programs/pattern.h"
+#include "tests/programs/posix_check.h"
 
 #include <aio.h>
 #include <errno.h>
@@ -24,61 +25,9 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
-
 enum { THREADS = 4, RECORDS = 2000, RECORD_BYTES = 100, PIECE = 1 << 16 };
 
-static const char *path;
 static int shared_fd;
-
-static void fail(const char *condition, int line)
-{
-    fprintf(stderr, "posix_cases.c:%d: not true: %s (%s)\n", line, condition, strerror(errno));
-    _exit(1);
-}
-
-static int create(void)
-{
-    const int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0666);
-
-    REQUIRE(fd >= 0);
-    return fd;
-}
-
-static void put(int fd, const char *text)
-{
-    REQUIRE(write(fd, text, strlen(text)) == (ssize_t)strlen(text));
-}
-
-static void expect(int fd, const char *text)
-{
-    char got[256] = "";
-
-    REQUIRE(pread(fd, got, sizeof got - 1, 0) >= 0);
-    if (strcmp(got, text) != 0)
-        fail(got, __LINE__);
-}
-
-/* Asks the kernel, which a preloaded library cannot answer for. */
-static bool is_captured(int fd)
-{
-    char name[64];
-    unsigned flags = 0;
-
-    snprintf(name, sizeof name, "/proc/self/fdinfo/%d", fd);
-    FILE *info = fopen(name, "r");
-    REQUIRE(info && fscanf(info, "pos: %*d flags: %o", &flags) == 1);
-    fclose(info);
-    return flags & O_PATH;
-}
-
-static int await_child(pid_t child)
-{
-    int status = -1;
-
-    REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
-    return status;
-}
 
 /* A line of one letter, so that any tear shows. */
 static void put_record(int fd, int letter)
@@ -131,10 +80,16 @@ static void appender(void)
     REQUIRE(close(fd) == 0);
 }
 
-static void append_forever(void)
+static void append_until_killed(void)
 {
     const int fd = open(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
+    timer_t timer;
 
+    put_record(fd, 'k');
+    REQUIRE(timer_create(CLOCK_MONOTONIC,
+                         &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL},
+                         &timer) == 0);
+    REQUIRE(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 20000000}, NULL) == 0);
     for (;;)
         put_record(fd, 'k');
 }
@@ -448,25 +403,20 @@ static void interrupted(void)
 
 int main(int argc, char **argv)
 {
-#define SCENARIO(name)                                                                                       \
-    {                                                                                                        \
-#name, name                                                                                          \
-    }
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } scenarios[] = {SCENARIO(threads),     SCENARIO(appender), SCENARIO(append_forever),
-                     SCENARIO(handler),     SCENARIO(children), SCENARIO(demotions),
-                     SCENARIO(mapping),     SCENARIO(unseen),   SCENARIO(descriptors),
-                     SCENARIO(many_files),  SCENARIO(locks),    SCENARIO(unclosed),
-                     SCENARIO(interrupted), SCENARIO(touches)};
-
-    for (size_t i = 0; argc == 3 && i < sizeof scenarios / sizeof *scenarios; i++) {
-        if (strcmp(argv[1], scenarios[i].name) == 0) {
-            path = argv[2];
-            scenarios[i].run();
-            return 0;
-        }
-    }
-    return 2;
+    return run_posix_scenario(argc, argv,
+                              (struct posix_scenario[]){SCENARIO(threads),
+                                                        SCENARIO(appender),
+                                                        SCENARIO(append_until_killed),
+                                                        SCENARIO(handler),
+                                                        SCENARIO(children),
+                                                        SCENARIO(demotions),
+                                                        SCENARIO(mapping),
+                                                        SCENARIO(unseen),
+                                                        SCENARIO(descriptors),
+                                                        SCENARIO(many_files),
+                                                        SCENARIO(locks),
+                                                        SCENARIO(unclosed),
+                                                        SCENARIO(interrupted),
+                                                        SCENARIO(touches),
+                                                        {0}});
 }

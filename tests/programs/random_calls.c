@@ -202,7 +202,9 @@ static void control(int fd)
         NOTE(ftruncate(fd, offset));
         break;
     case 4:
-        NOTE(posix_fallocate(fd, offset, (off_t)roll(5000)));
+        /* Where the file system lacks the call, libc reads and writes instead. */
+        if ((fcntl(fd, F_GETFL) & (O_ACCMODE | O_APPEND)) == O_RDWR)
+            NOTE(posix_fallocate(fd, offset, (off_t)roll(5000)));
         break;
     case 5:
         NOTE(fsync(fd));
