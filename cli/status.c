@@ -49,7 +49,7 @@ static struct short_text seconds_of(const json_t *totals, const char *key)
 static const char *likely_reason(const struct settings *settings, const json_t *totals)
 {
     if (settings->posix[0])
-        return "it opened no file that UNIVISTOR_POSIX names, and none through MPI-IO.\n"
+        return "no file that UNIVISTOR_POSIX names was cached, and none was opened through MPI-IO.\n"
                "           A pattern with a slash is held against the whole path";
     if (json_count(totals, "applications") == 0)
         return "no MPI program connected.\n"

@@ -98,7 +98,8 @@ static int file_make(struct client *client, const char *path, size_t ticket_size
     if (!file)
         return -ENOMEM;
     file->client = client;
-    file->fd = file->writing_fd = -1;
+    file->fd = -1;
+    file->writing_fd = -1;
     file->known_to_fit = GIB;
     file->path = strdup(path);
     file->ticket = calloc(1, ticket_size);

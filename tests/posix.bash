@@ -1,4 +1,5 @@
 # What the tests of captured files share.
+# shellcheck disable=SC2016,SC2154 # For inner shells; `run` sets $output.
 
 load ../crash
 

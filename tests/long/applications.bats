@@ -40,7 +40,7 @@ with_library() {
 }
 
 @test "lammps_is_killed_and_restarts" {
-    cat >write <<'END'
+    cat >write.in <<'END'
 lattice fcc 0.8442
 region box block 0 10 0 10 0 10
 create_box 1 box
@@ -55,7 +55,7 @@ dump 1 all atom 50 before.dump
 run 100
 shell ../die
 END
-    cat >restart <<'END'
+    cat >restart.in <<'END'
 read_restart restart.100
 fix 1 all nve
 dump 1 all atom 50 after.dump
@@ -63,8 +63,8 @@ run 50
 write_restart restart.last
 END
     printf '#!/bin/sh\nkill -KILL "$LAMMPS"\n' >die && chmod +x die
-    sed -i 's/^shell/undump 1\nshell/' write
-    killed_and_restarted 'restart.*,*.dump' sh -c 'LAMMPS=$$ exec "$0" -log none -screen none -in "../$1"' "$applications/bin/lmp"
+    sed -i 's/^shell/undump 1\nshell/' write.in
+    killed_and_restarted 'restart.*,*.dump' sh -c 'LAMMPS=$$ exec "$0" -log none -screen none -in "../$1.in"' "$applications/bin/lmp"
     assert_same_trees
 }
 
@@ -98,7 +98,7 @@ END
 }
 
 @test "this_project_is_made_as_it_is_without_us" {
-    local TEST_TIMEOUT=1500
+    local -x TEST_TIMEOUT=1500
     mkdir source
     git -C "$TEST_SOURCE" ls-files -z | tar -C "$TEST_SOURCE" --null -T - -c | tar -x -C source
     same_outcome 'cp -R ../source ../made; cd ../made
@@ -115,7 +115,7 @@ python_verdicts() {
 }
 
 @test "pythons_own_file_tests_pass_as_they_do_without_us" {
-    local TEST_TIMEOUT=1500
+    local -x TEST_TIMEOUT=1500
     python3 -c 'import test.test_os' || skip "this Python has no test suite"
     export UNIVISTOR_POSIX='*' TMPDIR=$TEST_ROOT/local
     start_servers

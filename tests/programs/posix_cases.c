@@ -65,7 +65,8 @@ static void threads(void)
 /* Its letter goes by its rank. It also reads the end of the file, which must always be a whole record. */
 static void appender(void)
 {
-    const int letter = 'a' + (getenv("PMI_RANK") ? atoi(getenv("PMI_RANK")) : 0);
+    const char *rank = getenv("PMI_RANK");
+    const int letter = 'a' + (rank ? atoi(rank) : 0);
     const int fd = open(path, O_RDWR | O_CREAT | O_APPEND, 0666);
     char last[RECORD_BYTES];
 
@@ -197,7 +198,7 @@ static int pass_through_socket(int fd)
     memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &fd, sizeof fd);
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && sendmsg(ends[0], &message, 0) == 1 &&
             recvmsg(ends[1], &message, 0) == 1);
-    memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof fd);
+    memcpy(&fd, CMSG_DATA((struct cmsghdr *)control), sizeof fd);
     return fd;
 }
 
