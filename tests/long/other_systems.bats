@@ -21,9 +21,9 @@ build_for_old_glibc() {
     export PATH=$PATH:$old/bin
     build_in "$old" --host=x86_64-conda-linux-gnu --with-mpi="$old/bin/mpicc" PKG_CONFIG_LIBDIR="$old/lib/pkgconfig" \
         CPPFLAGS="-isystem $old/include" LDFLAGS="-L$old/lib -Wl,-rpath,$old/lib" HWLOC_CFLAGS=-I. HWLOC_LIBS=-lhwloc
-    make -s -C "$old/objects" tests/programs/{fileio,in_handler}
+    make -s -C "$old/objects" tests/programs/{fileio,in_handler,posix_cases,posix_corners}
     mkdir -p "$old/programs"
-    cp "$old"/objects/tests/programs/{fileio,in_handler} "$old/programs"
+    cp "$old"/objects/tests/programs/{fileio,in_handler,posix_cases,posix_corners} "$old/programs"
     use_open_mpi "$old"
     export PATH=$old/univistor/bin:$PATH LD_PRELOAD=
 }
@@ -39,6 +39,9 @@ build_for_old_glibc() {
     grep -q "$root/libc" "/proc/$(server_pids)/maps"
     job -n 2 "${loader[@]}" "$old/programs/fileio" create f write 1 0 3M close stat f 3M create g write 2 0 1M close
     guarded "${loader[@]}" "$old/programs/in_handler" g 1048576
+    for scenario in cases:{threads,handler,demotions,mapping,descriptors,locks,touches} corners:{cancellation,writes_inside_libc}; do
+        UNIVISTOR_POSIX='p-*,f.*' guarded "${loader[@]}" "$old/programs/posix_${scenario%:*}" "${scenario#*:}" "p-${scenario#*:}"
+    done
     finish
     assert_on_disk f 1 0 3M
 }
