@@ -64,6 +64,9 @@ static int open_real(struct client *client, const struct open_request *request, 
             return fd;
     }
     fd = direct_open(AT_FDCWD, request->path, flags | O_RDWR, request->permissions);
+    /* GlusterFS says so to the loser if two nodes create a file at once. */
+    if (fd == -EEXIST && !(flags & O_EXCL))
+        fd = direct_open(AT_FDCWD, request->path, flags | O_RDWR, request->permissions);
     if (fd == -EACCES && !(request->flags & OPEN_READ))
         fd = direct_open(AT_FDCWD, request->path, flags | O_WRONLY, request->permissions);
     return fd;

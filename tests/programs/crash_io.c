@@ -75,6 +75,8 @@ static int take_posix_step(int *fd, const char *path, struct step step, uint64_t
         is_done = lseek(*fd, (off_t)step.offset, SEEK_SET) >= 0 &&
                   write(*fd, bytes, step.length) == (ssize_t)step.length;
     }
+    if (!is_done)
+        perror(path);
     return is_done ? MPI_SUCCESS : MPI_ERR_IO;
 }
 
@@ -101,6 +103,8 @@ static void write_steps(const char *path, uint64_t seed, int progress)
         is_posix ? MPI_FILE_NULL : open_file(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR);
     int fd = is_posix ? open(path, O_RDWR | O_CREAT, 0666) : -1;
 
+    if (is_posix && fd < 0)
+        perror(path);
     barrier();
     for (uint64_t number = 1; number <= MOST_STEPS; number++) {
         struct step step = step_of(seed, number);
