@@ -83,6 +83,23 @@ assert_none_renamed() {
     finish
 }
 
+@test "a_name_that_another_node_has_deleted_or_replaced_is_captured" {
+    local how written=0
+    export UNIVISTOR_POSIX=f
+    on_gluster
+    for how in 'rm d/f' 'cp d/f d/g && mv d/g d/f' 'rm -r d && mkdir d'; do
+        mkdir -p d
+        pattern 1 0 9K | on_node 2 tee d/f >/dev/null
+        on_node 2 sh -c 'ls d/f' >/dev/null
+        on_node 1 sh -c "$how"
+        pattern 2 0 6K | guarded_on 2 tee d/f >/dev/null
+        assert_cache_wrote $((written += 6144))
+        flush_files
+        eventually assert_on_disk d/f 2 0 6K
+    done
+    finish
+}
+
 @test "a_guarded_write_on_another_node_never_goes_into_a_checkpoint_that_is_kept" {
     UNIVISTOR_FLUSH_RATE=1M on_gluster
     job -n 3 fileio create old write 1 0 1K close shell 'univistor flush' create new write 2 0 2M close \
