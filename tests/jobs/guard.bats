@@ -239,7 +239,7 @@ without_attributes() {
     assert_equal "$(find . -name '*.univistor')" ""
 }
 
-@test "guard_alone_needs_no_mpi_and_exports_only_what_libc_has" {
+@test "guard_alone_needs_no_mpi_and_exports_only_what_libc_has_and_the_shared_client" {
     local library=$TEST_BUILD/prefix/lib/libunivistor-guard.so libc
     start_servers
     cache_files a
@@ -248,7 +248,8 @@ without_attributes() {
     names() { nm -D --defined-only "$1" | awk '{ sub("@.*", "", $3); print $3 }' | sort -u; }
     names "$library" >ours
     grep -qx open ours
-    assert_equal "$(comm -23 ours <(names "$libc"))" ""
+    # Calls of C23 come with glibc 2.38.
+    assert_equal "$(comm -23 ours <(names "$libc") | grep -v '^__isoc23_')" univistor_share_client
     run -0 readelf -d "$library"
     assert_contains "$output" '[libc.so'
     run -1 grep 'NEEDED.*mpi' <<<"$output"

@@ -59,7 +59,7 @@ compile() {
     run -0 nm -D --undefined-only "$TEST_BUILD"/prefix/{bin/*,lib/*.so,lib/univistor/*.so}
     run -1 grep -w getcpu <<<"$output"
     run -0 nm -D --undefined-only "$TEST_BUILD"/prefix/lib/*.so
-    assert_contains "$output" mmap
+    assert_contains "$output" __errno_location
     run -1 grep -E ' (__)?(malloc|calloc|realloc|free|strn?dup|v?asprintf|getline|getdelim|fdopen|fopencookie|opendir|backtrace)(_chk)?@' <<<"$output"
 }
 
