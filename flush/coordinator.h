@@ -33,8 +33,9 @@ struct flush_host {
     /* Fixes a stamp above every write so far, and has each of those known to lookups. */
     int (*publish)(void *file, struct flush_snapshot *snapshot);
 
-    /* These four reach the calls of flush/primary.h and flush/writer.h. With `terms->alone` the primary
-     * writes the body, and otherwise each holder its share. `damage` gets the bytes that gave -ERR_DAMAGED.
+    /* These four reach the calls of flush/primary_attempt.h and flush/writer.h. With `terms->alone` the
+     * primary writes the body, and otherwise each holder its share. `damage` gets the bytes that gave
+     * -ERR_DAMAGED.
      */
     int (*prepare)(void *file, uint64_t size, uint32_t servers, struct preparation *preparation);
     int (*write)(void *file, const struct share_terms *terms, const uint16_t *holders, struct range *damage);

@@ -2,31 +2,15 @@
  * decides the fate of each flush, shrinks the file, completes it and takes the mark off. flush/target.h has
  * the rules that it keeps.
  *
- * One thread makes these calls, and all but `primary_target` may wait. Only `primary_yield` and
- * `primary_step_aside` may be called while another waits. A `path` is the file's as far as the caller knows,
- * and is copied. */
+ * One thread makes these calls and those of flush/primary_attempt.h, and all but `primary_target` may wait.
+ * Only `primary_yield` and `primary_step_aside` may be called while another waits. A `path` is the file's as
+ * far as the caller knows, and is copied. */
 #pragma once
 
 #include "common/mark.h"
-#include "common/settings.h"
-#include "common/stripe_hints.h"
-#include "flush/target.h"
+#include "flush/primary_host.h"
 
 struct primary;
-
-struct primary_host {
-    void *arg;
-    const struct settings *settings;
-
-    /* Has another thread do `work`, which blocks on the file's file system, and returns its result. */
-    int (*on_disk)(void *arg, int (*work)(void *job), void *job);
-
-    /* Stores the baseline where recovery finds it. Does not wait. */
-    int (*note_baseline)(void *arg, const struct baseline *baseline);
-
-    /* The file has been found at `to`, and not at `from`. Does not wait. */
-    void (*moved)(void *arg, const char *from, const char *to);
-};
 
 /* Marks the file `fd`, which must stay open. `disk` goes in as the file's opener saw it, and comes out as it
  * is now. -ERR_MARK_TAKEN if it has a mark. */
@@ -42,15 +26,6 @@ int primary_shrink(struct primary *primary, uint64_t size, uint64_t *old_size);
 
 /* Its descriptors are about to be those of a hidden name, which is no rename. */
 void primary_step_aside(struct primary *primary, const char *hidden);
-
-/* Begins an attempt at a flush. If the fate has a target, that is open afterwards, until `primary_complete`
- * or `primary_abort`. The first of those gives -ERR_NO_NAME if the file has been deleted meanwhile. */
-int primary_prepare(struct primary *primary, const char *path, const struct flush_outline *outline,
-                    struct preparation *preparation);
-int primary_target(const struct primary *primary);
-int primary_complete(struct primary *primary, const char *path, uint64_t size, struct file_time time,
-                     bool is_closed);
-int primary_abort(struct primary *primary);
 
 /* Lets other programs change the file from now on. */
 int primary_yield(struct primary *primary);

@@ -2,6 +2,7 @@
 
 #include "common/stamp.h"
 #include "flush/primary.h"
+#include "flush/primary_attempt.h"
 #include "server/member/catalog_writer.h"
 #include "server/member/delegation.h"
 #include "server/member/descriptors.h"

@@ -2,6 +2,7 @@
 
 #include "common/direct_calls.h"
 #include "flush/primary.h"
+#include "flush/primary_attempt.h"
 #include "server/hosts/on_flush.h"
 #include "server/member/catalog_writer.h"
 #include "server/member/descriptors.h"

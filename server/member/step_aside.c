@@ -2,6 +2,7 @@
 
 #include "common/direct_calls.h"
 #include "flush/primary.h"
+#include "flush/primary_attempt.h"
 #include "server/member/member.h"
 #include "server/member/private.h"
 #include "server/runtime/calls.h"
