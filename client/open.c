@@ -13,13 +13,9 @@
 
 static bool folder_is_lustre(struct client *client, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    char folder[PATH_MAX] = ".";
+    char folder[PATH_MAX];
 
-    if (slash && slash - path < PATH_MAX - 1) {
-        memcpy(folder, path, (size_t)(slash - path) + 1);
-        folder[slash - path + 1] = '\0';
-    }
+    path_folder(path, folder);
     pthread_mutex_lock(&client->attach_lock);
     if (strcmp(client->last_folder, folder) != 0) {
         int fd = direct_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0);

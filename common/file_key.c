@@ -202,6 +202,13 @@ void file_link_path(int fd, char *path)
     snprintf(path, FILE_LINK_PATH_MAX, "/proc/self/fd/%d", fd);
 }
 
+void path_folder(const char *path, char *folder)
+{
+    const char *slash = strrchr(path, '/');
+
+    snprintf(folder, PATH_MAX, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+}
+
 int file_current_path(int fd, char *path)
 {
     static const char suffix[] = " (deleted)";

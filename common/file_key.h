@@ -58,6 +58,9 @@ int file_current_path(int fd, char *path);
  * file that was made read-only after it was opened, as the first descriptor could. */
 int file_reopen(int fd, int flags);
 
+/* A path of the folder that `path` is in, in PATH_MAX bytes. */
+void path_folder(const char *path, char *folder);
+
 /* A path that leads to the open file whatever its name, for calls that refuse an O_PATH descriptor. */
 #define FILE_LINK_PATH_MAX 32
 void file_link_path(int fd, char *path);

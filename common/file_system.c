@@ -165,11 +165,10 @@ void file_renew_and_wait(int fd)
 
 enum coherence folder_renew(int folder, const char *path)
 {
-    const char *slash = strrchr(path, '/');
     char parent[PATH_MAX];
     struct glance glance;
 
-    snprintf(parent, sizeof parent, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+    path_folder(path, parent);
     if (file_glance(folder, parent, 0, &glance) != 0)
         return COHERENT;
     const enum coherence coherence = traits_at(folder, parent, glance.device).coherence;

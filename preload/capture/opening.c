@@ -63,38 +63,38 @@ static bool name_matches(int folder, const char *path)
     return pattern_list_matches_file(captured_patterns, path);
 }
 
-/* Returns the kind, as in `st_mode`. */
-static int locate(const char *path, int flags, char real_path[PATH_MAX])
+/* False unless the file could be made there, or waited for. */
+static bool find_folder(struct opening *opening)
 {
-    struct stat status;
-    const int fd = direct_open(AT_FDCWD, path, O_PATH | flags, 0);
+    path_folder(opening->path, opening->real_path);
+    const int fd = direct_open(AT_FDCWD, opening->real_path, O_PATH, 0);
 
+    /* A workflow's consumer may come before the folder, and another process may be making it. */
+    if (fd == -ENOENT)
+        return opening->settings.workflow || opening->flags & O_CREAT;
     if (fd < 0)
-        return fd;
-    const int error = direct_fstat(fd, &status);
-    if (!error)
-        file_current_path(fd, real_path);
+        return fd == -ESTALE;
+    file_current_path(fd, opening->real_path);
     NEXT(close)(fd);
-    return error ? error : (int)(status.st_mode & S_IFMT);
+    return true;
 }
 
 /* Fills in `real_path` and `existed`. False unless there is a regular file, or could be. A name that another
  * node has deleted or replaced may be stale here, and yet the open will succeed. */
 static bool find_file(struct opening *opening)
 {
-    const char *slash = strrchr(opening->path, '/');
-    int kind = locate(opening->path, opening->flags & O_NOFOLLOW, opening->real_path);
+    struct stat status;
+    const int fd = direct_open(AT_FDCWD, opening->path, O_PATH | (opening->flags & O_NOFOLLOW), 0);
+    const int error = fd < 0 ? fd : direct_fstat(fd, &status);
 
-    opening->existed = kind >= 0;
-    if (kind != -ENOENT && kind != -ESTALE)
-        return kind == S_IFREG;
-    snprintf(opening->real_path, PATH_MAX, "%.*s.", slash ? (int)(slash - opening->path) + 1 : 0,
-             opening->path);
-    kind = locate(opening->real_path, 0, opening->real_path);
-    /* A workflow's consumer may come before the folder, and another process may be making it. */
-    if (kind == -ENOENT)
-        return opening->settings.workflow || opening->flags & O_CREAT;
-    return kind >= 0 || kind == -ESTALE;
+    opening->existed = !error;
+    if (!error)
+        file_current_path(fd, opening->real_path);
+    if (fd >= 0)
+        NEXT(close)(fd);
+    if (error == -ENOENT || error == -ESTALE)
+        return find_folder(opening);
+    return !error && S_ISREG(status.st_mode);
 }
 
 static bool is_to_be_cached(struct opening *opening, bool has_matched)
