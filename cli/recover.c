@@ -4,12 +4,13 @@
 #include "cli/command.h"
 #include "cli/environment.h"
 #include "cli/progress.h"
+#include "client/client.h"
 #include "common/clock.h"
 #include "common/direct_calls.h"
+#include "common/fatal.h"
 #include "common/mark.h"
 #include "recovery/find_runs.h"
 #include "recovery/recovery.h"
-#include "recovery/step.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -21,8 +22,8 @@
 #define SIDE_BY_SIDE 32
 #define POLL_SECONDS 0.005
 
-/* Has each of `hosts` take one step. */
-static pid_t launch_step(const struct settings *settings, const char *hosts, uint64_t run)
+/* Has each of `hosts` take the step. */
+static pid_t launch_step(const struct settings *settings, const char *hosts, const struct errand *errand)
 {
     char self[PATH_MAX];
     char name[32];
@@ -33,7 +34,7 @@ static pid_t launch_step(const struct settings *settings, const char *hosts, uin
 
     if (pid != 0)
         return pid;
-    snprintf(name, sizeof name, "%016" PRIx64, run);
+    snprintf(name, sizeof name, "%016" PRIx64, errand->run);
     environment_disable();
     environment_leave_job_step();
     /* An input that never ends: mpirun dies of SIGPIPE if it passes the end on to a step that has exited. */
@@ -42,7 +43,7 @@ static pid_t launch_step(const struct settings *settings, const char *hosts, uin
     if (realpath("/proc/self/exe", self) && batch_launcher(settings, hosts, &launcher) == 0 &&
         asprintf(&script, "exec env %s \"$@\"", launcher) >= 0)
         execl("/bin/sh", "sh", "-c", script, "launcher", self, "recover", "--step", name, "--state-dir",
-              settings->state_dir, NULL);
+              settings->state_dir, errand->lost_hosts ? "--lost" : NULL, errand->lost_hosts, NULL);
     _exit(EXIT_FAILURE);
 }
 
@@ -59,41 +60,68 @@ static bool ends_well(pid_t pid, double deadline)
     return status == 0;
 }
 
-/* All at once; and if that fails one by one, so that a dead node holds no other up. */
-static void step_elsewhere(const struct settings *settings, const char *all, uint64_t run, bool is_quick)
+static double deadline_of(const struct errand *errand)
 {
-    const double patience = is_quick ? settings->start_timeout : 0;
-    char *position = NULL;
+    return errand->patience > 0 ? seconds_now() + errand->patience : 0;
+}
 
-    signal(SIGCHLD, SIG_DFL);
-    if (ends_well(launch_step(settings, all, run), patience > 0 ? seconds_now() + patience : 0) ||
-        !strchr(all, ',') || settings->launcher[0])
-        return;
-    char *hosts = strdup(all);
-    for (char *host = hosts ? strtok_r(hosts, ",", &position) : NULL; host;) {
+static bool step_on_all(const struct settings *settings, const struct errand *errand)
+{
+    return ends_well(launch_step(settings, errand->hosts, errand), deadline_of(errand));
+}
+
+/* All at once; and if that fails one by one, so that a dead node holds no other up. */
+static bool step_on_named_hosts(struct settings settings, const struct errand *errand)
+{
+    char *position = NULL;
+    bool is_well = true;
+
+    settings.launcher[0] = '\0';
+    if (step_on_all(&settings, errand))
+        return true;
+    if (!strchr(errand->hosts, ','))
+        return false;
+    char *hosts = must_have(strdup(errand->hosts));
+    for (char *host = strtok_r(hosts, ",", &position); host;) {
         pid_t launched[SIDE_BY_SIDE];
         size_t count = 0;
 
         for (; host && count < SIDE_BY_SIDE; host = strtok_r(NULL, ",", &position))
-            launched[count++] = launch_step(settings, host, run);
-        for (double deadline = patience > 0 ? seconds_now() + patience : 0; count > 0;)
-            ends_well(launched[--count], deadline);
+            launched[count++] = launch_step(&settings, host, errand);
+        for (const double deadline = deadline_of(errand); count > 0;)
+            is_well &= ends_well(launched[--count], deadline);
     }
     free(hosts);
+    return is_well;
 }
 
-bool recover_own_node(const struct settings *settings, FILE *out)
+/* The user's launcher cannot be told which hosts to leave out. */
+static void step_elsewhere(const struct settings *settings, const struct errand *errand)
 {
-    return recover_runs(&(struct recovery_terms){settings, out, NULL, step_elsewhere}, false);
+    const bool has_launcher = settings->launcher[0];
+
+    signal(SIGCHLD, SIG_DFL);
+    if (has_launcher && errand->loss != LOSS_KNOWN && (step_on_all(settings, errand) || errand->loss == LOSS_UNKNOWN))
+        return;
+    if (!step_on_named_hosts(*settings, errand) && has_launcher && errand->lost_hosts)
+        step_on_all(settings, errand);
 }
 
-static int take_one_step(const struct invocation *invocation, const char *name)
+static bool call_roll(const char *folder)
 {
-    const struct step_terms terms = {.settings = &invocation->settings};
-    struct step_result result;
-    int error = recovery_step(&terms, strtoull(name, NULL, 16), &result);
+    return client_call_roll(folder) != 0;
+}
 
-    free(result.waiting_for);
+bool recover_own_node(const struct settings *settings, bool gives_up_silent_hosts)
+{
+    return recover_runs(&(struct recovery_terms){settings, stderr, NULL, step_elsewhere, call_roll, gives_up_silent_hosts}, false);
+}
+
+static int take_one_step(struct recovery_terms terms, const char *name)
+{
+    terms.out = NULL;
+    const int error = recover_step(&terms, strtoull(name, NULL, 16));
+
     return error ? fail(error) : EXIT_SUCCESS;
 }
 
@@ -132,13 +160,13 @@ static int accept_file(const struct settings *settings, const char *path)
 static int run_recover(struct invocation *invocation)
 {
     const struct recovery_terms terms = {&invocation->settings, stdout, flag_value(invocation, "lost"),
-                                         step_elsewhere};
+step_elsewhere, call_roll, false};
     int status = EXIT_SUCCESS;
 
     if (flag_given(invocation, "accept") != (invocation->count > 0))
         return usage_error(invocation, "give paths with --accept, and only then.");
     if (flag_given(invocation, "step"))
-        return take_one_step(invocation, flag_value(invocation, "step"));
+        return take_one_step(terms, flag_value(invocation, "step"));
     for (char **path = invocation->arguments; *path; path++)
         status |= accept_file(terms.settings, *path);
     return invocation->count > 0 ? status : !recover_runs(&terms, true);
@@ -152,7 +180,7 @@ const struct command recover_command = {
                "finished, "
                "and fails if one did not arrive whole. It is safe to kill it and to run it again, and it "
                "leaves running "
-               "instances alone. `start` and `run` do the same first, for instances that had a server on "
+               "instances alone, unless their servers wait for a host that --lost names. `start` and `run` do the same first, for instances that had a server on "
                "their node.",
     .flags = {{"lost", "HOSTS", "Give up what these hosts held; shell patterns, with commas between", 0},
               {"accept", NULL,

@@ -9,6 +9,7 @@
 #include "cli/servers.h"
 #include "cli/status.h"
 #include "common/instance.h"
+#include "recovery/board.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,8 +80,28 @@ static void become_program(char **words, const sigset_t *mask)
     _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
 }
 
+static bool recover(const struct settings *settings)
+{
+    log_warning("the servers died. Recovering what they held.");
+    return recover_own_node(settings, true);
+}
+
+/* A program that waits for ranks on a lost node may never end, so its files are recovered beside it. Returns the process
+ * that does so, or 0 if it is not time for that. */
+static pid_t recover_if_node_is_lost(const struct settings *settings, const struct servers *servers)
+{
+    const struct board board = board_of(settings->state_dir, client_run(servers->client));
+
+    if (process_lives(servers->supervisor.pid) || board_has(&board, POSTING_SILENT, 0) != 1)
+        return 0;
+    const pid_t pid = fork();
+    if (pid == 0)
+        _exit(recover(settings) ? EXIT_SUCCESS : EXIT_FAILURE);
+    return pid < 0 ? 0 : pid;
+}
+
 /* Returns the program's status as a shell would. The forwarded signals stay blocked. */
-static int run_program(char **words, const struct servers *servers)
+static int run_program(const struct settings *settings, char **words, const struct servers *servers, pid_t *recovery)
 {
     sigset_t awaited;
     sigset_t before;
@@ -109,6 +130,8 @@ static int run_program(char **words, const struct servers *servers)
          */
         if (number > 0 && number != SIGCHLD && (received.si_code != SI_KERNEL || number == SIGHUP))
             kill(pid, number);
+        if (number == SIGCHLD && servers->started && *recovery == 0)
+            *recovery = recover_if_node_is_lost(settings, servers);
     }
     return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }
@@ -166,6 +189,20 @@ static int flush_and_summarize(const struct invocation *invocation, const struct
     return 0;
 }
 
+static int not_all_arrived(void)
+{
+    return explain(-EIO, "not all files arrived.");
+}
+
+static int await_recovery(pid_t recovery)
+{
+    int status = -1;
+
+    while (waitpid(recovery, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0 ? 0 : not_all_arrived();
+}
+
 /* The stop tries a failed flush once more, and reports it. */
 static int finish_own_servers(const struct invocation *invocation, struct servers *servers)
 {
@@ -180,10 +217,8 @@ static int finish_own_servers(const struct invocation *invocation, struct server
     /* The job itself may have stopped them, or the batch system's SIGTERM. */
     if (!error || (ended_well && error == -EIO))
         return 0;
-    if (client_has_lost_server(servers->client)) {
-        log_warning("the servers died. Recovering what they held.");
-        return recover_own_node(settings, stderr) ? 0 : explain(-EIO, "not all files arrived.");
-    }
+    if (client_has_lost_server(servers->client))
+        return recover(settings) ? 0 : not_all_arrived();
     if (error == -ERR_DIVERTED || error == -ERR_PROGRAM_FAILED)
         return error;
     return explain(error,
@@ -208,10 +243,11 @@ static int run_run(struct invocation *invocation)
         return fail(error);
     error = environment_enable(settings, "run");
 
-    int status = error ? fail(error) : run_program(invocation->arguments, &servers);
+    pid_t recovery = 0;
+    int status = error ? fail(error) : run_program(settings, invocation->arguments, &servers, &recovery);
 
     allow_only_keyboard_interrupt();
-    error = servers.started ? finish_own_servers(invocation, &servers)
+    error = recovery ? await_recovery(recovery) : servers.started ? finish_own_servers(invocation, &servers)
                             : flush_and_summarize(invocation, &servers);
     if (error)
         fail(error);

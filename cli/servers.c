@@ -183,7 +183,7 @@ int servers_start(const struct settings *settings, bool background, struct serve
         if (lock < 0)
             return lock;
         if (lock_log(lock)) {
-            recover_own_node(settings, stderr);
+            recover_own_node(settings, false);
             error = launch(settings, log, lock, background, servers);
             close(lock);
             break;

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/value.h"
+#include "recovery/board.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,6 +15,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +35,7 @@ struct watch {
     pid_t program; /* 0 for none, or RELEASED. */
     int line;      /* -1 once the owner has gone. */
     bool stopping;
+    atomic_bool is_launcher_stuck;
     double kill_time; /* When a launcher that ignores SIGTERM is killed; 0 for never. */
 };
 
@@ -78,6 +81,29 @@ static void *drain_before_time_limit(void *argument)
             log_warning("%s", explanation(error));
         last = error;
     }
+}
+
+/* A launcher may wait for ever for its part on a lost node. After any other end it has time for the slower servers. */
+static void *end_launcher_after_servers(void *argument)
+{
+    struct watch *watch = argument;
+    const struct settings *settings = watch->settings;
+    struct client *client = NULL;
+
+    while (try_instance(settings, &client) != 0)
+        sleep_seconds(WATCH_MS * 1e-3);
+    const struct board board = board_of(settings->state_dir, client_run(client));
+    client_await_end(client);
+    client_disconnect(client);
+    for (int waited = 0; board_has(&board, POSTING_SILENT, 0) != 1; waited++) {
+        if (settings->peer_timeout > 0 && waited > settings->peer_timeout + LAUNCHER_GRACE_SECONDS)
+            break;
+        sleep_seconds(1);
+    }
+    sleep_seconds(1);
+    watch->is_launcher_stuck = true;
+    kill(getpid(), SIGCHLD);
+    return NULL;
 }
 
 static pid_t launch(const struct supervisor_options *options)
@@ -137,7 +163,7 @@ static int supervise(struct watch *watch, int signals)
 
         if (orphaned && !watch->stopping && !process_lives(watch->program))
             stop_servers(watch);
-        if (watch->kill_time > 0 && seconds_now() > watch->kill_time)
+        if (watch->is_launcher_stuck || (watch->kill_time > 0 && seconds_now() > watch->kill_time))
             kill(watch->launcher, SIGKILL);
         if (poll(events, 2, orphaned || watch->stopping ? WATCH_MS : -1) <= 0)
             continue;
@@ -168,11 +194,12 @@ static void close_all_but(int first, int second)
 
 static int become_supervisor(const struct supervisor_options *options, int line)
 {
-    struct watch watch = {.settings = options->settings, .line = line};
+    static struct watch watch; /* A thread outlives this call. */
     struct stat log;
-    pthread_t drainer;
+    pthread_t thread;
     sigset_t awaited;
 
+    watch = (struct watch){.settings = options->settings, .line = line};
     setsid();
     dup2(options->output, STDOUT_FILENO);
     dup2(options->output, STDERR_FILENO);
@@ -197,8 +224,9 @@ static int become_supervisor(const struct supervisor_options *options, int line)
         log_warning("cannot start the servers: %s.", strerror(errno));
         return EXIT_FAILURE;
     }
-    if (pthread_create(&drainer, NULL, drain_before_time_limit, (void *)options->settings) != 0)
-        log_warning("cannot watch the job's time limit: no more threads.");
+    if (pthread_create(&thread, NULL, drain_before_time_limit, (void *)options->settings) != 0 ||
+        (*options->launcher && pthread_create(&thread, NULL, end_launcher_after_servers, &watch) != 0))
+        log_warning("cannot watch the job's time limit and the launcher: no more threads.");
 
     int status = supervise(&watch, signals);
 

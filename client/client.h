@@ -76,7 +76,7 @@ struct open_request {
     const char *path;
     unsigned flags;
     mode_t permissions;              /* Before the umask. */
-    const struct settings *settings; /* With this file's hints: flush, tier, consistency, laminate. */
+    const struct settings *settings; /* With this file's hints: flush, tier, consistency, laminate, copies. */
     struct stripe_hints stripes;
     const uint16_t *servers; /* Of all ranks that will join, each once; NULL if it is only this process's. */
     size_t server_count;
@@ -97,7 +97,8 @@ const void *client_ticket(const struct client_file *file, size_t *length);
 int client_join(struct client *client, const char *path, const void *ticket, size_t length,
                 struct client_file **file);
 
-/* Frees `file`, whatever it returns. With flush=sync the leader's close waits for the disk. */
+/* Frees `file`, whatever it returns. With flush=sync the leader's close waits for the disk, and with two
+ * copies for the partners. */
 int client_close(struct client_file *file);
 
 /* Writes all the pieces, or fails. */
@@ -117,7 +118,7 @@ int client_size(struct client_file *file, uint64_t *size);
 int client_resize(struct client_file *file, uint64_t size, bool grow_only);
 
 /* MPI_File_sync is: every rank calls `client_publish`; all agree on the highest `clock`; every rank calls
- * `client_sync` with it; a barrier. With flush=sync the leader's `client_sync` waits for the disk. */
+ * `client_sync` with it; a barrier. The leader's `client_sync` waits as its close would. */
 int client_publish(struct client_file *file, uint64_t *clock);
 int client_sync(struct client_file *file, uint64_t clock);
 
@@ -180,6 +181,13 @@ int client_flush_all(struct client *client, bool start);
 /* Flushes all, and ends the servers. If a file cannot be flushed they go on, unless `discard` drops every
  * dirty byte, or `leave` has them exit and keep their logs for `univistor recover`. */
 int client_stop(struct client *client, bool discard, bool leave);
+
+/* Has the first server of the instance with that folder call the roll (server/api/roll_call.h). Returns how many servers
+ * are silent, or an error. */
+int client_call_roll(const char *folder);
+
+/* Returns when the server has ended. */
+void client_await_end(struct client *client);
 
 /* The JSON text of `univistor status --json`; the caller frees it. Without `files`, that list is left out.
  * docs/commands.md has the fields. */

@@ -10,8 +10,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #define QUIET_WAIT_SECONDS 2
+#define ROLL_CALL_SECONDS 20
 
 int client_make_read_only(int fd)
 {
@@ -102,6 +104,39 @@ int client_flush_all(struct client *client, bool start)
 int client_stop(struct client *client, bool discard, bool leave)
 {
     return link_call(&client->link, CALL(stop, .discard = discard, .leave = leave), NULL);
+}
+
+static int limit_waits(int socket)
+{
+    if (socket >= 0)
+        setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = ROLL_CALL_SECONDS}, sizeof(struct timeval));
+    return socket;
+}
+
+/* That server may be silent itself. */
+int client_call_roll(const char *folder)
+{
+    static const struct keeper keeper = {calloc, free, limit_waits, close};
+    struct link link;
+    uint64_t silent = 0;
+    int error = link_open(&link, &keeper, folder, &(struct hello_message){.role = ROLE_TOOL}, &(struct settings){0});
+
+    if (error)
+        return error;
+    error = link_call(&link, CALL(roll_call, 0), ANSWER(silent));
+    link_close(&link);
+    return error ? error : (int)silent;
+}
+
+void client_await_end(struct client *client)
+{
+    struct channel *channel;
+
+    if (link_acquire(&client->link, &channel) != 0)
+        return;
+    while (channel_read(channel, &(char){0}, 1) == 0)
+        continue;
+    link_release(&client->link, channel);
 }
 
 int client_status(struct client *client, bool files, char **json)

@@ -169,7 +169,7 @@ static int announce_as_leader(struct client_file *file, const struct open_reques
     const struct settings *settings = &file->client->settings;
     struct open_message message = {.terms = {request->stripes, settings->max_lag, ticket->flags,
                                              ticket->flush, ticket->consistency, file->laminate,
-                                             request->coupled, settings->wait_at_exit, (uint8_t)file->kind},
+                                             request->coupled, settings->wait_at_exit, (uint8_t)file->kind, ticket->wants_copy},
                                    .server_count = request->servers ? (uint32_t)request->server_count : 0};
     const size_t list_bytes = message.server_count * sizeof *request->servers;
     struct open_reply reply;
@@ -275,6 +275,7 @@ int client_open(struct client *client, const struct open_request *request, struc
     ticket->flush = (uint8_t)CHOSEN(flush);
     ticket->consistency = (uint8_t)CHOSEN(consistency);
     ticket->tier = (uint8_t)CHOSEN(tier);
+    ticket->wants_copy = CHOSEN(copies) > 1 && request->flags & OPEN_WRITE && ticket->flush != FLUSH_OFF;
     file->laminate = CHOSEN(laminate);
 #undef CHOSEN
     file->leads = true;
@@ -361,13 +362,13 @@ int client_close(struct client_file *file)
     bool must_wait =
         client_server_count(client) > 1 ||
         (file->leads && flags & OPEN_WRITE &&
-         (file->ticket->flush == FLUSH_SYNC || file->laminate || isfinite(client->settings.max_lag))) ||
+         (file->ticket->flush == FLUSH_SYNC || file->ticket->wants_copy || file->laminate || isfinite(client->settings.max_lag))) ||
         flags & OPEN_STAGE;
     int closed = 0;
     if (file->delegated)
         delegated_return(file);
     else
-        closed = must_wait ? link_call(&client->link, CALL(close, file->handle), NULL)
+        closed = must_wait ? client_call_and_tell(client, CALL(close, file->handle))
                            : link_post(&client->link, CALL(close, file->handle));
     file_free(file);
     return closed ? closed : error;

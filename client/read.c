@@ -201,7 +201,7 @@ static int read_run(struct read *read, struct range range, char *into, bool alon
         if (extent.stamp == 0) {
             result = read_hole(read, (struct range){extent.offset, extent_end(&extent)}, into);
         } else {
-            if (extent.address == ADDRESS_NONE || !read->client->settings.local_reads ||
+            if (extent.address >= ADDRESS_LOANED || !read->client->settings.local_reads ||
                 !read_local(read, &extent, into))
                 result = read_remote(read, &extent, into, alone);
             read->done += extent.length;

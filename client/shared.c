@@ -6,6 +6,7 @@
 #include "common/direct_calls.h"
 #include "common/log.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* A file opened under a delegation gets its id from `client_announce`, so the call is built after that. */
@@ -81,6 +82,17 @@ int client_publish(struct client_file *file, uint64_t *clock)
     return error;
 }
 
+int client_call_and_tell(struct client *client, struct call call)
+{
+    struct answer answer = {.wants_tail = true};
+    const int error = link_call(&client->link, call, &answer);
+
+    if (answer.tail_length > 0 && !atomic_exchange(&client->has_told_of_one_copy, true))
+        log_warning("%s", (const char *)answer.tail);
+    free(answer.tail);
+    return error;
+}
+
 int client_sync(struct client_file *file, uint64_t clock)
 {
     atomic_raise(&file->client->control->clock, clock);
@@ -89,8 +101,8 @@ int client_sync(struct client_file *file, uint64_t clock)
     if (!file->leads || !(file->ticket->flags & OPEN_WRITE))
         return 0;
     struct call call = CALL(sync, file->ticket->home.file, file->client->settings.flush_interval,
-                            file->ticket->flush == FLUSH_SYNC);
-    return file->ticket->flush == FLUSH_SYNC ? link_call(&file->client->link, call, NULL)
+                            file->ticket->flush == FLUSH_SYNC, file->ticket->wants_copy);
+    return file->ticket->flush == FLUSH_SYNC || file->ticket->wants_copy ? client_call_and_tell(file->client, call)
                                              : link_post(&file->client->link, call);
 }
 

@@ -33,6 +33,7 @@ struct client {
     _Atomic int logs[TIER_COUNT]; /* Fetched when first needed. */
     char last_folder[PATH_MAX];   /* The folder of the last open. `attach_lock` covers it. */
     bool last_folder_is_lustre;
+    _Atomic bool has_told_of_one_copy;
     _Atomic bool has_written; /* It has led an open for writing. */
 
     pthread_mutex_t write_lock;
@@ -61,6 +62,7 @@ struct ticket {
     uint8_t flush;
     uint8_t consistency;
     uint8_t tier;
+    uint8_t wants_copy;
     uint32_t head_length;
     char head[]; /* The file's first bytes, right for as long as its slot has `home.epoch`. */
 };
@@ -126,6 +128,9 @@ void delegated_return(struct client_file *file);
 
 /* Copies bytes that were read to the program's memory. If it returns true, `stream_fence` has to follow. */
 bool client_copy_out(struct client *client, char *into, const char *from, uint64_t length);
+
+/* For a close or a sync. Tells the user, once, if that has waited for the disk for want of a copy. */
+int client_call_and_tell(struct client *client, struct call call);
 
 /* Makes this node's writes to the file visible everywhere. Gives the conflict stamp. */
 int client_commit(struct client_file *file, uint64_t *conflict);

@@ -17,8 +17,10 @@
     OWN_ERROR(LATER_FORMAT, EPROTO, "it was stored by a later release")                                      \
     OWN_ERROR(MARK_TAKEN, EAGAIN, "it has a mark already")                                                   \
     OWN_ERROR(NEEDS_DESCRIPTOR, EMFILE, "the server did not receive the file")                               \
+    OWN_ERROR(NO_COPY, ENOSPC, "the second node has no room for a copy")                                     \
     OWN_ERROR(NO_FOLDER, ENOENT, "its folder has vanished")                                                  \
     OWN_ERROR(NO_NAME, ENOENT, "it was deleted meanwhile")                                                   \
+    OWN_ERROR(NO_PARTNER, ENOTSUP, "there is no second node")                                                \
     OWN_ERROR(NOT_CACHEABLE, ENOTSUP, "it cannot be cached")                                                 \
     OWN_ERROR(NOT_DUE, EAGAIN, "no flush is due")                                                            \
     OWN_ERROR(PROGRAM_FAILED, EIO, "a program that was run for it has failed")                               \

@@ -219,6 +219,8 @@ static bool parse_value(struct settings *settings, const struct option_row *opti
         return parse_folder(text, field);
     if (option->offset == FIELD(stripe_pool) && (strlen(text) > LONGEST_POOL_NAME || strpbrk(text, "./ \t")))
         return false;
+    if (option->offset == FIELD(copies) && strcmp(text, "1") != 0 && strcmp(text, "2") != 0)
+        return false;
     if (has_suffix(option->name, "_rate") && has_suffix(text, "/s"))
         text[strlen(text) - strlen("/s")] = '\0';
     switch (option->kind) {
@@ -248,6 +250,8 @@ static const char *wanted(const struct option_row *option)
         return "a size such as 512M or 1.5G, or a share of memory such as 25%";
     if (option->offset == FIELD(max_lag))
         return "a time such as 90 or 10min, or none";
+    if (option->offset == FIELD(copies))
+        return "1 or 2";
     return kinds[option->kind].wanted;
 }
 

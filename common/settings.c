@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -185,6 +186,14 @@ bool pattern_list_matches(const char *patterns, const char *path)
         patterns += length + (patterns[length] != '\0');
     }
     return false;
+}
+
+bool pattern_list_matches_host(const char *patterns, const char *host)
+{
+    char short_name[HOST_NAME_MAX + 1];
+
+    snprintf(short_name, sizeof short_name, "%.*s", (int)strcspn(host, "."), host);
+    return pattern_list_matches(patterns, host) || pattern_list_matches(patterns, short_name);
 }
 
 struct path_forms {

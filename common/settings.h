@@ -68,6 +68,9 @@ const char *consistency_name(enum consistency consistency);
  * colons. A pattern without a slash is held against the last part of the path. */
 bool pattern_list_matches(const char *patterns, const char *path);
 
+/* The same for the name of a host, with or without its domain. */
+bool pattern_list_matches_host(const char *patterns, const char *host);
+
 /* The same for a path as a program gives it. Tries it made absolute, and then with its folder's links and
  * dots resolved. */
 bool pattern_list_matches_file(const char *patterns, const char *path);

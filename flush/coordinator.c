@@ -50,10 +50,11 @@ static int write_target(struct attempt *attempt)
                                 .range = {0, size > 0 ? round_down(size - 1, END_BYTES) : 0},
                                 .plan = attempt->preparation.plan,
                                 .holder_count = (uint32_t)snapshot->holder_count,
+.writer_count = (uint32_t)snapshot->writer_count,
                                 .alone = size < SPREAD_FROM || !in_place || snapshot->holder_count == 1,
                                 .urgent = host->is_urgent(attempt->file)};
 
-    flush_plan_sort(snapshot->holders, snapshot->holder_count);
+    flush_plan_sort(snapshot->holders, snapshot->writer_count);
     for (size_t i = 0; i < snapshot->holder_count; i++)
         holders[i] = snapshot->holders[i].server;
     int error =
@@ -109,7 +110,7 @@ static int try_once(struct attempt *attempt)
     if (!error && snapshot->dirty == 0 && !snapshot->is_resized)
         return conclude_in_place(attempt);
     if (!error)
-        error = host->prepare(attempt->file, snapshot->size, (uint32_t)snapshot->holder_count,
+        error = host->prepare(attempt->file, snapshot->size, (uint32_t)snapshot->writer_count,
                               &attempt->preparation);
     if (error)
         return error;

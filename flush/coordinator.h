@@ -16,6 +16,7 @@ struct flush_snapshot {
     struct file_time time;
     struct flush_holder *holders; /* For the coordinator to free. */
     size_t holder_count;
+    size_t writer_count; /* The first so many write the body: the storage servers, if there are any. */
 };
 
 /* What the coordinator remembers of a file between flushes. Starts out zeroed. */
@@ -34,7 +35,7 @@ struct flush_host {
     int (*publish)(void *file, struct flush_snapshot *snapshot);
 
     /* These four reach the calls of flush/primary_attempt.h and flush/writer.h. With `terms->alone` the
-     * primary writes the body, and otherwise each holder its share. `damage` gets the bytes that gave
+     * primary writes the body, and otherwise each writer its share. `damage` gets the bytes that gave
      * -ERR_DAMAGED.
      */
     int (*prepare)(void *file, uint64_t size, uint32_t servers, struct preparation *preparation);

@@ -10,6 +10,9 @@
  * and two such extents count as neighbours in the log. */
 #define ADDRESS_NONE UINT64_MAX
 
+/* Addresses from here on stand for a chunk that another server has lent to the one that the stamp names. */
+#define ADDRESS_LOANED ((uint64_t)1 << 62)
+
 struct extent {
     uint64_t offset;
     uint64_t length;

@@ -11,13 +11,14 @@
 
 #define PREFIX "univistor_"
 
-enum hint { FLUSH, TIER, CONSISTENCY, LAMINATE, STRIPE_SIZE, STRIPE_COUNT, FIRST_OST, HINT_COUNT };
+enum hint { FLUSH, TIER, CONSISTENCY, LAMINATE, COPIES, STRIPE_SIZE, STRIPE_COUNT, FIRST_OST, HINT_COUNT };
 
 static const char *const keys[HINT_COUNT] = {
     [FLUSH] = PREFIX "flush",
     [TIER] = PREFIX "tier",
     [CONSISTENCY] = PREFIX "consistency",
     [LAMINATE] = PREFIX "laminate",
+    [COPIES] = PREFIX "copies",
     [STRIPE_SIZE] = "striping_unit",
     [STRIPE_COUNT] = "striping_factor",
     [FIRST_OST] = "romio_lustre_start_iodevice",
@@ -64,8 +65,8 @@ void hints_warn_of_unknown(MPI_Info info)
     for (int i = 0; i < count; i++) {
         PMPI_Info_get_nthkey(info, i, key);
         if (is_unknown(key) && !atomic_exchange(&warned, true))
-            log_warning("ignoring the unknown hint %s. The hints are %s, %s, %s and %s.", key, keys[FLUSH],
-                        keys[TIER], keys[CONSISTENCY], keys[LAMINATE]);
+            log_warning("ignoring the unknown hint %s. The hints are %s, %s, %s, %s and %s.", key, keys[FLUSH],
+                        keys[TIER], keys[CONSISTENCY], keys[LAMINATE], keys[COPIES]);
     }
 }
 
@@ -113,7 +114,7 @@ static int apply_hint(enum hint hint, const char *text, struct open_plan *plan, 
     int error = settings_set(settings, keys[hint] + strlen(PREFIX), text, SOURCE_HINT);
     if (error)
         return explain(ERROR_HINT_VALUE, "%s", explanation(error));
-    const int64_t values[] = {settings->flush, settings->tier, settings->consistency, settings->laminate};
+    const int64_t values[] = {settings->flush, settings->tier, settings->consistency, settings->laminate, (int64_t)settings->copies};
     *value = values[hint];
     return 0;
 }
@@ -174,6 +175,7 @@ void hints_report(MPI_Info info, const struct file_options *options, struct stri
     PMPI_Info_set(info, keys[TIER], tier_name(options->tier));
     PMPI_Info_set(info, keys[CONSISTENCY], consistency_name(options->consistency));
     PMPI_Info_set(info, keys[LAMINATE], options->laminate ? "true" : "false");
+    report_number(info, COPIES, options->copies);
     if (stripes.size > 0) {
         report_number(info, STRIPE_SIZE, (int64_t)stripes.size);
         report_number(info, STRIPE_COUNT, stripes.count);

@@ -17,6 +17,7 @@ struct file_options {
     enum tier tier;
     enum consistency consistency;
     bool laminate;
+    int copies;
 };
 
 typedef char hint_text[MPI_MAX_INFO_VAL + 1];

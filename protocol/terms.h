@@ -31,6 +31,7 @@ struct open_terms {
     uint8_t coupled; /* It is under a workflow lock. */
     uint8_t waits_at_exit;
     uint8_t kind;
+    uint8_t wants_copy; /* Its close waits until its data is on two nodes, or on disk. */
 };
 
 enum file_action {

@@ -8,6 +8,7 @@
 #include "common/settings.h"
 #include "protocol/survey.h"
 #include "protocol/terms.h"
+#include "store/catalog.h"
 #include "workflow/terms.h"
 
 #include <stddef.h>
@@ -16,7 +17,7 @@
 #include <sys/uio.h>
 
 /* Raise it with any change to a message, to `struct settings` or to the control segment. */
-#define WIRE_VERSION 5
+#define WIRE_VERSION 6
 #define WIRE_MAGIC 0x5655
 
 #define MAX_REQUEST_BYTES MIB /* From a client. */
@@ -61,6 +62,23 @@ enum round_step {
     ROUND_LANDED,
     ROUND_ASKED, /* Whether the server keeps files. It comes when all homes know of the landing. */
     ROUND_NOTED, /* Recovery would know that it has landed. */
+};
+
+/* What a fetch leaves as gaps, for the asker to read where it lies. */
+enum fetch_directness {
+    DIRECT_NOTHING,
+    DIRECT_BB,    /* What is in the burst buffer. */
+    DIRECT_LOANS, /* What has overflowed or has a copy. Only for a server. */
+};
+
+/* Bytes of a file that lie back to back in a chunk that a server has lent. */
+struct lent_span {
+    uint64_t file;
+    uint64_t offset;
+    uint64_t length;
+    uint64_t address; /* The lender's. */
+    uint32_t generation;
+    uint32_t lender;
 };
 
 enum message_type {
@@ -123,7 +141,10 @@ struct fetch_gap {
     uint64_t position; /* Among all the bytes asked for. */
     uint64_t offset;   /* In the file. */
     uint64_t length;
-    uint64_t log_position; /* In the server's burst buffer log; UINT64_MAX if the real file has them. */
+    /* In the server's burst buffer log, or else the address at the lender; UINT64_MAX if the real file has them. */
+    uint64_t log_position;
+    uint32_t generation; /* These two are as in a lent_span. */
+    uint32_t lender;
 };
 
 struct doom_reply {
@@ -158,6 +179,7 @@ struct list_entry {
     uint64_t size;
     uint64_t dirty;
     uint64_t bytes[TIER_COUNT];
+    uint64_t overflow;
     uint32_t length; /* With the texts; a multiple of 8. */
     char state[12];
 };

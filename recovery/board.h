@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define BOARD_FORMAT 2
+#define BOARD_FORMAT 3
 #define BOARD_FOLDER "%s/runs/%016" PRIx64 /* Of the state folder and the run. */
 #define BOARD_ROSTER "manifest"
 #define BOARD_FINISHED "finished"
@@ -21,11 +21,12 @@ struct board {
     char path[PATH_MAX - 64];
 };
 
-/* The first three are the whole run's. Each of the others is one server's. */
+/* The first four are the whole run's. Each of the others is one server's. */
 enum posting {
     POSTING_ROSTER,
     POSTING_FINISHED,
     POSTING_UNLOCKED,
+    POSTING_SILENT,
     POSTING_SUMMARY,
     POSTING_DECISIONS,
     POSTING_REPLAYS,

@@ -2,6 +2,7 @@
 
 #include "recovery/leftovers.h"
 #include "recovery/liveness.h"
+#include "recovery/summary.h"
 
 #include <stdio.h>
 
@@ -17,10 +18,16 @@ bool dead_run_is_here(const struct dead_run *run, size_t rank)
 
 bool dead_run_is_among(const struct dead_run *run, size_t rank, const char *hosts)
 {
-    char as_path[sizeof run->roster->host + 1];
+    return hosts && pattern_list_matches_host(hosts, dead_run_host(run, rank));
+}
 
-    snprintf(as_path, sizeof as_path, "/%s", dead_run_host(run, rank));
-    return hosts && pattern_list_matches(hosts, as_path);
+const char *dead_run_live_folder(const struct dead_run *run)
+{
+    for (size_t rank = 0; run->roster && rank < run->count; rank++) {
+        if (dead_run_is_here(run, rank) && leftover_is_alive(&(struct leftover){run->id, (int)rank, run->roster[rank].folder}))
+            return run->roster[rank].folder;
+    }
+    return NULL;
 }
 
 static void make_parts(struct dead_run *run, size_t count)
@@ -113,17 +120,17 @@ int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_
     *run = (struct dead_run){.settings = settings, .id = id, .board = board_of(settings->state_dir, id)};
     board_renew(&run->board);
     const int liveness = liveness_of(&run->board);
-    run->is_alive = liveness == LIVENESS_ALIVE;
-    if (run->is_alive) {
-        run->is_dying = has_dead_server_here(run);
-        return 0;
-    }
     if (liveness < 0 && liveness != -ENOENT)
         return liveness;
     gethostname(run->host, sizeof run->host);
     int error = board_read_roster(&run->board, &run->roster, &count, &run->board_format);
     if (!error)
         make_parts(run, count);
+    run->is_alive = liveness == LIVENESS_ALIVE;
+    if (run->is_alive) {
+        run->is_dying = has_dead_server_here(run);
+        return 0;
+    }
     if (!error && liveness == LIVENESS_UNKNOWN && !has_word_of_a_server(run, lost_hosts))
         return explain(
             -ERR_IN_USE,
@@ -173,10 +180,10 @@ int dead_run_learn(struct dead_run *run, struct part *part, const char *lost_hos
         part->known |= is_lost;
         part->is_given_up = is_lost;
         error = part->folder ? part_scan_logs(part, is_named_lost) : 0;
-        return error || !part->known || run->is_all_here ? error : part_put_summary(part, &run->board);
+        return error || !part->known || run->is_all_here ? error : summary_put(part, &run->board);
     }
     /* Even this node goes by its summary from now on, so that all make the same plan. */
-    error = part_parse_summary(part, summary, length);
+    error = summary_parse(part, summary, length);
     const int is_posted_lost = error ? error : board_has(&run->board, POSTING_GIVEN_UP, part->rank);
     if (is_posted_lost < 0)
         return is_posted_lost;
@@ -187,4 +194,23 @@ int dead_run_learn(struct dead_run *run, struct part *part, const char *lost_hos
         return error;
     part->is_given_up = true;
     return board_put(&run->board, POSTING_GIVEN_UP, part->rank, "", 0);
+}
+
+int dead_run_use_copies(struct dead_run *run)
+{
+    int error = 0;
+
+    for (const struct part *partner = run->parts; partner < run->parts + run->count; partner++) {
+        for (size_t i = 0; !error && i < partner->borrower_count; i++) {
+            const struct borrower *borrower = &partner->borrowers[i];
+            struct part *part = (size_t)borrower->rank < run->count ? &run->parts[borrower->rank] : NULL;
+
+            if (!part || !borrower->catalog || part->flaws != PART_LOST || part->folder || part->server_count > 0)
+                continue;
+            free(part->catalog);
+            error = part_parse_catalog(part, must_copy(borrower->catalog, borrower->length), borrower->length);
+            part->copied_by = part->flaws == PART_LOST && part->server_count > 0 ? partner : NULL;
+        }
+    }
+    return error;
 }

@@ -30,6 +30,12 @@ const char *dead_run_host(const struct dead_run *run, size_t rank);
 bool dead_run_is_here(const struct dead_run *run, size_t rank);
 bool dead_run_is_among(const struct dead_run *run, size_t rank, const char *hosts);
 
+/* The folder of one of its servers on this node that is still running, or NULL. */
+const char *dead_run_live_folder(const struct dead_run *run);
+
 /* Makes a part known if it can: from its logs, whose summary it then posts, or from its summary. One whose
  * logs are gone from this node, or whose host is among `lost_hosts`, is given up for all nodes. */
 int dead_run_learn(struct dead_run *run, struct part *part, const char *lost_hosts);
+
+/* Once all parts are known: gives each lost one the catalog that its partner has a copy of. */
+int dead_run_use_copies(struct dead_run *run);

@@ -167,6 +167,14 @@ void leftover_remove(const struct part *part)
         if (part->logs[tier].path)
             direct_unlink(AT_FDCWD, part->logs[tier].path, 0);
     }
+    for (size_t i = 0; i < part->borrower_count; i++) {
+        char fresh[PATH_MAX + 8];
+
+        catalog_copy_path(path, part->folder, part->run, part->rank, part->borrowers[i].rank);
+        snprintf(fresh, sizeof fresh, "%s.new", path);
+        direct_unlink(AT_FDCWD, path, 0);
+        direct_unlink(AT_FDCWD, fresh, 0);
+    }
     if (part->index)
         remove_flat_folder(part->index);
     run_file_path(path, part->folder, part->run, part->rank, RUN_CATALOG ".new");

@@ -44,6 +44,9 @@ int liveness_of(const struct board *board)
     const bool is_held = flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     const bool is_proof = !is_held && locks_are_shared(fd);
     close(fd);
+    /* The lock of a lost node stays until the file system gives that node up. */
+    if (board_has(board, POSTING_SILENT, 0) == 1)
+        return LIVENESS_DEAD;
     if (is_held)
         return LIVENESS_ALIVE;
     const int is_unlocked = is_proof ? board_has(board, POSTING_UNLOCKED, 0) : 1;

@@ -3,15 +3,9 @@
 #include "common/direct_calls.h"
 #include "common/stamp.h"
 #include "common/whole_io.h"
+#include "store/names.h"
 
 #define FIRST_LOOK (16 * KIB) /* Most chunks have few records. */
-
-/* Followed by the catalog and the records. */
-struct summary_header {
-    uint64_t flaws;
-    uint64_t catalog_length;
-    uint64_t record_count;
-};
 
 static struct noted_file *find_file(const struct part *part, uint64_t id)
 {
@@ -26,13 +20,41 @@ const struct noted_file *part_noted(const struct part *part, uint64_t file)
     return find_file(part, file);
 }
 
-int part_note(struct part *part, const struct catalog_entry *entry)
+static int append(struct part *part, const struct catalog_entry *entry, const char *text)
 {
     if (!part->takes_notes)
         return 0;
     /* The server may have died in the middle of an entry. */
     int error = direct_result(ftruncate(part->file.fd, (off_t)part->file.length));
-    return error ? error : catalog_append(&part->file, entry, NULL);
+    return error ? error : catalog_append(&part->file, entry, text);
+}
+
+int part_note(struct part *part, const struct catalog_entry *entry)
+{
+    return append(part, entry, NULL);
+}
+
+int part_note_about(struct part *part, const struct noted_file *file, const struct catalog_entry *entry)
+{
+    const struct catalog_entry open = {.kind = CATALOG_OPEN,
+                                       .value = (uint16_t)file->mode,
+                                       .text_length = (uint32_t)strlen(file->path),
+                                       .file = file->id,
+                                       .key = file->key};
+    const int error = find_file(part, file->id) ? 0 : append(part, &open, file->path);
+
+    return error ? error : part_note(part, entry);
+}
+
+struct borrower *part_borrower(struct part *part, int rank)
+{
+    size_t i = 0;
+
+    while (i < part->borrower_count && part->borrowers[i].rank != rank)
+        i++;
+    if (i == part->borrower_count)
+        APPEND(part->borrowers, part->borrower_count, (struct borrower){.rank = rank});
+    return &part->borrowers[i];
 }
 
 static void note_open(struct part *part, const struct catalog_entry *entry, const char *path)
@@ -47,7 +69,11 @@ static void note_open(struct part *part, const struct catalog_entry *entry, cons
     if (file->dropped) {
         file->disk.kind = 0;
         file->time = (struct file_time){0};
+        file->copy = COPY_UNKNOWN;
+        file->lender_count = 0;
     }
+    if (file->copy == COPY_WHOLE)
+        file->copy = COPY_SYNCED;
     file->key = entry->key;
     file->path = path;
     file->mode = entry->value;
@@ -77,6 +103,13 @@ static void note_change(struct noted_file *file, const struct catalog_entry *ent
     case CATALOG_TIME:
         file->time = (struct file_time){(int64_t)entry->stamp, entry->mtime_ns};
         break;
+    case CATALOG_COPIED:
+        file->copy = entry->value ? COPY_WHOLE : COPY_SYNCED;
+        file->partner = entry->stamp;
+        break;
+    case CATALOG_OVERFLOW:
+        APPEND(file->lenders, file->lender_count, entry->stamp);
+        break;
     case CATALOG_CLOSED:
         file->closed = true;
         break;
@@ -103,6 +136,8 @@ static int note(void *arg, const struct catalog_entry *entry, const char *text)
         part->logs[entry->value] = (struct part_log){text, entry->stamp, entry->size, entry->file, -1};
     } else if (entry->kind == CATALOG_INDEX) {
         part->index = text;
+    } else if (entry->kind == CATALOG_BORROWER) {
+        part_borrower(part, (int)(entry->stamp % MAX_SERVERS));
     } else if (entry->kind == CATALOG_OPEN) {
         note_open(part, entry, text);
     } else if (file) {
@@ -148,8 +183,8 @@ bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chu
             continue;
         }
         const struct noted_file *file = find_file(part, record->file);
-        if (file && !file->dropped && record->stamp > file->flushed &&
-            stamp_server(record->stamp) == part->rank)
+        if (stamp_server(record->stamp) != part->rank ? part->borrower_count > 0 && record->stamp != 0
+                                                      : file && !file->dropped && record->stamp > file->flushed)
             APPEND(part->records, part->record_count, *record);
     }
     return true;
@@ -202,6 +237,19 @@ static int scan_log(struct part *part, struct part_log *log, char *buffer, bool 
     return error;
 }
 
+static int read_catalog_copy(const struct part *part, struct borrower *borrower)
+{
+    char path[PATH_MAX];
+
+    catalog_copy_path(path, part->folder, part->run, part->rank, borrower->rank);
+    const int fd = direct_open(AT_FDCWD, path, O_RDONLY, 0);
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : fd;
+    const int error = read_whole_file(fd, &borrower->catalog, &borrower->length);
+    close(fd);
+    return error;
+}
+
 int part_scan_logs(struct part *part, bool give_up)
 {
     const struct noted_file *file = part->files;
@@ -209,8 +257,10 @@ int part_scan_logs(struct part *part, bool give_up)
 
     while (file && file->dropped)
         file = file->hh.next;
-    if (!file)
+    if (!file && part->borrower_count == 0)
         return 0;
+    for (size_t i = 0; !error && part->folder && i < part->borrower_count; i++)
+        error = read_catalog_copy(part, &part->borrowers[i]);
     char *buffer = must_have(malloc(CHUNK_BYTES));
     for (struct part_log *log = part->logs; !error && log < part->logs + TIER_COUNT; log++)
         error = log->path ? scan_log(part, log, buffer, give_up) : 0;
@@ -236,60 +286,20 @@ int part_open_logs(struct part *part)
     return error;
 }
 
-int part_put_summary(const struct part *part, const struct board *board)
+int part_read(struct part *part, uint64_t file, const struct extent *piece, char *into)
 {
-    struct summary_header header = {part->flaws, part->parsed_length, part->record_count};
-    size_t record_bytes = part->record_count * sizeof *part->records;
-    size_t length = sizeof header + header.catalog_length + record_bytes;
-    char *bytes = must_have(malloc(length));
-
-    memcpy(bytes, &header, sizeof header);
-    if (part->catalog)
-        memcpy(bytes + sizeof header, part->catalog, header.catalog_length);
-    if (part->records)
-        memcpy(bytes + length - record_bytes, part->records, record_bytes);
-    int error = board_put(board, POSTING_SUMMARY, part->rank, bytes, length);
-    free(bytes);
-    return error;
-}
-
-int part_parse_summary(struct part *part, char *bytes, size_t length)
-{
-    struct summary_header header = {0};
-    size_t rest = length - sizeof header;
-
-    if (length >= sizeof header)
-        memcpy(&header, bytes, sizeof header);
-    if (length < sizeof header || header.catalog_length > rest || header.catalog_length % 8 != 0 ||
-        header.record_count != (rest - header.catalog_length) / sizeof(struct record)) {
-        free(bytes);
-        return -ERR_DAMAGED;
-    }
-    part->flaws |= header.flaws;
-    const struct record *records = (const void *)(bytes + sizeof header + header.catalog_length);
-    for (size_t i = 0; i < header.record_count; i++) {
-        if (record_is_valid(&records[i]) && records[i].stamp != 0)
-            APPEND(part->records, part->record_count, records[i]);
-        else
-            part->flaws |= PART_DAMAGED;
-    }
-    char *catalog = part->folder ? NULL : must_copy(bytes + sizeof header, header.catalog_length);
-    free(bytes);
-    return part->folder ? 0 : part_parse_catalog(part, catalog, header.catalog_length);
-}
-
-int part_read(struct part *part, uint64_t file, struct range range, uint64_t address, char *into)
-{
-    const uint64_t length = range.end - range.start;
+    const bool is_lent = piece->address >= ADDRESS_LOANED;
+    const uint64_t address = is_lent ? piece->address % ((uint64_t)1 << LENDABLE_BITS) : piece->address;
+    const uint64_t length = piece->length;
 
     for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
         const struct part_log *log = &part->logs[tier];
 
         if (!log->path || address < log->address || address - log->address >= log->capacity)
             continue;
-        if (tier != TIER_DRAM)
+        if (tier != TIER_DRAM || is_lent)
             return log_read(&part->reader,
-                            (struct log_span){log->fd, address - log->address, length, file, range.start, 0},
+                            (struct log_span){log->fd, address - log->address, length, file, piece->offset, 0},
                             into);
         int64_t got = read_fully(log->fd, into, length, address - log->address);
         return got < 0 ? (int)got : (uint64_t)got < length ? -ERR_DAMAGED : 0;
@@ -319,6 +329,7 @@ void part_free(struct part *part)
     for (struct noted_file *next; file; file = next) {
         next = file->hh.next;
         free(file->truncations);
+        free(file->lenders);
         free(file);
     }
     for (int tier = 0; tier < TIER_COUNT; tier++) {
@@ -328,6 +339,9 @@ void part_free(struct part *part)
     if (part->folder)
         close(part->file.fd);
     log_reader_release(&part->reader);
+    for (size_t i = 0; i < part->borrower_count; i++)
+        free(part->borrowers[i].catalog);
+    free(part->borrowers);
     free(part->folder);
     free(part->catalog);
     free(part->records);

@@ -5,9 +5,17 @@
 #include "common/fatal.h"
 #include "common/file_time.h"
 #include "common/settings.h"
+#include "metadata/extent_map.h"
 #include "recovery/board.h"
 #include "store/catalog.h"
 #include "store/log_file.h"
+
+/* How much of a server's writes to a file its partner has. */
+enum copy_state {
+    COPY_UNKNOWN,
+    COPY_SYNCED, /* Those up to a sync or an earlier close. */
+    COPY_WHOLE,
+};
 
 /* What the catalog says of one file. */
 struct noted_file {
@@ -24,6 +32,10 @@ struct noted_file {
     struct file_time time;
     struct catalog_entry *truncations;
     size_t truncation_count;
+    enum copy_state copy;
+    uint64_t partner;
+    uint64_t *lenders; /* The servers that some of its bytes have overflowed to. */
+    size_t lender_count;
     UT_hash_handle hh;
 };
 
@@ -44,6 +56,13 @@ struct part_log {
     int fd;
 };
 
+/* A server that has had chunks of this one's, or its catalog copied here. */
+struct borrower {
+    int rank;
+    char *catalog; /* NULL if there is no copy. */
+    size_t length;
+};
+
 enum part_flaw { PART_LOST = 1, PART_DAMAGED = 2 };
 
 struct part {
@@ -58,8 +77,11 @@ struct part {
     size_t catalog_length;
     size_t parsed_length; /* Without an entry that was cut short. */
     struct noted_file *files;
-    struct record *records;
+    struct record *records; /* Those of its borrowers too. */
     size_t record_count;
+    struct borrower *borrowers;
+    size_t borrower_count;
+    const struct part *copied_by; /* If it is lost, the part that had the copy of its catalog; or NULL. */
     struct replay *replays; /* By file. */
     size_t replay_count;
 
@@ -75,7 +97,7 @@ struct part {
 /* Takes the bytes. Damage makes a flaw; -ERR_LATER_FORMAT is for a later format. */
 int part_parse_catalog(struct part *part, char *bytes, size_t length);
 
-/* Reads the records of a part whose catalog is parsed. A log that is missing is an error, or with `give_up` a
+/* Reads the records, and the copies of catalogs, of a part whose own catalog is parsed. A log that is missing is an error, or with `give_up` a
  * flaw. */
 int part_scan_logs(struct part *part, bool give_up);
 
@@ -83,23 +105,24 @@ int part_scan_logs(struct part *part, bool give_up);
  */
 bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chunk, size_t length);
 
+/* Adds it if need be. */
+struct borrower *part_borrower(struct part *part, int rank);
+
 /* Only opens them, for a part whose records are known from its summary. -ENOENT, explained, if one is
  * missing. */
 int part_open_logs(struct part *part);
 
-int part_put_summary(const struct part *part, const struct board *board);
-/* Takes the bytes. On the part's own node it takes only the records and the flaws: the catalog is read from
- * its file there, and has the notes of earlier steps. */
-int part_parse_summary(struct part *part, char *bytes, size_t length);
-
 /* Appends an entry without text to the catalog's file, for later steps on this node. */
 int part_note(struct part *part, const struct catalog_entry *entry);
+
+/* The same for an entry about `file`, which the catalog need not have. */
+int part_note_about(struct part *part, const struct noted_file *file, const struct catalog_entry *entry);
 
 /* NULL if its catalog has no such file. */
 const struct noted_file *part_noted(const struct part *part, uint64_t file);
 
 /* Copies the bytes of a piece of `file` out of the logs. */
-int part_read(struct part *part, uint64_t file, struct range range, uint64_t address, char *into);
+int part_read(struct part *part, uint64_t file, const struct extent *piece, char *into);
 
 /* NULL if that file has not been replayed from this part. */
 const struct replay *part_replay(const struct part *part, uint64_t file);

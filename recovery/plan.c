@@ -22,6 +22,28 @@ static struct planned_file *add(struct planned_file *files, const struct noted_f
     return files;
 }
 
+static bool is_sound(const struct part *parts, size_t count, uint64_t rank)
+{
+    return rank < count && !parts[rank].flaws;
+}
+
+/* Notes it if some of what that server wrote to the file may be in no log that is left. */
+static void check_member(struct planned_file *file, const struct part *parts, size_t count, int rank)
+{
+    const struct noted_file *noted = part_noted(&parts[rank], file->noted.id);
+    const bool has_copy = noted && !(parts[rank].flaws & PART_DAMAGED) && is_sound(parts, count, noted->partner);
+    int flawed = parts[rank].flaws ? rank : -1;
+
+    for (size_t i = 0; flawed < 0 && noted && i < noted->lender_count; i++) {
+        if (noted->lenders[i] < count && parts[noted->lenders[i]].flaws)
+            flawed = (int)noted->lenders[i];
+    }
+    if (flawed < 0 || (has_copy && noted->copy == COPY_WHOLE))
+        return;
+    file->flawed_part = flawed;
+    file->lacks_synced_bytes |= !has_copy || noted->copy != COPY_SYNCED;
+}
+
 static void merge(struct planned_file *file, const struct noted_file *noted, const struct part *parts,
                   size_t count, int rank)
 {
@@ -40,15 +62,14 @@ static void merge(struct planned_file *file, const struct noted_file *noted, con
     }
     for (size_t i = 0; i < noted->truncation_count; i++)
         APPEND(all->truncations, all->truncation_count, noted->truncations[i]);
-    if (parts[rank].flaws)
-        file->flawed_part = rank;
+    check_member(file, parts, count, rank);
     for (size_t i = 0; i < noted->member_count; i++) {
         if (noted->members[i] < count && parts[noted->members[i]].flaws)
-            file->flawed_part = noted->members[i];
+            check_member(file, parts, count, noted->members[i]);
     }
 }
 
-static void add_record(struct planned_file *file, const struct record *record)
+static void add_record(struct planned_file *file, const struct record *record, uint64_t address)
 {
     struct range kept = WHOLE_FILE;
 
@@ -58,10 +79,27 @@ static void add_record(struct planned_file *file, const struct record *record)
     }
     for (uint64_t i = 0; i < record->count && record->offset + i * record->stride < kept.end; i++) {
         struct extent run = {record->offset + i * record->stride, record->length,
-                             record->address + i * record->length, record->stamp};
+                             address + i * record->length, record->stamp};
         run = extent_cut(&run, kept);
         must(extent_map_put(file->newest, &run, UINT64_MAX));
     }
+}
+
+static void add_records(struct planned_file *files, const struct part *part, bool are_lent)
+{
+    for (const struct record *record = part->records; record && record < part->records + part->record_count; record++) {
+        struct planned_file *file = plan_find(files, record->file);
+        const uint64_t place = are_lent ? ADDRESS_LOANED | (uint64_t)part->rank << LENDABLE_BITS : 0;
+
+        if (file && record->stamp > file->noted.flushed && (stamp_server(record->stamp) != part->rank) == are_lent &&
+            record->address < (are_lent ? (uint64_t)1 << LENDABLE_BITS : ADDRESS_LOANED))
+            add_record(file, record, place | record->address);
+    }
+}
+
+int plan_holder(const struct extent *piece)
+{
+    return piece->address >= ADDRESS_LOANED ? (int)((piece->address - ADDRESS_LOANED) >> LENDABLE_BITS) : stamp_server(piece->stamp);
 }
 
 static void find_size(struct planned_file *file)
@@ -82,7 +120,7 @@ static void find_size(struct planned_file *file)
 static int note_holder(void *arg, const struct extent *piece)
 {
     struct planned_file *file = arg;
-    const uint16_t server = (uint16_t)stamp_server(piece->stamp);
+    const uint16_t server = (uint16_t)plan_holder(piece);
     size_t i = file->holder_count;
 
     while (i > 0 && file->holders[i - 1] != server)
@@ -124,14 +162,11 @@ struct planned_file *plan_files(const struct part *parts, size_t count)
                 merge(file, noted, parts, count, (int)(part - parts));
         }
     }
-    for (const struct part *part = parts; part < parts + count; part++) {
-        for (const struct record *record = part->records;
-             record && record < part->records + part->record_count; record++) {
-            struct planned_file *file = plan_find(files, record->file);
-            if (file && record->stamp > file->noted.flushed && stamp_server(record->stamp) == part->rank)
-                add_record(file, record);
-        }
-    }
+    /* Of two records with one stamp the first stays, so a copy is used only where its original is gone. */
+    for (const struct part *part = parts; part < parts + count; part++)
+        add_records(files, part, false);
+    for (const struct part *part = parts; part < parts + count; part++)
+        add_records(files, part, true);
     for (struct planned_file *file = files; file; file = file->hh.next) {
         find_size(file);
         must(extent_map_walk(file->newest, WHOLE_FILE, note_holder, file));
@@ -191,7 +226,7 @@ bool plan_awaits_replay(const struct planned_file *file, const struct part *part
 struct replay_progress plan_replay_progress(const struct planned_file *file, const struct part *parts)
 {
     struct replay_progress progress = {
-        .is_complete = true, .flawed_part = file->flawed_part, .last_byte = -1};
+        .is_complete = true, .flawed_part = file->flawed_part, .has_all_synced = !file->lacks_synced_bytes, .last_byte = -1};
 
     for (size_t i = 0; i < file->holder_count; i++) {
         const struct part *part = &parts[file->holders[i]];
@@ -202,10 +237,12 @@ struct replay_progress plan_replay_progress(const struct planned_file *file, con
             progress.last_byte = replay->last_byte >= 0 ? replay->last_byte : progress.last_byte;
         } else if (part->is_given_up) {
             progress.flawed_part = progress.flawed_part < 0 ? part->rank : progress.flawed_part;
+            progress.has_all_synced = false;
         } else {
             progress.is_complete = false;
             progress.failure = replay ? replay->failure : progress.failure;
         }
     }
+    progress.has_all_synced &= !progress.has_damage;
     return progress;
 }

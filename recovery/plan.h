@@ -10,6 +10,7 @@ struct planned_file {
     struct noted_file noted; /* Of all parts. */
     int primary;             /* The part that set its mark, or -1. */
     int flawed_part;         /* One that may have held bytes of it and is lost or damaged, or -1. */
+    bool lacks_synced_bytes; /* Else the flaw is only in what was written after a sync with two copies. */
     struct extent_map *newest;
     uint16_t *holders; /* The parts that have bytes of `newest`. */
     size_t holder_count;
@@ -25,6 +26,9 @@ struct planned_file *plan_files(const struct part *parts, size_t count);
 struct planned_file *plan_find(struct planned_file *files, uint64_t id);
 void plan_free(struct planned_file *files);
 
+/* The part that has a piece of `newest` in its logs. */
+int plan_holder(const struct extent *piece);
+
 /* The part whose node decides the file's fate and completes it: its primary, which could see it, unless that
  * is given up. -1 if all are. */
 int plan_decider(const struct planned_file *file, const struct part *parts, size_t count);
@@ -35,6 +39,7 @@ struct replay_progress {
     int failure;      /* The error of one that has tried and failed, or 0. */
     int flawed_part;  /* As the file's, or one that was given up before it had written. */
     bool has_damage;
+    bool has_all_synced; /* Even if it is not whole. */
     int last_byte; /* Or -1. */
 };
 

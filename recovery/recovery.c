@@ -2,12 +2,14 @@
 
 #include "common/clock.h"
 #include "common/error.h"
-#include "common/log.h"
+#include "common/fatal.h"
 #include "recovery/board.h"
 #include "recovery/find_runs.h"
+#include "recovery/silence.h"
 #include "recovery/step.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #define MOST_LAUNCHES 32
@@ -56,39 +58,116 @@ static bool await_postings(const struct recovery_terms *terms, uint64_t run)
     return coherence != COHERENT;
 }
 
-/* Has the other nodes take steps for as long as that gets the run further. A last step here then tells their
- * failures from their silence. */
-static bool recover_run(const struct recovery_terms *terms, uint64_t run)
+static struct step_terms terms_of_step(const struct recovery_terms *terms)
 {
-    struct step_terms here = {terms->settings, terms->out, terms->lost_hosts, true};
-    struct step_result result = {0};
-    bool is_whole = true;
-    bool has_awaited = false;
-    int error;
+    return (struct step_terms){terms->settings, terms->out, terms->lost_hosts, terms->out != NULL, terms->call_roll};
+}
 
-    for (int launches = 0;; launches++) {
-        const uint64_t before = result.progress;
+int recover_step(const struct recovery_terms *terms, uint64_t run)
+{
+    const struct step_terms here = terms_of_step(terms);
+    struct step_result result = {0};
+    const int error = terms->lost_hosts ? step_once_dead(&here, run, &result) : recovery_step(&here, run, &result);
+
+    free(result.waiting_for);
+    return error;
+}
+
+/* Gives the hosts that the servers have found silent a last chance. Returns those that do not take it, or NULL. */
+static char *try_silent_hosts(const struct recovery_terms *terms, uint64_t run)
+{
+    const struct settings *settings = terms->settings;
+    const struct board board = board_of(settings->state_dir, run);
+    const struct step_terms here = {.settings = settings};
+    char *hosts = silent_hosts(&board);
+
+    for (int tries = 0; hosts && tries < 2; tries++) {
+        struct step_result result = {0};
+        const bool is_waiting = step_once_dead(&here, run, &result) == 0 && result.waiting_for && result.awaited == AWAITS_SUMMARIES;
+        char *unheard = is_waiting ? hosts_in_both(result.waiting_for, hosts) : NULL;
 
         free(result.waiting_for);
-        error = step_once_dead(&here, run, &result);
-        is_whole &= !result.has_losses;
-        if (error || !result.waiting_for)
-            break;
-        has_awaited = result.progress == before && !has_awaited && here.retries && await_postings(terms, run);
-        const bool is_stuck = (result.progress == before && !has_awaited) || launches >= MOST_LAUNCHES;
+        free(hosts);
+        hosts = unheard;
+        if (hosts && tries == 0) {
+            terms->reach(settings, &(struct errand){hosts, run, NULL, fmax(settings->peer_timeout, DYING_SECONDS), LOSS_KNOWN});
+            await_postings(terms, run);
+        }
+    }
+    return hosts;
+}
+
+static bool may_give_up(const struct recovery_terms *terms, uint64_t run, const struct step_result *result)
+{
+    const struct board board = board_of(terms->settings->state_dir, run);
+
+    return terms->gives_up_silent_hosts && terms->settings->peer_timeout > 0 && result->awaited == AWAITS_SUMMARIES &&
+           hosts_are_few(&board, result->waiting_for, terms->settings->copies > 1);
+}
+
+static void send_errand(const struct recovery_terms *terms, const struct step_terms *here, uint64_t run,
+                        const struct step_result *result)
+{
+    const struct errand errand = {result->waiting_for, run, here->lost_hosts,
+                                  result->awaited == AWAITS_FILES ? 0 : terms->settings->start_timeout,
+                                  here->lost_hosts ? LOSS_KNOWN : terms->gives_up_silent_hosts ? LOSS_POSSIBLE : LOSS_UNKNOWN};
+
+    terms->reach(terms->settings, &errand);
+}
+
+/* Has the other nodes take steps for as long as that gets the run further. A last step here then tells their
+ * failures from their silence. */
+static int drive(const struct recovery_terms *terms, struct step_terms here, uint64_t run, struct step_result *result,
+                 bool *has_losses)
+{
+    bool has_awaited = false;
+
+    for (int launches = 0;; launches++) {
+        const uint64_t before = launches > 0 ? result->progress : 0;
+
+        free(result->waiting_for);
+        const int error = step_once_dead(&here, run, result);
+        *has_losses |= result->has_losses;
+        if (error || !result->waiting_for)
+            return error;
+        has_awaited = result->progress == before && !has_awaited && here.retries && await_postings(terms, run);
+        const bool is_stuck = (result->progress == before && !has_awaited) || launches >= MOST_LAUNCHES;
         if (!is_stuck)
-            terms->reach(terms->settings, result.waiting_for, run, result.awaited != AWAITS_FILES);
-        else if (!here.retries || result.awaited != AWAITS_FILES)
-            break;
+            send_errand(terms, &here, run, result);
+        else if (!here.retries || result->awaited != AWAITS_FILES)
+            return 0;
         here.retries = !is_stuck;
+    }
+}
+
+static void give_up(struct step_terms *here, const char *hosts)
+{
+    log_warning("giving up %s: no answer comes from there.", hosts);
+    here->lost_hosts = hosts;
+}
+
+static bool recover_run(const struct recovery_terms *terms, uint64_t run)
+{
+    struct step_terms here = terms_of_step(terms);
+    struct step_result result = {0};
+    char *silent = terms->gives_up_silent_hosts ? try_silent_hosts(terms, run) : NULL;
+    bool has_losses = false;
+
+    if (silent)
+        give_up(&here, silent);
+    int error = drive(terms, here, run, &result, &has_losses);
+    if (!error && !silent && result.waiting_for && may_give_up(terms, run, &result)) {
+        give_up(&here, silent = must_have(strdup(result.waiting_for)));
+        error = drive(terms, here, run, &result, &has_losses);
     }
     if (error)
         log_warning("%s", explanation(error));
-    else if (result.waiting_for)
+    else if (result.waiting_for && result.awaited != AWAITS_ROLL_CALL)
         tell_of_wait(run, &result);
-    is_whole &= !error && (!result.waiting_for || result.awaited == AWAITS_REMOVALS);
+    const bool is_over = !result.waiting_for || result.awaited == AWAITS_REMOVALS || result.awaited == AWAITS_ROLL_CALL;
     free(result.waiting_for);
-    return is_whole;
+    free(silent);
+    return !has_losses && !error && is_over;
 }
 
 bool recover_runs(const struct recovery_terms *terms, bool anywhere)

@@ -6,14 +6,26 @@
 
 #include <stdio.h>
 
+/* A step that other nodes are to take. */
+struct errand {
+    const char *hosts; /* With commas between them. */
+    uint64_t run;
+    const char *lost_hosts;
+    double patience; /* 0 for a step that writes files, and may take any time. */
+    /* A launcher that starts on all the job's nodes may fail for a lost one. */
+    enum { LOSS_UNKNOWN, LOSS_POSSIBLE, LOSS_KNOWN } loss;
+};
+
 struct recovery_terms {
     const struct settings *settings;
     FILE *out;              /* Hears of each file. */
     const char *lost_hosts; /* Patterns of those to give up, or NULL. */
 
-    /* Has each of `hosts`, which has commas between them, call `recovery_step` for the run, and returns when
-     * they have or cannot. `is_quick` says that the step writes no file. */
-    void (*reach)(const struct settings *settings, const char *hosts, uint64_t run, bool is_quick);
+    /* Has each of the hosts call `recover_step`, and returns when they have or cannot. */
+    void (*reach)(const struct settings *settings, const struct errand *errand);
+
+    bool (*call_roll)(const char *folder); /* As in recovery/step.h. */
+    bool gives_up_silent_hosts;            /* As recovery/silence.h allows. */
 };
 
 /* Recovers the dead runs that had a server on this node, or with `anywhere` all. Says what stands in the way.
@@ -22,3 +34,6 @@ bool recover_runs(const struct recovery_terms *terms, bool anywhere);
 
 /* For a server that is starting: only what needs no other node, and with no word of what does. */
 void recover_without_others(const struct settings *settings);
+
+/* One step, for a recovery on another node. An error is explained. */
+int recover_step(const struct recovery_terms *terms, uint64_t run);

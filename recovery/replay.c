@@ -1,6 +1,5 @@
 #include "recovery/replay.h"
 
-#include "common/stamp.h"
 #include "flush/writer.h"
 #include "recovery/locate.h"
 
@@ -14,14 +13,14 @@ struct replaying {
 
 static bool is_own(const struct replaying *replaying, const struct extent *piece)
 {
-    return piece->stamp != 0 && stamp_server(piece->stamp) == replaying->part->rank;
+    return piece->stamp != 0 && plan_holder(piece) == replaying->part->rank;
 }
 
 /* Damage is final, so the rest of the file is still worth writing. Any other error is worth another try. */
 static int read_piece(struct replaying *replaying, const struct extent *piece, char *into)
 {
     struct replay *result = &replaying->result;
-    int error = part_read(replaying->part, result->file, extent_range(piece), piece->address, into);
+    int error = part_read(replaying->part, result->file, piece, into);
 
     if (error == -ERR_DAMAGED)
         result->damage = (struct range){range_is_empty(result->damage) ? piece->offset : result->damage.start,

@@ -55,7 +55,10 @@ bool report_file(const struct planned_file *file, const struct part *parts, cons
         return false;
     if (!facts->is_whole)
         tell_of_damage(file, parts, out);
-    if (!facts->is_whole && flawed_host)
+    if (!facts->is_whole && flawed_host && plan_replay_progress(file, parts).has_all_synced)
+        fprintf(out, "NOT WHOLE %s: it was open for writing. It has all that was synced, but may lack what %s took after that.\n",
+                decision->path, flawed_host);
+    else if (!facts->is_whole && flawed_host)
         tell_of_loss(file, flawed_host, out);
     if (is_saved)
         fprintf(out, "%s %s. What the cache held of it is in %s.\n", decision->path,

@@ -261,12 +261,15 @@ static int tell_and_finish_run(struct step *step)
     for (size_t rank = 0; !failure && rank < run->count; rank++) {
         const struct part *part = &run->parts[rank];
 
-        if (part->flaws)
+        if (part->copied_by)
+            fprintf(step->terms->out, "Server %zu on %s was given up. Its copies were on %s.\n", rank, dead_run_host(run, rank),
+                    dead_run_host(run, (size_t)part->copied_by->rank));
+        else if (part->flaws)
             fprintf(step->terms->out,
                     "The cache of server %zu on %s is %s. Files that it had not flushed keep their marks: "
                     "`univistor verify FOLDER` lists them.\n",
                     rank, dead_run_host(run, rank), part->flaws & PART_LOST ? "lost" : "damaged");
-        step->result->has_losses |= part->flaws != 0;
+        step->result->has_losses |= part->flaws != 0 && !part->copied_by;
     }
     fflush(step->terms->out);
     if (failure)
@@ -328,7 +331,7 @@ static int advance(struct step *step)
         if (!error && !run->parts[rank].known)
             wait_for(step, rank);
     }
-    if (error || step->result->waiting_for)
+    if (error || step->result->waiting_for || (error = dead_run_use_copies(run)) != 0)
         return error;
     step->result->awaited = AWAITS_FILES;
     step->files = plan_files(run->parts, run->count);
@@ -341,6 +344,32 @@ static int advance(struct step *step)
     return error ? error : 1;
 }
 
+/* The user may be wrong about a host, so it is for the servers to find it silent. */
+static void end_waiting_servers(struct step *step)
+{
+    const struct dead_run *run = &step->run;
+    const char *lost = step->terms->lost_hosts;
+    const char *folder = dead_run_live_folder(run);
+    size_t rank = 0;
+
+    while (rank < run->count && (dead_run_is_here(run, rank) || !dead_run_is_among(run, rank, lost)))
+        rank++;
+    if (rank == run->count)
+        return;
+    if (folder) {
+        step->result->is_dying |= step->terms->call_roll(folder);
+    } else if (run->is_dying && rank == 0) { /* Its lock has outlived it. */
+        board_put(&run->board, POSTING_SILENT, 0, dead_run_host(run, 0), strlen(dead_run_host(run, 0)) + 1);
+    } else if (step->terms->out) {
+        step->result->is_dying = false;
+        step->result->awaited = run->is_dying ? AWAITS_SUMMARIES : AWAITS_ROLL_CALL;
+        for (rank = 0; rank < run->count; rank++) {
+            if (!dead_run_is_here(run, rank) && !dead_run_is_among(run, rank, lost))
+                wait_for(step, rank);
+        }
+    }
+}
+
 int recovery_step(const struct step_terms *terms, uint64_t run, struct step_result *result)
 {
     struct step step = {.terms = terms, .result = result};
@@ -349,10 +378,11 @@ int recovery_step(const struct step_terms *terms, uint64_t run, struct step_resu
     *result = (struct step_result){.is_dying = step.run.is_dying};
     /* A step for a recovery on another node answers on the board, and what has begun there goes on there. */
     step.run.is_all_here &= terms->out && board_has(&step.run.board, POSTING_SUMMARY, 0) == 0;
-    if (!error && !step.run.is_alive && step.run.parts) {
-        step.is_awaited = must_have(calloc(step.run.count, sizeof *step.is_awaited));
+    step.is_awaited = must_have(calloc(step.run.count + 1, sizeof *step.is_awaited));
+    if (!error && step.run.is_alive && step.run.roster)
+        end_waiting_servers(&step);
+    else if (!error && !step.run.is_alive && step.run.parts)
         error = advance(&step);
-    }
     if (error > 0)
         remove_logs(&step);
     count_progress(&step, result->awaited);

@@ -15,9 +15,18 @@ struct step_terms {
     FILE *out; /* Hears of each file. NULL leaves that, and the end of the run, to another node. */
     const char *lost_hosts; /* Patterns of those to give up, or NULL. */
     bool retries;           /* What failed on other nodes is waited for, since they will try it again. */
+
+    /* Has the server whose instance has that folder call the roll. Returns false if all servers have answered. Only for
+     * a run with a server on one of `lost_hosts`. */
+    bool (*call_roll)(const char *folder);
 };
 
-enum awaited { AWAITS_SUMMARIES, AWAITS_FILES, AWAITS_REMOVALS };
+enum awaited {
+    AWAITS_SUMMARIES,
+    AWAITS_FILES,
+    AWAITS_REMOVALS,
+    AWAITS_ROLL_CALL, /* The run may be well, and only its own nodes can find that out. */
+};
 
 struct step_result {
     bool is_dying;   /* Some of its servers are dead, and others not yet. So nothing was done. */
@@ -28,5 +37,5 @@ struct step_result {
     uint64_t progress; /* Differs from the last step's if any node has got further since. */
 };
 
-/* A run whose servers are alive is left alone. An error is explained, and leaves the logs. */
+/* A run whose servers are alive is left alone, unless they wait for a lost one. An error is explained, and leaves the logs. */
 int recovery_step(const struct step_terms *terms, uint64_t run, struct step_result *result);

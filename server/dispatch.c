@@ -10,6 +10,7 @@
 #include "server/api/listing.h"
 #include "server/api/lookups.h"
 #include "server/api/opens.h"
+#include "server/api/roll_call.h"
 #include "server/api/sessions.h"
 #include "server/api/staging.h"
 #include "server/api/status.h"
@@ -32,6 +33,8 @@
 #include "server/rounds/keeping.h"
 #include "server/runtime/calls.h"
 #include "server/runtime/orders.h"
+#include "server/space/catalog_copies.h"
+#include "server/space/lender.h"
 
 static int handle(struct request *request)
 {

@@ -209,7 +209,8 @@ int main(int argc, char **argv)
         exit_status = server_serve(&server) ? EXIT_SUCCESS : EXIT_FAILURE;
     }
     server_clean_up(&server);
-    leave_mpi(&server);
+    if (!server.stop || !stop_ending(&server).is_broken_off)
+        leave_mpi(&server);
     /* Not `exit`: a worker may be in a call that hangs, or in a library that `exit` would take apart. */
     _exit(exit_status);
 }

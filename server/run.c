@@ -8,6 +8,7 @@
 #include "recovery/liveness.h"
 #include "recovery/recovery.h"
 #include "server/api/handles.h"
+#include "server/api/roll_call.h"
 #include "server/api/sessions.h"
 #include "server/api/stop.h"
 #include "server/dispatch.h"
@@ -15,9 +16,12 @@
 #include "server/hosts/on_flush.h"
 #include "server/hosts/placement.h"
 #include "server/hosts/workflow.h"
+#include "server/member/copies.h"
 #include "server/member/descriptors.h"
 #include "server/member/eviction.h"
 #include "server/member/extents.h"
+#include "server/member/loans.h"
+#include "server/member/mirror.h"
 #include "server/member/obey.h"
 #include "server/member/rings.h"
 #include "server/member/share.h"
@@ -30,10 +34,13 @@
 #include "server/runtime/loop.h"
 #include "server/runtime/orders.h"
 #include "server/runtime/peers.h"
+#include "server/runtime/roles.h"
 #include "server/runtime/task.h"
 #include "server/space/allocate.h"
 #include "server/space/compact.h"
 #include "server/space/growth.h"
+#include "server/space/lender.h"
+#include "server/space/overflow.h"
 #include "server/space/tiers.h"
 #include "store/names.h"
 
@@ -41,6 +48,7 @@
 
 #define FOLDER_TRIES 3
 #define LAST_WORDS_SECONDS 5
+#define BREAK_OFF_SECONDS 0.5 /* What goes to a silent server is never through. */
 
 /* Collective. The lowest rank with an error prints it. */
 static bool all_succeed(const struct server *server, int error)
@@ -142,6 +150,10 @@ static void make_parts(struct server *server, const struct server_terms *terms)
     eviction_start(server);
     shares_start(server);
     views_start(server);
+    loans_start(server);
+    copies_start(server);
+    lender_start(server);
+    overflow_start(server);
     compactors_start(server);
     allocator_start(server);
     homes_start(server);
@@ -164,6 +176,7 @@ bool server_start(struct server *server, const struct server_terms *terms, int e
         recover_without_others(&server->settings);
     if (!all_succeed(server, take_place(server)))
         return false;
+    roles_start(server);
     members_start(server);
     if (all_succeed(server, tiers_create(server, terms->numa_mask)) &&
         all_succeed(server, put_roster(server))) {
@@ -189,10 +202,14 @@ bool server_serve(struct server *server)
 {
     placement_announce(server);
     growth_start(server);
+    roll_start(server);
+    /* So that recovery knows, even of a server that never has a file, that nothing went with it. */
+    if (server->settings.copies > 1 || own_role(server)->is_storage)
+        mirror_begin(server);
     for (tasks_run(); !stop_ending(server).is_over; tasks_run())
         loop_run(!poll_peers(server));
-    for (double began = seconds_now();
-         !peers_have_sent_all(server) && seconds_now() < began + LAST_WORDS_SECONDS;)
+    const double deadline = seconds_now() + (stop_ending(server).is_broken_off ? BREAK_OFF_SECONDS : LAST_WORDS_SECONDS);
+    while (!peers_have_sent_all(server) && seconds_now() < deadline)
         poll_peers(server);
     return !stop_ending(server).has_failed;
 }

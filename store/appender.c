@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define GATHER_BYTES (256 * KIB)
-#define CUT_UNIT 64 /* A run that must be cut is cut at a cache line. */
 
 void appender_open(struct appender *appender, uint64_t run, uint64_t address, uint32_t generation,
                    char *memory, int fd, uint64_t position)
@@ -25,13 +24,9 @@ void appender_open(struct appender *appender, uint64_t run, uint64_t address, ui
     appender->stored = appender->batched = 0;
 }
 
-/* The room for the data of one more record. A gap of one record stays, so that data never passes for a
- * record. */
 static uint64_t room(const struct appender *appender)
 {
-    uint64_t limit = record_position(appender->stored + appender->batched + 1);
-
-    return limit > appender->used ? round_down(limit - appender->used, CUT_UNIT) : 0;
+    return chunk_room(appender->used, appender->stored + appender->batched);
 }
 
 bool appender_is_full(const struct appender *appender)

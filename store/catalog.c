@@ -68,7 +68,8 @@ int catalog_rewrite(struct catalog *catalog, const char *path, int (*fill)(void 
         direct_unlink(AT_FDCWD, temporary, 0);
         return error;
     }
-    close(catalog->fd);
+    if (catalog->fd >= 0)
+        close(catalog->fd);
     *catalog = fresh;
     return 0;
 }

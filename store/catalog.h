@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#define CATALOG_FORMAT 2
+#define CATALOG_FORMAT 3
 #define CATALOG_TEXT_MAX 32768
 
 /* Stored: never renumber them. */
@@ -44,6 +44,17 @@ enum catalog_kind {
     /* Its modification time is `mtime_ns`. Of all servers' entries, the one with the highest `stamp`, which
      * is a time too, counts. Void once it is dropped. Not in format 1. */
     CATALOG_TIME,
+
+    /* The rest are not in formats 1 and 2. */
+
+    /* The server whose rank is `stamp` has a copy of this server's writes to it so far. With `value` 1 there are
+     * no later ones, until it is next opened. Void once it is dropped. */
+    CATALOG_COPIED,
+    /* Some of this server's bytes of it are only in the logs of the server whose rank is `stamp`. Void once it is
+     * dropped. */
+    CATALOG_OVERFLOW,
+    /* The logs may have records of the server whose rank is `stamp`, and there may be a copy of its catalog. */
+    CATALOG_BORROWER,
 };
 
 /* Followed by `text_length` bytes of text and a zero, padded with zeros to a multiple of 8. */
@@ -70,7 +81,7 @@ int catalog_create(struct catalog *catalog, const char *path);
 /* Fills in `check`. `text` may be NULL if `text_length` is 0. After an error the catalog is as before. */
 int catalog_append(struct catalog *catalog, const struct catalog_entry *entry, const void *text);
 
-/* Replaces the catalog, in one step, by what `fill` appends to a fresh one. */
+/* Replaces the catalog, in one step, by what `fill` appends to a fresh one. Its descriptor may be -1. */
 int catalog_rewrite(struct catalog *catalog, const char *path, int (*fill)(void *arg, struct catalog *fresh),
                     void *arg);
 

@@ -27,6 +27,14 @@ bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank
     return *rank >= 0 && strcmp(again + 1, name) == 0;
 }
 
+void catalog_copy_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, int borrower)
+{
+    char kind[32];
+
+    snprintf(kind, sizeof kind, "copy-%d", borrower);
+    run_file_path(path, folder, run, rank, kind);
+}
+
 int lock_at_once(int fd, int kind)
 {
     return flock(fd, kind | LOCK_NB) == 0 ? 0 : errno == EWOULDBLOCK ? -ERR_IN_USE : -errno;

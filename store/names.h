@@ -13,6 +13,9 @@
 void run_file_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, const char *kind);
 bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank);
 
+/* FOLDER/RUN.RANK.copy-BORROWER: the copy that server RANK keeps of another's catalog. */
+void catalog_copy_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, int borrower);
+
 /* `kind` is LOCK_SH or LOCK_EX. -ERR_IN_USE if another process has it. */
 int lock_at_once(int fd, int kind);
 

@@ -11,6 +11,9 @@
 #define LOG_FORMAT 1
 #define CHUNK_BYTES (2 * MIB)
 
+/* Only a chunk below this address is lent to another server. */
+#define LENDABLE_BITS 48
+
 /* Outside DRAM, a record covers at most this much, so that a small read verifies little. */
 #define SUMMED_BYTES (64 * KIB)
 
@@ -23,7 +26,7 @@ struct record {
     uint64_t stride;
     uint32_t length;
     uint32_t count;
-    uint32_t data_sum;   /* Of the data, outside DRAM; else 0. */
+    uint32_t data_sum;   /* Of the data, outside DRAM and in a lent chunk; else 0. */
     uint32_t generation; /* The record counts only while its chunk's header has the same. */
     uint64_t stamp;
     uint64_t check; /* Of all the above. */
@@ -46,6 +49,15 @@ _Static_assert(sizeof(struct record) == 64 && sizeof(struct chunk_header) == 64,
 static inline uint64_t record_position(uint32_t number)
 {
     return CHUNK_HEADER_AT - ((uint64_t)number + 1) * sizeof(struct record);
+}
+
+/* The room for the data of one more record. A gap of one record stays, so that data never passes for a record.
+ * A run that must be cut is cut at a cache line. */
+static inline uint64_t chunk_room(uint64_t used, uint32_t records)
+{
+    const uint64_t limit = record_position(records + 1);
+
+    return limit > used ? round_down(limit - used, 64) : 0;
 }
 
 static inline uint64_t record_bytes(const struct record *record)

@@ -2,24 +2,26 @@
 
 #include "common/fatal.h"
 #include "server/api/relay.h"
+#include "server/member/copies.h"
 #include "server/member/drain.h"
 #include "server/member/index.h"
+#include "server/member/loans.h"
 #include "server/member/logs.h"
 #include "server/runtime/peers.h"
 #include "server/runtime/task.h"
 
-/* One walk finds the gaps, and a second plans the copying of what is between them. Both are made under the
- * index mutex, so that they see the same extents. */
+/* A walk sorts the pieces into gaps and bytes to send. Their copying is planned under the same index mutex. */
 struct fetch {
     struct request *request;
     struct member *member;
     uint64_t file;
-    bool direct;
+    enum fetch_directness direct;
     uint64_t position;
     struct fetch_gap *gaps;
     uint32_t gap_count;
     uint64_t bytes;
-    uint64_t address; /* Of those bytes, if they are one piece; else ADDRESS_NONE. */
+    struct extent *pieces; /* That have those bytes. */
+    size_t piece_count;
     struct read_plan plan;
     char *into;
 };
@@ -34,48 +36,63 @@ struct shipment {
     char *copy;       /* unless they are here. */
 };
 
-static bool is_gap(const struct fetch *fetch, const struct extent *piece)
+static void add_gap(struct fetch *fetch, struct fetch_gap gap)
 {
-    return piece->stamp == 0 ||
-           (fetch->direct && control_tier(fetch->request->server->control, piece->address) == TIER_BB);
+    struct fetch_gap *last = fetch->gap_count > 0 ? &fetch->gaps[fetch->gap_count - 1] : NULL;
+
+    if (fetch->direct == DIRECT_LOANS && last && last->log_position != UINT64_MAX && last->lender == gap.lender &&
+        last->position + last->length == gap.position && last->offset + last->length == gap.offset &&
+        last->log_position + last->length == gap.log_position)
+        last->length += gap.length;
+    else
+        APPEND(fetch->gaps, fetch->gap_count, gap);
 }
 
-static int find_gaps(void *arg, const struct extent *piece)
+static int sort_piece(void *arg, const struct extent *piece)
 {
     struct fetch *fetch = arg;
+    const struct server *server = fetch->request->server;
+    struct fetch_gap gap = {fetch->position, piece->offset, piece->length, UINT64_MAX, 0, 0};
 
-    if (is_gap(fetch, piece)) {
-        uint64_t place =
-            piece->stamp ? control_position(fetch->request->server->control, piece->address) : UINT64_MAX;
-        APPEND(fetch->gaps, fetch->gap_count,
-               (struct fetch_gap){fetch->position, piece->offset, piece->length, place});
-    } else {
-        fetch->address = fetch->bytes == 0 ? piece->address : ADDRESS_NONE;
-        fetch->bytes += piece->length;
-    }
     fetch->position += piece->length;
+    if (piece->stamp != 0 && fetch->direct == DIRECT_LOANS && piece->address >= ADDRESS_LOANED) {
+        const struct lent_span span = loan_locate(server, fetch->file, piece);
+
+        gap.log_position = span.address;
+        gap.generation = span.generation;
+        gap.lender = span.lender;
+    } else if (piece->stamp != 0 && fetch->direct == DIRECT_BB && control_tier(server->control, piece->address) == TIER_BB) {
+        gap.log_position = control_position(server->control, piece->address);
+    } else if (piece->stamp != 0) {
+        APPEND(fetch->pieces, fetch->piece_count, *piece);
+        fetch->bytes += piece->length;
+        return 0;
+    }
+    add_gap(fetch, gap);
     return 0;
 }
 
-static int plan_copy(void *arg, const struct extent *piece)
+static int sort_own(void *arg, const struct extent *piece)
 {
     struct fetch *fetch = arg;
 
-    if (!is_gap(fetch, piece)) {
-        read_plan_add(&fetch->plan, fetch->file, piece, fetch->into);
-        fetch->into += piece->length;
-    }
-    return 0;
+    return fetch->direct == DIRECT_LOANS ? copies_walk(fetch->member, piece, sort_piece, fetch) : sort_piece(fetch, piece);
 }
 
-static int walk_ranges(struct fetch *fetch, extent_visitor visit)
+static int walk_ranges(struct fetch *fetch)
 {
     const struct range *ranges = (const struct range *)fetch->request->tail;
     int error = 0;
 
     for (size_t i = 0; !error && i < fetch->request->tail_length / sizeof *ranges; i++)
-        error = index_walk_locked(fetch->member, ranges[i], visit, fetch);
+        error = index_walk_locked(fetch->member, ranges[i], sort_own, fetch);
     return error;
+}
+
+static void plan_copies(struct fetch *fetch)
+{
+    for (size_t i = 0; i < fetch->piece_count; fetch->into += fetch->pieces[i++].length)
+        read_plan_add(&fetch->plan, fetch->file, &fetch->pieces[i], fetch->into);
 }
 
 static int check_ranges(const struct request *request)
@@ -108,7 +125,7 @@ static void ship(void *arg)
     free(shipment);
 }
 
-static int plan_reply(struct fetch *fetch, struct shipment *shipment)
+static void plan_reply(struct fetch *fetch, struct shipment *shipment)
 {
     struct request *request = fetch->request;
     const size_t gap_bytes = fetch->gap_count * sizeof *fetch->gaps;
@@ -119,17 +136,16 @@ static int plan_reply(struct fetch *fetch, struct shipment *shipment)
     fetch->into = mempcpy(fetch->into, &reply, sizeof reply);
     if (fetch->gaps)
         fetch->into = mempcpy(fetch->into, fetch->gaps, gap_bytes);
-    if (!reply.in_tray)
-        return walk_ranges(fetch, plan_copy);
-    shipment->length = fetch->bytes;
-    shipment->address = fetch->address;
-    if (fetch->address != ADDRESS_NONE &&
-        control_tier(request->server->control, fetch->address) == TIER_DRAM) {
-        pool_pin(logs_pool(request->server), fetch->address);
-        return 0;
+    if (reply.in_tray) {
+        shipment->length = fetch->bytes;
+        shipment->address = fetch->pieces->address;
+        if (fetch->piece_count == 1 && control_tier(request->server->control, shipment->address) == TIER_DRAM) {
+            pool_pin(logs_pool(request->server), shipment->address);
+            return;
+        }
+        fetch->into = shipment->copy = must_have(malloc(fetch->bytes));
     }
-    fetch->into = shipment->copy = must_have(malloc(fetch->bytes));
-    return walk_ranges(fetch, plan_copy);
+    plan_copies(fetch);
 }
 
 static int answer(struct fetch *fetch, int tray)
@@ -140,10 +156,12 @@ static int answer(struct fetch *fetch, int tray)
 
     drain(server);
     index_lock(fetch->member);
-    int error = walk_ranges(fetch, find_gaps);
-    error = error ? error : plan_reply(fetch, &shipment);
+    int error = walk_ranges(fetch);
+    if (!error)
+        plan_reply(fetch, &shipment);
     index_unlock(fetch->member);
     free(fetch->gaps);
+    free(fetch->pieces);
     const int read_error = read_plan_finish(&fetch->plan, &unread);
     if (read_error)
         error = member_explain_unread(fetch->member, unread, read_error);
@@ -161,7 +179,8 @@ int on_fetch(struct request *request, const struct fetch_message *message)
                           .member = member_find(server, message->file),
                           .direct = message->direct,
                           .plan.server = server};
-    int error = message->server < (uint32_t)server->count ? check_ranges(request) : -EINVAL;
+    const bool is_allowed = !request->connection || message->direct <= DIRECT_BB;
+    int error = is_allowed && message->server < (uint32_t)server->count ? check_ranges(request) : -EINVAL;
 
     if (error)
         return error;

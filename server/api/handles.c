@@ -103,9 +103,10 @@ void handles_count_in_transit(struct server *server, int change)
         task_wake_all(&server->handles->none_in_transit);
 }
 
-/* With `is_abandoned`, its process has not closed it. */
-static int close_handle(struct handle *handle, bool is_abandoned)
+/* Without a request, its process has not closed it. */
+static int close_handle(struct handle *handle, struct request *request)
 {
+    const bool is_abandoned = !request;
     struct session *session = handle->session;
     struct server *server = session->server;
     const struct home_close_message close = {
@@ -134,7 +135,7 @@ static int close_handle(struct handle *handle, bool is_abandoned)
     free(handle);
     if (close.open != 0)
         error = peer_call(server, file_home(close.file),
-                          (struct peer_message){MESSAGE_home_close, &close, NULL, 0}, NULL);
+                          (struct peer_message){MESSAGE_home_close, &close, NULL, 0}, request ? &request->reply : NULL);
     handles_count_in_transit(server, -1);
     return error;
 }
@@ -143,14 +144,14 @@ int on_close(struct request *request, const struct close_message *message)
 {
     struct handle *handle = find(request, message->handle);
 
-    return handle ? close_handle(handle, false) : refuse_when_stopping();
+    return handle ? close_handle(handle, request) : refuse_when_stopping();
 }
 
 int on_delegation_return(struct request *request, const struct delegation_return_message *message)
 {
     for (struct handle *handle = request->session->handles; handle; handle = handle->next) {
         if (handle->file == message->file && handle->flags == 0)
-            return close_handle(handle, false);
+            return close_handle(handle, request);
     }
     return 0;
 }
@@ -159,7 +160,7 @@ void handles_abandon(struct session *session)
 {
     session_use(session);
     while (session->handles)
-        close_handle(session->handles, true); /* NOLINT(clang-analyzer-unix.Malloc) */
+        close_handle(session->handles, NULL); /* NOLINT(clang-analyzer-unix.Malloc) */
     session_unuse(session);
 }
 

@@ -41,7 +41,7 @@ int on_entries(struct request *request, const struct entries_message *message)
     homes_each(server, put_home_entry, out);
     for (const struct member *member = NULL; (member = member_next(server, member));) {
         const struct member_facts facts = member_facts(member);
-        struct list_entry entry = {.file = facts.id, .size = facts.size, .dirty = facts.dirty};
+        struct list_entry entry = {.file = facts.id, .size = facts.size, .dirty = facts.dirty, .overflow = facts.overflow};
 
         memcpy(entry.bytes, facts.bytes, sizeof entry.bytes);
         put_entry(out, entry, "", "");
@@ -67,6 +67,7 @@ static void add_member(struct list_entry *file, const struct list_entry *member)
 {
     file->size = max_u64(file->size, member->size);
     file->dirty += member->dirty;
+    file->overflow += member->overflow;
     for (int tier = 0; tier < TIER_COUNT; tier++)
         file->bytes[tier] += member->bytes[tier];
 }

@@ -30,6 +30,15 @@ bool sessions_have_applications(const struct server *server)
     return server->activity.applications > 0;
 }
 
+unsigned sessions_count_remote(const struct server *server)
+{
+    unsigned count = 0;
+
+    for (const struct session *session = server->sessions->table; session; session = session->hh.next)
+        count += session->identity.origin != 0;
+    return count;
+}
+
 bool sessions_may_tell(const struct session *session)
 {
     struct sessions *sessions = session->server->sessions;
@@ -59,7 +68,8 @@ static void count_rank(struct session *session, bool arrives)
 
     sessions->ranks += arrives ? 1 : -1;
     sessions->ended.applications += arrives && session->identity.rank == 0;
-    placement_count_rank(server, session->pid, &session->identity, arrives);
+    if (!session->identity.origin)
+        placement_count_rank(server, session->pid, &session->identity, arrives);
     if (sessions->ranks == (arrives ? 1 : 0))
         peer_post(server, 0, TO_PEER(presence, arrives));
 }
@@ -85,7 +95,7 @@ static bool adopt(struct session *session, struct connection *connection)
     return is_adopted;
 }
 
-static int greet(struct request *request, uint64_t session, uint32_t local_index)
+static int greet(struct request *request, uint64_t origin, uint64_t session, uint32_t local_index)
 {
     const struct server *server = request->server;
     struct hello_reply *reply = reply_room(request, sizeof *reply + sizeof server->settings);
@@ -93,7 +103,7 @@ static int greet(struct request *request, uint64_t session, uint32_t local_index
     *reply = (struct hello_reply){
         session, server->run, (uint32_t)server->rank, (uint32_t)server->count, local_index, 0, 0};
     for (const struct session *own = server->sessions->table; own && !reply->job; own = own->hh.next) {
-        if (own->pid == connection_pid(request->connection) && own->identity.role != ROLE_TOOL &&
+        if (own->pid == connection_pid(request->connection) && own->identity.origin == origin && own->identity.role != ROLE_TOOL &&
             own->connections > 0) {
             reply->rank = own->identity.rank;
             reply->job = own->identity.job;
@@ -120,7 +130,7 @@ int on_hello(struct request *request, const struct hello_message *message)
                            ? (uint64_t)message->node_rank * (uint64_t)server->local_count / message->node_size
                            : 0;
     if (nearest != (uint64_t)server->local_index)
-        return greet(request, 0, (uint32_t)nearest);
+        return greet(request, message->origin, 0, (uint32_t)nearest);
 
     session = NEW(struct session);
     *session = (struct session){.server = server,
@@ -134,7 +144,7 @@ int on_hello(struct request *request, const struct hello_message *message)
     }
     HASH_ADD(hh, server->sessions->table, id, sizeof session->id, session);
     count_application(session, true);
-    return greet(request, session->id, (uint32_t)server->local_index);
+    return greet(request, message->origin, session->id, (uint32_t)server->local_index);
 }
 
 int on_enlist(struct request *request, const struct enlist_message *message)
@@ -144,7 +154,7 @@ int on_enlist(struct request *request, const struct enlist_message *message)
     if (session->identity.role != ROLE_POSIX)
         return -EINVAL;
     session->identity = (struct hello_message){
-        0, message->job, ROLE_APPLICATION, message->rank, message->node_rank, message->node_size};
+        0, message->job, ROLE_APPLICATION, message->rank, message->node_rank, message->node_size, session->identity.origin};
     count_rank(session, true);
     return 0;
 }

@@ -39,6 +39,12 @@ void stop_soon(struct server *server)
     peer_post(server, 0, TO_PEER(stop, .leave = true));
 }
 
+void stop_break_off(struct server *server)
+{
+    if (!server->stop->ending.is_over)
+        server->stop->ending = (struct ending){true, true, true, true};
+}
+
 static int run_phase(struct server *server, struct peer_message phase)
 {
     struct packet **replies = peer_call_all(server, phase);
@@ -71,7 +77,7 @@ int on_freeze(struct request *request, const struct freeze_message *message)
 int on_dismiss(struct request *request, const struct dismiss_message *message)
 {
     pages_stop(request->server);
-    request->server->stop->ending = (struct ending){true, message->keep_logs, message->failed};
+    request->server->stop->ending = (struct ending){true, message->keep_logs, message->failed, false};
     return 0;
 }
 

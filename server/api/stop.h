@@ -7,6 +7,7 @@ struct ending {
     bool is_over; /* The rest is known only then. */
     bool keeps_logs;
     bool has_failed;
+    bool is_broken_off; /* Some servers are silent, so MPI cannot be left in order. */
 };
 
 /* Unless they `stay`, the servers stop when the last application has gone. */
@@ -14,6 +15,9 @@ void stop_start(struct server *server, bool stay);
 
 /* Has the servers flush all and stop, as at a signal. Does not wait. */
 void stop_soon(struct server *server);
+
+/* Ends this server at once, without a flush. */
+void stop_break_off(struct server *server);
 
 struct ending stop_ending(const struct server *server);
 

@@ -3,8 +3,10 @@
 #include "flush/block.h"
 #include "server/home/file.h"
 #include "server/home/lag.h"
+#include "server/home/members.h"
 #include "server/home/rounds.h"
 #include "server/home/versions.h"
+#include "server/runtime/roles.h"
 
 static const char *path(void *file)
 {
@@ -16,20 +18,41 @@ static bool is_urgent(void *file)
     return flush_is_urgent(((const struct home_file *)file)->flush);
 }
 
+/* A storage server goes by the bytes of a member whose copies it has. */
+static uint64_t centre_of(const struct home_file *file, const struct report *reports, size_t member)
+{
+    for (size_t i = 0; role_of(file->server, file->members[member])->is_storage && i < file->member_count; i++) {
+        if (role_of(file->server, file->members[i])->storage == file->members[member])
+            return reports[i].answer.publish.centre;
+    }
+    return reports[member].answer.publish.centre;
+}
+
+static void add_holders(const struct home_file *file, const struct report *reports, bool are_storage,
+                        struct flush_snapshot *snapshot)
+{
+    for (size_t i = 0; i < file->member_count; i++) {
+        if (reports[i].holds_file && role_of(file->server, file->members[i])->is_storage == are_storage)
+            APPEND(snapshot->holders, snapshot->holder_count,
+                   (struct flush_holder){centre_of(file, reports, i), file->members[i]});
+    }
+}
+
 static int publish(void *arg, struct flush_snapshot *snapshot)
 {
     struct home_file *file = arg;
-    const size_t count = file->member_count;
 
+    home_enlist_storage(file);
+    const size_t count = file->member_count;
     lag_note_snapshot(file);
     file->is_wanted_open = false;
     snapshot->stamp = home_fresh_stamp(file);
     struct report *reports = home_order_each(file, file->members, count, ORDER_TO(publish, snapshot->stamp));
-    for (size_t i = 0; i < count; i++) {
-        if (reports[i].holds_file)
-            APPEND(snapshot->holders, snapshot->holder_count,
-                   (struct flush_holder){reports[i].answer.publish.centre, file->members[i]});
-    }
+    add_holders(file, reports, true, snapshot);
+    snapshot->writer_count = snapshot->holder_count;
+    add_holders(file, reports, false, snapshot);
+    if (snapshot->writer_count == 0)
+        snapshot->writer_count = snapshot->holder_count;
     const struct report all = reports_merge(reports, count);
     snapshot->size = all.size;
     snapshot->dirty = all.dirty;
@@ -77,7 +100,7 @@ static int write_body(void *arg, const struct share_terms *terms, const uint16_t
 {
     struct home_file *file = arg;
     const struct report report = order_unlocked(
-        file, terms->alone ? &file->primary : holders, terms->alone ? 1 : terms->holder_count,
+        file, terms->alone ? &file->primary : holders, terms->alone ? 1 : terms->writer_count,
         order_with_tail(ORDER_TO(write, *terms), holders, terms->holder_count * sizeof *holders));
 
     *damage = report.answer.write.damage;

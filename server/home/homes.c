@@ -42,6 +42,11 @@ void homes_each(const struct server *server, void (*visit)(void *arg, const stru
     }
 }
 
+uint64_t homes_count_uncopied(const struct server *server)
+{
+    return server->homes->uncopied;
+}
+
 uint64_t homes_count_dirty(const struct server *server)
 {
     uint64_t count = 0;

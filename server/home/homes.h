@@ -32,6 +32,9 @@ void homes_each(const struct server *server, void (*visit)(void *arg, const stru
 /* Those that are marked and not deleted. */
 uint64_t homes_count_dirty(const struct server *server);
 
+/* The closes and syncs that have waited for the disk, for want of a copy. */
+uint64_t homes_count_uncopied(const struct server *server);
+
 struct lag_totals homes_lag(const struct server *server);
 
 /* The last application has left this server. */

@@ -1,11 +1,12 @@
 #include "server/home/opens.h"
 
 #include "common/clock.h"
-#include "common/stamp.h"
+#include "server/home/copies.h"
 #include "server/home/demotions.h"
 #include "server/home/file.h"
 #include "server/home/flushing.h"
 #include "server/home/life.h"
+#include "server/home/members.h"
 #include "server/home/rounds.h"
 #include "server/home/versions.h"
 #include "server/home/waiting.h"
@@ -39,44 +40,6 @@ static struct home_file *enter_for_open(struct server *server, const struct open
     }
 }
 
-static void add_members(struct home_file *file, const uint16_t *servers, size_t count, uint16_t origin)
-{
-    const size_t before = file->member_count;
-    uint8_t known[MAX_SERVERS / 8];
-
-    memset(known, 0, (size_t)file->server->count / 8 + (file->server->count < MAX_SERVERS));
-    for (size_t i = 0; i < before; i++)
-        known[file->members[i] / 8] |= 1 << file->members[i] % 8;
-    /* Files begin their list of shards at different servers. */
-    for (size_t i = 0; i <= count; i++) {
-        uint16_t server = i < count ? servers[(i + file->key.inode) % count] : origin;
-        if (!(known[server / 8] >> server % 8 & 1))
-            APPEND(file->members, file->member_count, server);
-        known[server / 8] |= 1 << server % 8;
-    }
-    if (before == 0)
-        file->shard_count = file->member_count;
-    if (before == 1 && file->member_count > 1)
-        free(home_order_each(file, file->members, 1, ORDER_TO(end_solo)));
-}
-
-static int attach(struct home_file *file, bool writing)
-{
-    INVARIANT(file->path);
-    const size_t list_bytes = file->member_count * sizeof *file->members;
-    const size_t length = list_bytes + strlen(file->path);
-    char *tail = must_have(malloc(length + 1));
-    const struct order order = ORDER_TO(
-        attach, file->key, file->progress.through, file->disk_limit, home_is_marked(file) ? file->base : 0,
-        (uint32_t)file->member_count, (uint32_t)file->shard_count, (uint8_t)file->mode,
-        home_is_marked(file) || writing, writing, file->state != FILE_WRITING, file->is_demoted);
-
-    memcpy(mempcpy(tail, file->members, list_bytes), file->path, length - list_bytes + 1);
-    int error = home_order(file, order_with_tail(order, tail, length)).status;
-    free(tail);
-    return error;
-}
-
 /* Forgets the cached copy of a file without a mark if something else has changed the disk's. */
 static void check_disk(struct home_file *file, const struct disk_state *disk)
 {
@@ -94,7 +57,7 @@ static void check_disk(struct home_file *file, const struct disk_state *disk)
 
 static int admit_reader(struct home_file *file, const struct open_message *open)
 {
-    int error = attach(file, false);
+    int error = home_attach(file, false);
 
     /* An opener that saw the mark may have looked at the disk before the end of the flush. */
     if (!home_is_marked(file) && (!open->is_marked || file->state == FILE_EMPTY))
@@ -133,12 +96,13 @@ static int admit_writer(struct home_file *file, const struct home_open_message *
     /* What another open has written and expects on disk does not become scratch. */
     if (terms->flush != FLUSH_OFF || !home_is_marked(file))
         file->mode = terms->flush;
+    file->wants_copy = terms->wants_copy || (file->wants_copy && home_is_marked(file));
     file->wanted_stripes = terms->stripes;
     file->is_coupled |= terms->coupled;
     file->was_read = false;
     file->epoch++;
 
-    int error = attach(file, true);
+    int error = home_attach(file, true);
     if (!home_is_marked(file)) {
         error = error ? error : mark(file, origin, message);
         if (error)
@@ -159,7 +123,7 @@ static int admit(struct home_file *file, const struct home_open_message *message
         return explain(-EACCES, "cannot write to %s: it is laminated", file->path);
     if (flags & OPEN_STAGE && home_is_marked(file))
         return explain(-EBUSY, "cannot stage %s: it is being written", file->path);
-    add_members(file, servers, open->server_count, origin);
+    home_add_members(file, servers, open->server_count, origin);
     int error = flags & OPEN_WRITE ? admit_writer(file, message, origin) : admit_reader(file, open);
     return error ? explain(error, "cannot cache %s: %s", file->path, error_text(error)) : 0;
 }
@@ -310,9 +274,11 @@ int on_home_close(struct request *request, const struct home_close_message *mess
     task_wake_all(&file->changed);
     home_review(file);
     const bool may_wait = terms.flags & OPEN_WRITE && message->may_wait;
-    int error = may_wait && terms.flush == FLUSH_SYNC ? home_flush_and_wait(file) : 0;
+    int error = may_wait && terms.flush == FLUSH_SYNC ? home_flush_and_wait(file)
+                : terms.flags & OPEN_WRITE          ? home_secure(file, may_wait && terms.wants_copy, request)
+                                                    : 0;
     home_unlock(file);
-    if (may_wait && terms.flush == FLUSH_ASYNC && isfinite(terms.max_lag))
+    if (!error && may_wait && terms.flush == FLUSH_ASYNC && isfinite(terms.max_lag))
         error = home_await_lag(file, terms.max_lag);
     home_unuse(file);
     return error;

@@ -124,6 +124,7 @@ struct home_file {
     struct stripe_hints wanted_stripes;
     bool is_laminated;
     bool is_coupled;
+    bool wants_copy;
     bool was_read; /* Since it was last opened for writing. */
 
     struct home_disk *file_system;
@@ -183,5 +184,6 @@ struct homes {
     void (*review)(struct home_file *file); /* See life.h. */
     char *diversion;                        /* The explanation of the last flush that went beside its file. */
     bool has_told_diversion;
+    uint64_t uncopied; /* The closes and syncs that have waited for the disk, for want of a copy. */
     uint8_t known_files[KNOWN_FILES_BITS / 8];
 };

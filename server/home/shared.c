@@ -1,5 +1,6 @@
 #include "server/home/shared.h"
 
+#include "server/home/copies.h"
 #include "server/home/file.h"
 #include "server/home/flushing.h"
 #include "server/home/lag.h"
@@ -52,6 +53,8 @@ int on_sync(struct request *request, const struct sync_message *message)
         lag_note_behind(file);
         flush_request_later(file->flush, message->interval);
     }
+    if (!message->waits && message->wants_copy)
+        error = home_secure(file, true, request);
     home_leave(file);
     return error;
 }

@@ -1,6 +1,7 @@
 #include "server/member/catalog_writer.h"
 
 #include "server/member/logs.h"
+#include "server/member/mirror.h"
 #include "server/member/private.h"
 #include "store/names.h"
 
@@ -11,6 +12,8 @@ struct catalog_writer {
     uint64_t limit; /* It is rewritten at this length. */
     char *index;
     uint64_t log_lengths[TIER_COUNT];
+    int *borrowers;
+    size_t borrower_count;
 };
 
 /* What the catalog says of a member, to say it again in a rewrite. */
@@ -21,17 +24,30 @@ struct catalog_notes {
     bool closed;
     struct catalog_entry disk;
     struct catalog_entry time;
+    struct catalog_entry copied;
+    struct catalog_entry *overflows; /* One for each lender. */
+    size_t overflow_count;
     struct catalog_entry *truncations;
     size_t truncation_count;
 };
 
-static int append_text(struct catalog *catalog, struct catalog_entry entry, const char *text)
+/* To the catalog, or to the one that is about to replace it. */
+static int append(struct server *server, struct catalog *catalog, const struct catalog_entry *entry, const void *text)
 {
-    entry.text_length = (uint32_t)strlen(text);
-    return catalog_append(catalog, &entry, text);
+    const int error = catalog_append(catalog, entry, text);
+
+    if (!error && catalog == &server->catalog_writer->catalog)
+        mirror_entry(server, entry, text);
+    return error;
 }
 
-static int append_start(const struct server *server, struct catalog *catalog)
+static int append_text(struct server *server, struct catalog *catalog, struct catalog_entry entry, const char *text)
+{
+    entry.text_length = (uint32_t)strlen(text);
+    return append(server, catalog, &entry, text);
+}
+
+static int append_start(struct server *server, struct catalog *catalog)
 {
     struct catalog_entry entry = {.kind = CATALOG_START,
                                   .value = CATALOG_FORMAT,
@@ -39,7 +55,7 @@ static int append_start(const struct server *server, struct catalog *catalog)
                                   .stamp = (uint64_t)server->rank,
                                   .size = (uint64_t)server->count};
 
-    return append_text(catalog, entry, server->settings.instance);
+    return append_text(server, catalog, entry, server->settings.instance);
 }
 
 static int append_open(struct catalog *catalog, const struct member *member,
@@ -53,9 +69,9 @@ static int append_open(struct catalog *catalog, const struct member *member,
     struct catalog_entry servers = {.kind = CATALOG_MEMBERS,
                                     .file = member->id,
                                     .text_length = (uint32_t)(notes->server_count * sizeof(uint16_t))};
-    int error = append_text(catalog, open, member->path);
+    int error = append_text(member->server, catalog, open, member->path);
 
-    return error || notes->server_count == 1 ? error : catalog_append(catalog, &servers, notes->servers);
+    return error || notes->server_count == 1 ? error : append(member->server, catalog, &servers, notes->servers);
 }
 
 static int append_member(struct catalog *catalog, const struct member *member)
@@ -67,6 +83,10 @@ static int append_member(struct catalog *catalog, const struct member *member)
         error = catalog_append(catalog, &notes->disk, NULL);
     if (!error && notes->time.kind)
         error = catalog_append(catalog, &notes->time, NULL);
+    if (!error && notes->copied.kind)
+        error = catalog_append(catalog, &notes->copied, NULL);
+    for (size_t i = 0; !error && i < notes->overflow_count; i++)
+        error = catalog_append(catalog, &notes->overflows[i], NULL);
     for (size_t i = 0; !error && i < notes->truncation_count; i++)
         error = catalog_append(catalog, &notes->truncations[i], NULL);
     if (!error && notes->closed)
@@ -84,18 +104,25 @@ static struct catalog_entry log_entry(const struct server *server, enum tier tie
                                   .size = logs_pool(server)->tiers[tier].capacity * CHUNK_BYTES};
 }
 
+static int append_borrower(struct server *server, struct catalog *catalog, int rank)
+{
+    return append(server, catalog, &(struct catalog_entry){.kind = CATALOG_BORROWER, .stamp = (uint64_t)rank}, NULL);
+}
+
 static int fill(void *arg, struct catalog *fresh)
 {
-    const struct server *server = arg;
+    struct server *server = arg;
     int error = append_start(server, fresh);
 
     for (int tier = 0; !error && tier < TIER_COUNT; tier++) {
         if (logs_path(server, tier))
-            error = append_text(fresh, log_entry(server, tier), logs_path(server, tier));
+            error = append_text(server, fresh, log_entry(server, tier), logs_path(server, tier));
     }
     if (!error && server->catalog_writer->index)
         error =
-            append_text(fresh, (struct catalog_entry){.kind = CATALOG_INDEX}, server->catalog_writer->index);
+            append_text(server, fresh, (struct catalog_entry){.kind = CATALOG_INDEX}, server->catalog_writer->index);
+    for (size_t i = 0; !error && i < server->catalog_writer->borrower_count; i++)
+        error = append_borrower(server, fresh, server->catalog_writer->borrowers[i]);
     for (const struct member *member = NULL; !error && (member = member_next(server, member));) {
         if (member->notes)
             error = append_member(fresh, member);
@@ -111,7 +138,8 @@ static void shorten(struct server *server)
     if (server->catalog_writer->catalog.length < server->catalog_writer->limit)
         return;
     run_file_path(path, server->folder, server->run, server->rank, RUN_CATALOG);
-    catalog_rewrite(&server->catalog_writer->catalog, path, fill, server);
+    if (catalog_rewrite(&server->catalog_writer->catalog, path, fill, server) == 0)
+        mirror_renew(server);
     server->catalog_writer->limit =
         4 * server->catalog_writer->catalog.length + LEAST_LIMIT + 16 * member_count(server);
 }
@@ -132,7 +160,7 @@ int catalog_writer_start(struct server *server, const char *index)
 
 int catalog_note_log(struct server *server, enum tier tier, const char *path)
 {
-    return append_text(&server->catalog_writer->catalog, log_entry(server, tier), path);
+    return append_text(server, &server->catalog_writer->catalog, log_entry(server, tier), path);
 }
 
 void catalog_note_chunk(struct server *server, uint64_t address)
@@ -146,11 +174,25 @@ void catalog_note_chunk(struct server *server, uint64_t address)
     catalog_note_log(server, tier, logs_path(server, tier));
 }
 
+int catalog_note_borrower(struct server *server, int rank)
+{
+    struct catalog_writer *writer = server->catalog_writer;
+
+    for (size_t i = 0; i < writer->borrower_count; i++) {
+        if (writer->borrowers[i] == rank)
+            return 0;
+    }
+    const int error = append_borrower(server, &writer->catalog, rank);
+    if (!error)
+        APPEND(writer->borrowers, writer->borrower_count, rank);
+    return error;
+}
+
 int catalog_note_open(struct member *member, const uint16_t *servers, size_t count)
 {
     struct catalog_notes *notes = member->notes;
 
-    if (notes && !notes->closed && notes->server_count == count && notes->mode == member->mode)
+    if (notes && !notes->closed && !notes->copied.value && notes->server_count == count && notes->mode == member->mode)
         return 0;
     shorten(member->server);
     struct catalog_notes wanted = {
@@ -165,6 +207,7 @@ int catalog_note_open(struct member *member, const uint16_t *servers, size_t cou
     notes->server_count = count;
     notes->mode = member->mode;
     notes->closed = false;
+    notes->copied.value = false;
     return 0;
 }
 
@@ -188,7 +231,7 @@ int catalog_note(struct member *member, struct catalog_entry entry)
         return 0;
     shorten(member->server);
     entry.file = member->id;
-    int error = catalog_append(&member->server->catalog_writer->catalog, &entry, NULL);
+    int error = append(member->server, &member->server->catalog_writer->catalog, &entry, NULL);
     if (error)
         return error;
     if (entry.kind == CATALOG_TRUNCATE) {
@@ -200,10 +243,27 @@ int catalog_note(struct member *member, struct catalog_entry entry)
         notes->disk = entry;
     } else if (entry.kind == CATALOG_TIME) {
         notes->time = entry;
+    } else if (entry.kind == CATALOG_COPIED) {
+        notes->copied = entry;
+    } else if (entry.kind == CATALOG_OVERFLOW) {
+        APPEND(notes->overflows, notes->overflow_count, entry);
     } else if (entry.kind == CATALOG_CLOSED) {
         notes->closed = true;
     }
     return 0;
+}
+
+int catalog_note_overflow(struct member *member, int lender)
+{
+    const struct catalog_notes *notes = member->notes;
+
+    if (!notes)
+        return -ERR_DROPPED;
+    for (size_t i = 0; i < notes->overflow_count; i++) {
+        if (notes->overflows[i].stamp == (uint64_t)lender)
+            return 0;
+    }
+    return catalog_note(member, (struct catalog_entry){.kind = CATALOG_OVERFLOW, .stamp = (uint64_t)lender});
 }
 
 int catalog_note_path(struct member *member, const char *path)
@@ -211,7 +271,7 @@ int catalog_note_path(struct member *member, const char *path)
     struct catalog_entry entry = {.kind = CATALOG_RENAME, .file = member->id};
 
     must_set_text(&member->path, path);
-    return member->notes ? append_text(&member->server->catalog_writer->catalog, entry, path) : 0;
+    return member->notes ? append_text(member->server, &member->server->catalog_writer->catalog, entry, path) : 0;
 }
 
 void catalog_note_dropped(struct member *member)
@@ -222,6 +282,7 @@ void catalog_note_dropped(struct member *member)
     catalog_note(member, (struct catalog_entry){.kind = CATALOG_DROPPED});
     free(member->notes->servers);
     free(member->notes->truncations);
+    free(member->notes->overflows);
     free(member->notes);
     member->notes = NULL;
 }

@@ -1,5 +1,5 @@
 /* Keeps the catalog: notes each change before it is acted on, and rewrites the whole when it is mostly
- * history. The catalog lies in the run folder, so no call waits. */
+ * history. The catalog lies in the run folder, so no call waits. mirror.h takes it to the partner. */
 #pragma once
 
 #include "server/member/member.h"
@@ -14,6 +14,12 @@ int catalog_note_log(struct server *server, enum tier tier, const char *path);
 /* The chunk at this address has a record. A log that is cut short loses its records with its data, so
  * recovery could not tell by the log itself. */
 void catalog_note_chunk(struct server *server, uint64_t address);
+
+/* Comes before that server is lent a chunk, or its catalog is copied here. */
+int catalog_note_borrower(struct server *server, int rank);
+
+/* Comes before bytes of the file are left to that lender alone. Fails unless the catalog has the file. */
+int catalog_note_overflow(struct member *member, int lender);
 
 /* The file is opened for writing, and `servers` may hold its bytes. */
 int catalog_note_open(struct member *member, const uint16_t *servers, size_t count);

@@ -1,7 +1,9 @@
 #include "server/member/descriptors.h"
 
+#include "common/direct_calls.h"
 #include "server/member/private.h"
 #include "server/runtime/calls.h"
+#include "server/runtime/disk.h"
 
 #define FLUSHES_AT_ONCE 64
 
@@ -94,6 +96,48 @@ void member_hold(struct member *member, int *fd, uint64_t lane)
     *fd = -1;
     DL_APPEND2(descriptors->holding, member, holding.prev, holding.next);
     descriptors->count++;
+}
+
+struct search {
+    char *path;
+    struct file_key key;
+    int fd;
+    uint64_t device;
+};
+
+static int find_by_path(void *arg)
+{
+    struct search *search = arg;
+    struct file_facts facts;
+
+    search->fd = direct_open(AT_FDCWD, search->path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+    if (search->fd < 0)
+        return search->fd;
+    if (file_examine(search->fd, &facts) != 0 || !file_key_equal(&facts.key, &search->key)) {
+        close(search->fd);
+        return -EXDEV;
+    }
+    search->device = facts.device;
+    return 0;
+}
+
+int member_hold_by_path(struct member *member)
+{
+    struct server *server = member->server;
+
+    if (member->fd >= 0)
+        return 0;
+    if (server->descriptors->count >= server->descriptors->limit)
+        return -EMFILE;
+    struct search search = {.path = must_have(strdup(member->path)), .key = member->key};
+    /* The file system's own lane is not known yet. */
+    const int error = disk_run(server, member->key.system, find_by_path, &search);
+    free(search.path);
+    if (!error && member->is_marked)
+        member_hold(member, &search.fd, search.device);
+    if (!error && search.fd >= 0)
+        disk_close_later(server, search.device, search.fd);
+    return error;
 }
 
 int member_let_go(struct member *member)

@@ -28,6 +28,9 @@ int descriptors_make_room(struct server *server, uint64_t lane, const char *path
 /* Takes `*fd`, unless the member has one. */
 void member_hold(struct member *member, int *fd, uint64_t lane);
 
+/* For a server where no rank has opened the file. Fails if its path leads to another file here. Waits. */
+int member_hold_by_path(struct member *member);
+
 /* Returns the member's descriptor, for the caller to close; or -1. */
 int member_let_go(struct member *member);
 

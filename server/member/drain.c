@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/stamp.h"
 #include "server/member/catalog_writer.h"
+#include "server/member/copies.h"
 #include "server/member/index.h"
 #include "server/member/logs.h"
 #include "server/member/private.h"
@@ -68,6 +69,7 @@ static void index_record(struct draining *draining, const struct record *record)
     }
     if (draining->member && draining->member->write_handles > 0) {
         index_add(draining->member, record);
+        copies_add(draining->member, record);
         draining->member->is_touched = true;
     }
 }

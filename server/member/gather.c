@@ -4,9 +4,11 @@
 #include "common/stamp.h"
 #include "server/member/extents.h"
 #include "server/member/index.h"
+#include "server/member/loans.h"
 #include "server/member/logs.h"
 #include "server/member/private.h"
 #include "server/runtime/calls.h"
+#include "server/runtime/roles.h"
 #include "store/memory.h"
 
 #define BLOCK_EXTENTS 32768
@@ -108,21 +110,53 @@ static void scatter(struct flush_block *block, const struct source *source, cons
     }
 }
 
-static int fetch_remote(struct gathering *gathering, const struct source *source)
+/* Reads the gaps that lie in lent chunks. */
+static int fill_gaps(struct gathering *gathering, const struct fetch_reply *reply)
+{
+    const struct fetch_gap *gaps = (const void *)(reply + 1);
+    struct lent_read *reads = NULL;
+    size_t count = 0;
+
+    for (const struct fetch_gap *gap = gaps; gap < gaps + reply->gap_count; gap++) {
+        if (gap->log_position != UINT64_MAX)
+            APPEND(reads, count,
+                   (struct lent_read){{gathering->member->logged_as, gap->offset, gap->length, gap->log_position,
+                                       gap->generation, gap->lender},
+                                      flush_block_at(gathering->block, (struct range){gap->offset, gap->offset + gap->length})});
+    }
+    const int error = lent_reads_run(gathering->member->server, reads, count);
+    for (size_t i = 0; !error && i < count; i++)
+        flush_block_add_run(gathering->block, (struct range){reads[i].span.offset, reads[i].span.offset + reads[i].span.length});
+    free(reads);
+    return error;
+}
+
+static int fetch_once(struct gathering *gathering, const struct source *source, enum fetch_directness direct)
 {
     struct member *member = gathering->member;
-    struct peer_message fetch = TO_PEER(fetch, member->id, (uint32_t)source->server, false, 0);
+    struct peer_message fetch = TO_PEER(fetch, member->id, (uint32_t)source->server, (uint16_t)direct, 0);
     struct packet *reply;
     int error = peer_call(member->server, source->server,
                           with_tail(fetch, source->ranges, source->count * sizeof *source->ranges), &reply);
 
-    if (error == -ERR_DAMAGED)
-        *gathering->damage = (struct range){source->ranges[0].start, source->ranges[source->count - 1].end};
     if (error)
         return error;
-    scatter(gathering->block, source, (const void *)reply->body);
+    error = fill_gaps(gathering, (const void *)reply->body);
+    if (!error)
+        scatter(gathering->block, source, (const void *)reply->body);
     free(reply);
-    return 0;
+    return error;
+}
+
+/* A storage server spares the holder the sending of what it has sent before. That may have been freed meanwhile. */
+static int fetch_remote(struct gathering *gathering, const struct source *source)
+{
+    if (own_role(gathering->member->server)->is_storage && fetch_once(gathering, source, DIRECT_LOANS) == 0)
+        return 0;
+    const int error = fetch_once(gathering, source, DIRECT_NOTHING);
+    if (error == -ERR_DAMAGED)
+        *gathering->damage = (struct range){source->ranges[0].start, source->ranges[source->count - 1].end};
+    return error;
 }
 
 static void gather_from(void *arg, size_t index)

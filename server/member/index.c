@@ -1,6 +1,7 @@
 #include "server/member/index.h"
 
 #include "server/member/delegation.h"
+#include "server/member/loans.h"
 #include "server/member/logs.h"
 #include "server/member/pages.h"
 #include "server/member/private.h"
@@ -11,9 +12,22 @@ struct backlog {
     size_t done;
 };
 
+static uint64_t *bytes_at(struct member *member, uint64_t address)
+{
+    return address >= ADDRESS_LOANED ? &member->overflow : &member->bytes[control_tier(member->server->control, address)];
+}
+
+static void retain(struct server *server, const struct extent *piece)
+{
+    if (piece->address >= ADDRESS_LOANED)
+        loan_retain(server, piece->address, piece->length);
+    else
+        pool_retain(logs_pool(server), piece->address, piece->length);
+}
+
 static void count_run(struct member *member, const struct extent *run)
 {
-    member->bytes[control_tier(member->server->control, run->address)] += run->length;
+    *bytes_at(member, run->address) += run->length;
     member->dirty += run->stamp > member->flushed ? run->length : 0;
 }
 
@@ -22,10 +36,13 @@ void index_release(struct member *member, const struct extent *piece)
     struct server *server = member->server;
 
     member_recall_delegation(member);
-    member->bytes[control_tier(server->control, piece->address)] -= piece->length;
+    *bytes_at(member, piece->address) -= piece->length;
     if (piece->stamp > member->flushed)
         member->dirty -= piece->length;
-    pool_release(logs_pool(server), piece->address, piece->length);
+    if (piece->address >= ADDRESS_LOANED)
+        loan_release(server, piece->address, piece->length);
+    else
+        pool_release(logs_pool(server), piece->address, piece->length);
 }
 
 void index_catch_up(struct member *member)
@@ -107,7 +124,7 @@ void index_add(struct member *member, const struct record *record)
 
 void index_share(struct member *member, const struct extent *piece)
 {
-    pool_retain(logs_pool(member->server), piece->address, piece->length);
+    retain(member->server, piece);
     member->newest = max_u64(member->newest, piece->stamp);
     count_run(member, piece);
     must(metadata_add(member->extents, piece));
@@ -152,7 +169,7 @@ void index_move(struct member *member, const struct extent *piece, uint64_t addr
         struct extent moved = remainder.parts[i];
 
         moved.address = address + (moved.offset - piece->offset);
-        pool_retain(logs_pool(member->server), moved.address, moved.length);
+        retain(member->server, &moved);
         count_run(member, &moved);
         must(extent_map_move(metadata_own(member->extents), &remainder.parts[i], moved.address));
     }

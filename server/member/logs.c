@@ -2,6 +2,7 @@
 
 #include "common/fatal.h"
 #include "common/file_key.h"
+#include "server/member/loans.h"
 #include "server/runtime/disk.h"
 #include "server/runtime/task.h"
 #include "store/log_file.h"
@@ -106,7 +107,11 @@ void read_plan_add(struct read_plan *plan, uint64_t file, const struct extent *p
     struct control *control = pool->control;
     const enum tier tier = control_tier(control, piece->address);
 
-    if (tier == TIER_DRAM && plan->streams) {
+    if (piece->address >= ADDRESS_LOANED) {
+        loan_retain(plan->server, piece->address, 1);
+        APPEND(plan->loans, plan->loan_count, piece->address);
+        APPEND(plan->lent, plan->lent_count, (struct lent_read){loan_locate(plan->server, file, piece), into});
+    } else if (tier == TIER_DRAM && plan->streams) {
         stream_copy(into, pool->memory + piece->address, piece->length);
     } else if (tier == TIER_DRAM) {
         memcpy(into, pool->memory + piece->address, piece->length);
@@ -159,13 +164,31 @@ static int read_tier(const struct read_plan *plan, enum tier tier, struct range 
     return error;
 }
 
+static int read_loans(struct read_plan *plan, struct range *failed)
+{
+    const int error = lent_reads_run(plan->server, plan->lent, plan->lent_count);
+
+    if (error)
+        *failed = (struct range){OFFSET_LIMIT, 0};
+    for (size_t i = 0; i < plan->lent_count; i++) {
+        const struct lent_span *span = &plan->lent[i].span;
+
+        if (error)
+            *failed = (struct range){min_u64(failed->start, span->offset), max_u64(failed->end, span->offset + span->length)};
+        loan_release(plan->server, plan->loans[i], 1);
+    }
+    free(plan->lent);
+    free(plan->loans);
+    return error;
+}
+
 int read_plan_finish(struct read_plan *plan, struct range *failed)
 {
     bool is_read[TIER_COUNT] = {0};
-    int error = 0;
+    int error = read_loans(plan, failed);
 
     if (plan->count == 0)
-        return 0;
+        return error;
     for (size_t i = 0; !error && i < plan->count; i++) {
         const enum tier tier = control_tier(plan->server->control, plan->reads[i].address);
 

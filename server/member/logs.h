@@ -1,5 +1,5 @@
 /* A server's logs, and the reading of them. The event thread copies from DRAM itself. For the other tiers it
- * makes a plan over pinned chunks, which workers carry out. */
+ * makes a plan over pinned chunks, which workers carry out. What has overflowed is read from its lender. */
 #pragma once
 
 #include "metadata/extent_map.h"
@@ -25,6 +25,10 @@ struct read_plan {
     bool streams; /* Copies from DRAM go past the CPU's caches, and need a `stream_fence`. */
     struct planned_read *reads;
     size_t count;
+    struct lent_read *lent;
+    size_t lent_count;
+    uint64_t *loans; /* The addresses of those, which it keeps in use. */
+    size_t loan_count;
 };
 
 /* Has a piece of `file`, which an extent map has just shown, copied to `into`: now, or by `read_plan_finish`.

@@ -27,7 +27,10 @@ struct member_facts member_facts(const struct member *member)
                                  .path = member->path,
                                  .size = member->size,
                                  .dirty = member->is_marked ? member->dirty + member->unindexed : 0,
-                                 .is_solo = member->is_solo,
+                                 .overflow = member->overflow,
+.is_solo = member->is_solo,
+.is_copied = member->is_copied,
+.flushed = member->flushed,
                                  .admits_writers = member->admits == ADMIT_ALL,
                                  .epoch = member->epoch,
                                  .invalidations = member->invalidations};
@@ -66,7 +69,7 @@ void member_invalidate(struct member *member)
 
 uint64_t member_bytes(const struct member *member)
 {
-    uint64_t bytes = member->unindexed;
+    uint64_t bytes = member->unindexed + member->overflow;
 
     for (int tier = 0; tier < TIER_COUNT; tier++)
         bytes += member->bytes[tier];

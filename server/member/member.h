@@ -19,7 +19,10 @@ struct member_facts {
     uint64_t size;
     uint64_t dirty; /* 0 unless the file is marked. */
     uint64_t bytes[TIER_COUNT];
+    uint64_t overflow; /* Its bytes on a storage server. */
+    uint64_t flushed;  /* The disk has every write through this stamp. */
     bool is_solo;
+    bool is_copied;
     /* While no rank may begin to write here, lookups stay right for as long as these two stay the same. */
     bool admits_writers;
     uint64_t epoch;

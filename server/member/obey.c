@@ -4,6 +4,7 @@
 #include "flush/primary.h"
 #include "flush/primary_attempt.h"
 #include "server/member/catalog_writer.h"
+#include "server/member/copies.h"
 #include "server/member/delegation.h"
 #include "server/member/descriptors.h"
 #include "server/member/drain.h"
@@ -11,6 +12,7 @@
 #include "server/member/extents.h"
 #include "server/member/index.h"
 #include "server/member/logs.h"
+#include "server/member/mirror.h"
 #include "server/member/primary_host.h"
 #include "server/member/share.h"
 #include "server/member/slots.h"
@@ -71,6 +73,9 @@ OBEY(attach)
     if (error || !order->writing)
         return error;
     member->mode = order->mode;
+    member->is_copied = order->is_copied;
+    if (order->is_copied)
+        mirror_begin(member->server);
     if (order->is_first_writer)
         member->has_lost_writer = member->is_touched = false;
     error = catalog_note_open(member, members_of(order), order->member_count);
@@ -105,10 +110,22 @@ OBEY(query)
     return 0;
 }
 
+OBEY(secure)
+{
+    drain(member->server);
+    return copies_secure(member);
+}
+
+OBEY(hold)
+{
+    return member_hold_by_path(member);
+}
+
 static void cut(struct member *member, uint64_t size, uint64_t stamp)
 {
     member_invalidate(member);
     must(metadata_truncate(member->extents, size, stamp));
+    copies_erase(member, (struct range){size, OFFSET_LIMIT}, stamp);
     index_catch_up(member);
     member->size = max_u64(size, extent_map_end(metadata_own(member->extents)));
     if (member->slot)
@@ -259,6 +276,7 @@ OBEY(record)
     int error = catalog_note(member, (struct catalog_entry){.kind = CATALOG_FLUSHED, .stamp = order->stamp});
     if (!error) {
         member->flushed = order->stamp;
+        copies_erase(member, WHOLE_FILE, order->stamp);
         member->dirty = weigh_dirty(member).bytes;
         member->disk_limit = NO_DISK_LIMIT;
         member->disk_size = order->size;
@@ -273,8 +291,8 @@ OBEY(allow_eviction)
 {
     member->evictable = member->flushed;
     eviction_enlist(member);
-    /* A second copy in the last log serves nobody, and counts against the quota. */
-    if (member->bytes[TIER_PFS] > 0 || order->at_once)
+    /* A second copy in the last log serves nobody, and counts against the quota. A lender cannot evict. */
+    if (member->bytes[TIER_PFS] > 0 || member->overflow > 0 || order->at_once)
         evict(member);
     return 0;
 }
@@ -294,6 +312,7 @@ OBEY(end_writing)
     member->admits = member->admits == ADMIT_ALL ? ADMIT_READERS : member->admits;
     member_show(member);
     catalog_note_dropped(member);
+    copies_end(member);
     obey_allow_eviction(member, &(struct allow_eviction_order){false}, NULL);
     if (!member->is_solo || size == 0 || member->bytes[TIER_DRAM] != size)
         return 0;
@@ -308,6 +327,7 @@ OBEY(disown)
 {
     member->admits = ADMIT_NOBODY;
     catalog_note_dropped(member);
+    copies_end(member);
     return 0;
 }
 
@@ -326,6 +346,7 @@ static void end_member(struct member *member)
 
     member_remove(member);
     catalog_note_dropped(member);
+    copies_end(member);
     eviction_delist(member);
     const int fd = member_let_go(member);
     primary_free(member->primary);
@@ -392,5 +413,6 @@ struct report obey(struct server *server, const struct order_header *header)
     report.dirty = member->dirty + member->unindexed;
     if (header->kind == ORDER_drop)
         end_member(member);
+    mirror_await(server);
     return report;
 }

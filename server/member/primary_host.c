@@ -6,6 +6,7 @@
 #include "server/hosts/on_flush.h"
 #include "server/member/catalog_writer.h"
 #include "server/member/descriptors.h"
+#include "server/member/mirror.h"
 #include "server/member/share.h"
 #include "server/member/stale.h"
 #include "server/member/views.h"
@@ -26,11 +27,14 @@ static int note_baseline(void *arg, const struct baseline *baseline)
 {
     struct member *member = arg;
 
-    return catalog_note(member, (struct catalog_entry){.kind = CATALOG_DISK,
+    const int error = catalog_note(member, (struct catalog_entry){.kind = CATALOG_DISK,
                                                        .value = baseline->may_differ,
                                                        .stamp = atomic_load(&member->server->control->clock),
                                                        .size = baseline->size,
                                                        .mtime_ns = baseline->mtime_ns});
+
+    mirror_await(member->server);
+    return error;
 }
 
 static void moved(void *arg, const char *from, const char *to)

@@ -64,8 +64,16 @@ struct member {
     uint64_t size;     /* The file is at least this long. */
     uint64_t newest;   /* The stamp of the last write in the index. */
     uint64_t bytes[TIER_COUNT];
+    uint64_t overflow;  /* The bytes that are on a storage server instead. */
     uint64_t dirty;     /* Of those bytes, the ones with a stamp above `flushed`. */
     uint64_t unindexed; /* The bytes of the backlog. */
+
+    /* copies.c */
+    bool is_copied;            /* Its new writes go to the partner too. */
+    struct extent_map *copied; /* Where the partner has those that the disk lacks; or NULL. */
+    uint64_t unsent;           /* Bytes that are on their way there. */
+    uint64_t last_write;       /* The stamp of the last that was drained, */
+    uint64_t last_uncopied;    /* and of the last that has no copy. */
 
     /* times.c */
     struct file_time time;

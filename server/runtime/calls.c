@@ -37,7 +37,7 @@ static void send_packet(struct server *server, int to, struct packet *packet)
 {
     packet->peer = to;
     packet->header.clock = atomic_load(&server->control->clock);
-    server->calls->messages++;
+    server->calls->messages += packet->header.type != MESSAGE_ping;
     peers_send(server, packet);
 }
 
@@ -68,7 +68,7 @@ void calls_receive(struct server *server, struct packet *packet)
     struct call *call = NULL;
 
     atomic_raise(&server->control->clock, packet->header.clock);
-    server->calls->messages++;
+    server->calls->messages += packet->header.type != MESSAGE_ping;
     if (!packet->header.is_reply) {
         start_request(server, packet);
         return;

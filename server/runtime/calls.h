@@ -26,7 +26,8 @@ void calls_start(struct server *server);
 /* Takes a packet from another server: a request or a reply. */
 void calls_receive(struct server *server, struct packet *packet);
 
-/* Whether a call waits for its reply; and the messages that have gone to and come from other servers. */
+/* Whether a call waits for its reply; and the messages, but for pings, that have gone to and come from other
+ * servers. */
 bool calls_are_pending(const struct server *server);
 uint64_t calls_message_count(const struct server *server);
 

@@ -90,6 +90,12 @@ void peers_gather(const struct server *server, const void *mine, size_t length, 
     MPI_Gather(mine, (int)length, MPI_BYTE, all, (int)length, MPI_BYTE, 0, MPI_COMM_WORLD);
 }
 
+void peers_share(const struct server *server, const void *mine, size_t length, void *all)
+{
+    (void)server;
+    MPI_Allgather(mine, (int)length, MPI_BYTE, all, (int)length, MPI_BYTE, MPI_COMM_WORLD);
+}
+
 void peers_send(struct server *server, struct packet *packet)
 {
     DL_APPEND(server->peers->unsent, packet);

@@ -1,11 +1,11 @@
-/* The network between servers. Order is kept between each pair. There are no failures to handle: if one
- * server dies, the launcher ends the others. */
+/* The network between servers. Order is kept between each pair. No call fails: if one server dies, the launcher
+ * ends the others, and if one falls silent, server/api/roll_call.h does. */
 #pragma once
 
 #include "server/runtime/packet.h"
 #include "server/runtime/server.h"
 
-/* These four are collective, block, and are for the time before a server takes requests. */
+/* These five are collective, block, and are for the time before a server takes requests. */
 
 /* Fills in the server's rank, count, and place on its node. */
 void peers_start(struct server *server);
@@ -18,6 +18,9 @@ uint64_t peers_agree(const struct server *server, uint64_t value);
 
 /* Gives server 0 every server's `length` bytes, by rank. */
 void peers_gather(const struct server *server, const void *mine, size_t length, void *all);
+
+/* The same for every server. */
+void peers_share(const struct server *server, const void *mine, size_t length, void *all);
 
 /* Takes the packet, and sends it to its `peer`. */
 void peers_send(struct server *server, struct packet *packet);

@@ -48,6 +48,7 @@ struct server {
     struct calls *calls;
     struct disks *disks;
     struct orders *orders;
+    struct roles *roles;
 
     /* hosts/ */
     struct placement *placement;
@@ -72,12 +73,18 @@ struct server {
     struct eviction *eviction;
     struct shares *shares;
     struct views *views;
+    struct loans *loans;
+    struct mirror *mirror;
+    struct copies *copies;
 
     /* space/ */
     struct tiers *tiers;
     struct growth *growth;
     struct compactors *compactors;
     struct allocator *allocator;
+    struct lender *lender;
+    struct catalog_copy *catalog_copies;
+    struct overflow *overflow;
 
     /* home/ */
     struct homes *homes;
@@ -89,6 +96,7 @@ struct server {
     struct sessions *sessions;
     struct relayed *relayed;
     struct stop *stop;
+    struct roll *roll;
 };
 
 /* Never 0, and never the same twice on one server. */

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/fatal.h"
+#include "server/member/copies.h"
 #include "server/member/drain.h"
 #include "server/member/eviction.h"
 #include "server/member/logs.h"
@@ -11,6 +12,7 @@
 #include "server/runtime/task.h"
 #include "server/space/compact.h"
 #include "server/space/growth.h"
+#include "server/space/overflow.h"
 #include "server/space/tiers.h"
 
 #define SPARE_CHUNKS 2 /* Writers must ask for the last ones, so that compaction has somewhere to go. */
@@ -173,6 +175,21 @@ static int take_from(const struct asker *asker, enum tier tier, struct chunk_rep
     return 0;
 }
 
+/* From the fastest of the node's own tiers, once some of it has gone to a storage server. */
+static int take_after_overflow(const struct asker *asker, struct chunk_reply *given)
+{
+    const struct pool_tier *tiers = logs_pool(asker->server)->tiers;
+    enum tier tier = asker->first_tier;
+
+    while (tier < TIER_BB && (tiers[tier].sealed == 0 || tiers[tier].closed))
+        tier++;
+    while (tier < TIER_BB && !asker->is_staging && overflow_make_room(asker->server, tier)) {
+        if (take_from(asker, tier, given) == 0)
+            return 0;
+    }
+    return -ERR_TIER_FULL;
+}
+
 /* From any tier but the last log. */
 static int take_from_cache(const struct asker *asker, struct chunk_reply *given)
 {
@@ -180,6 +197,8 @@ static int take_from_cache(const struct asker *asker, struct chunk_reply *given)
     const struct pool_tier *tiers = logs_pool(server)->tiers;
 
     for (enum tier tier = asker->first_tier; tier < TIER_PFS; tier++) {
+        if (tier == TIER_BB && take_after_overflow(asker, given) == 0)
+            return 0;
         if (tiers[tier].capacity == 0 || tiers[tier].closed)
             continue;
         if (take_from(asker, tier, given) == 0)
@@ -204,7 +223,7 @@ static void await_change(const struct asker *asker)
     server->activity.waited_seconds += seconds_now() - began;
 }
 
-/* Waits for as long as a flush can be expected to make room. */
+/* Waits for as long as a flush, or the sending of copies, can be expected to make room. */
 static int take_or_wait(const struct asker *asker, struct chunk_reply *given)
 {
     struct server *server = asker->server;
@@ -218,7 +237,7 @@ static int take_or_wait(const struct asker *asker, struct chunk_reply *given)
         if (asker->is_staging)
             return explain(-ENOSPC, "the cache has no room for it. Raise UNIVISTOR_DRAM_SIZE, or add a tier");
         /* The search may have waited, and the last flush may have ended meanwhile. */
-        if (!room_is_coming(server->allocator->room, &wait))
+        if (!room_is_coming(server->allocator->room, &wait) && !copies_are_under_way(server))
             return take_from_cache(asker, given);
         await_change(asker);
     }

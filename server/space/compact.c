@@ -2,12 +2,12 @@
 
 #include "common/clock.h"
 #include "common/fatal.h"
-#include "common/whole_io.h"
 #include "server/member/catalog_writer.h"
 #include "server/member/index.h"
 #include "server/member/logs.h"
 #include "server/runtime/disk.h"
 #include "server/runtime/task.h"
+#include "server/space/live_pieces.h"
 #include "store/appender.h"
 
 #define STRETCH_SECONDS 0.02 /* In DRAM nothing waits, so it lets the server answer others this often. */
@@ -24,20 +24,12 @@ struct compactors {
     struct compactor of[TIER_COUNT];
 };
 
-struct move {
-    uint64_t file;
-    struct extent piece;
-};
-
 /* The work on one chunk. */
 struct compaction {
     struct compactor *compactor;
     uint64_t address;
     char *buffer; /* For the chunk's records, and then for its live bytes, each at its place. */
-    const struct record *record;
-    struct move *moves;
-    size_t count;
-    uint64_t cost; /* The room that the copies will take. */
+    struct live_pieces live;
 };
 
 void compactors_start(struct server *server)
@@ -54,49 +46,14 @@ size_t compact_candidates(const struct server *server, enum tier tier)
     return logs_pool(server)->tiers[tier].sparse.count;
 }
 
-/* Only what this very record wrote: a later one in the chunk may lie over it. */
-static int note_if_live(void *arg, const struct extent *piece)
+/* The room that the copies will take. */
+static uint64_t cost_of(const struct live_pieces *live)
 {
-    struct compaction *compaction = arg;
-    const struct record *record = compaction->record;
+    uint64_t cost = 0;
 
-    if (piece->stamp != 0 && piece->address >= record->address &&
-        piece->address < record->address + record_bytes(record)) {
-        APPEND(compaction->moves, compaction->count, (struct move){record->file, *piece});
-        compaction->cost += piece->length + sizeof *record;
-    }
-    return 0;
-}
-
-static int read_chunk(void *arg)
-{
-    const struct compaction *compaction = arg;
-    const struct pool *pool = logs_pool(compaction->compactor->server);
-    int64_t got = read_fully(pool->tiers[compaction->compactor->tier].fd, compaction->buffer, CHUNK_BYTES,
-                             control_position(pool->control, compaction->address));
-
-    return got < 0 ? (int)got : got < (int64_t)CHUNK_BYTES ? -ERR_DAMAGED : 0;
-}
-
-static int find_live(struct compaction *compaction)
-{
-    struct server *server = compaction->compactor->server;
-    const enum tier tier = compaction->compactor->tier;
-    const char *bytes =
-        tier == TIER_DRAM ? logs_pool(server)->memory + compaction->address : compaction->buffer;
-    const struct chunk_header *header = (const void *)(bytes + CHUNK_HEADER_AT);
-    int error = tier == TIER_DRAM ? 0 : disk_run(server, LANE_OF_TIER(tier), read_chunk, compaction);
-
-    for (uint32_t number = 0; !error && record_position(number) > 0; number++) {
-        const struct record *record = compaction->record = (const void *)(bytes + record_position(number));
-        if (!record_is_valid(record) || record->generation != header->generation)
-            break;
-        struct member *member = member_find(server, record->file);
-        if (member)
-            error = index_walk(member, (struct range){record->offset, record_end(record)}, note_if_live,
-                               compaction);
-    }
-    return error;
+    for (size_t i = 0; i < live->count; i++)
+        cost += live->all[i].piece.length + sizeof(struct record);
+    return cost;
 }
 
 static char *place_of(const struct compaction *compaction, const struct extent *piece)
@@ -108,7 +65,7 @@ static int read_live(const struct compaction *compaction)
 {
     struct read_plan plan = {.server = compaction->compactor->server};
 
-    for (const struct move *move = compaction->moves; move < compaction->moves + compaction->count; move++)
+    for (const struct live_piece *move = compaction->live.all; move < compaction->live.all + compaction->live.count; move++)
         read_plan_add(&plan, move->file, &move->piece, place_of(compaction, &move->piece));
     return read_plan_finish(&plan, &(struct range){0});
 }
@@ -150,7 +107,7 @@ static int store(void *arg)
     return appender_store(job->target, job->stamp);
 }
 
-static int store_batch(struct compactor *compactor, const struct move *move)
+static int store_batch(struct compactor *compactor, const struct live_piece *move)
 {
     struct server *server = compactor->server;
     struct appender *target = &compactor->target;
@@ -175,7 +132,7 @@ static int store_batch(struct compactor *compactor, const struct move *move)
     return error;
 }
 
-static int move_piece(const struct compaction *compaction, const struct move *move)
+static int move_piece(const struct compaction *compaction, const struct live_piece *move)
 {
     struct compactor *compactor = compaction->compactor;
     const struct extent *piece = &move->piece;
@@ -201,16 +158,16 @@ static int compact_chunk(struct compaction *compaction)
     struct server *server = compaction->compactor->server;
 
     pool_pin(logs_pool(server), compaction->address);
-    int error = find_live(compaction);
+    int error = live_pieces_find(server, compaction->address, compaction->buffer, &compaction->live);
     /* Each copy takes a record too. Since the copies fill half a chunk at most, compaction always gains. */
-    if (compaction->cost > CHUNK_BYTES / 2) {
-        compaction->count = 0;
+    if (cost_of(&compaction->live) > CHUNK_BYTES / 2) {
+        compaction->live.count = 0;
         pool_note_dense(logs_pool(server), compaction->address / CHUNK_BYTES);
     }
     error = error ? error : read_live(compaction);
-    for (size_t i = 0; !error && i < compaction->count; i++)
-        error = move_piece(compaction, &compaction->moves[i]);
-    free(compaction->moves);
+    for (size_t i = 0; !error && i < compaction->live.count; i++)
+        error = move_piece(compaction, &compaction->live.all[i]);
+    free(compaction->live.all);
     pool_unpin(logs_pool(server), compaction->address);
     logs_reclaim(server);
     return error;

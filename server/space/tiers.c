@@ -10,6 +10,7 @@
 #include "server/runtime/disk.h"
 #include "server/runtime/peers.h"
 #include "server/runtime/task.h"
+#include "server/space/catalog_copies.h"
 #include "store/log_file.h"
 #include "store/names.h"
 
@@ -272,6 +273,7 @@ void tiers_remove(struct server *server)
     }
     if (server->tiers && server->tiers->index)
         remove_flat_folder(server->tiers->index);
+    catalog_copies_remove(server);
     run_file_path(path, server->folder, server->run, server->rank, RUN_CATALOG);
     direct_unlink(AT_FDCWD, path, 0);
     if (logs_path(server, TIER_DRAM))

@@ -5,6 +5,7 @@
 #include "common/kept.h"
 #include "common/mark.h"
 #include "recovery/plan.h"
+#include "recovery/summary.h"
 
 #define RUN 7
 #define MOST_RUNS 4096
@@ -64,7 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         sign_catalog(catalog, catalog_length);
     part_parse_catalog(&parts[0], catalog, catalog_length);
     scan(&parts[0], data + 2 + catalog_length, size - 2 - catalog_length, sign);
-    part_parse_summary(&parts[1], must_copy(data + 2, size - 2), size - 2);
+    summary_parse(&parts[1], must_copy(data + 2, size - 2), size - 2);
     board_check((const char *)data, size);
     decisions_parse((const char *)data, size, store_again, NULL);
     char *text = must_have(strndup((const char *)data, size));

@@ -4,6 +4,7 @@
 #include "common/kept.h"
 #include "common/mark.h"
 #include "recovery/plan.h"
+#include "recovery/summary.h"
 
 #include <fcntl.h>
 #include <setjmp.h>
@@ -58,7 +59,7 @@ static int spell(void *arg, const struct extent *piece)
     memset(content->text + piece->offset, piece->stamp ? '#' : '.', piece->length);
     if (!piece->stamp || !content->part)
         return 0;
-    return part_read(content->part, 1, extent_range(piece), piece->address, content->text + piece->offset);
+    return part_read(content->part, 1, piece, content->text + piece->offset);
 }
 
 static void assert_plan(struct part *part, bool has_logs, const char *expected)
@@ -126,7 +127,7 @@ static void board_of_format_1_opens(void **state)
 
     unpack(1, "0.summary");
     assert_int_equal(board_get(&board, POSTING_SUMMARY, 0, &bytes, &length), 0);
-    assert_int_equal(part_parse_summary(&part, bytes, length), 0);
+    assert_int_equal(summary_parse(&part, bytes, length), 0);
     assert_plan(&part, false, "........#####...##..##");
 
     /* It does not say which file the bytes were written to, so it must not spare a node its writing. */

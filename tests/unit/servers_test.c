@@ -77,7 +77,8 @@ static void a_recent_checkpoint_survives_a_lost_node(void **state)
     assert_true(count < SEEDS || tallies[CHECKPOINTS_FOUND] > count / 2);
 }
 
-static void no_returned_write_is_lost_and_no_partial_file_passes_for_whole(void **state)
+/* The tallies from `first_tally` up to `end_tally` must all have risen. */
+static void run_seeds(uint64_t (*story)(uint64_t, int, bool), int first_tally, int end_tally)
 {
     static const char *const names[] = {
 #define TALLY(name) #name,
@@ -88,14 +89,25 @@ static void no_returned_write_is_lost_and_no_partial_file_passes_for_whole(void 
     const uint64_t count = number_in("UNIVISTOR_TEST_SEEDS", SEEDS);
     unsigned failures = 0;
 
-    (void)state;
     for (uint64_t seed = first; seed < first + count; seed++)
-        failures += run_seed(seed, servers_for(seed)) == 0;
-    for (int i = 0; i < TALLY_COUNT; i++)
+        failures += run_story(story, seed, servers_for(seed)) == 0;
+    for (int i = first_tally; i < end_tally; i++)
         printf("# %s: %ju\n", names[i], (uintmax_t)tallies[i]);
     assert_int_equal(failures, 0);
-    for (int i = 0; count >= SEEDS && i < TALLY_COUNT; i++)
+    for (int i = first_tally; count >= SEEDS && i < end_tally; i++)
         assert_true(tallies[i] > 0);
+}
+
+static void no_returned_write_is_lost_and_no_partial_file_passes_for_whole(void **state)
+{
+    (void)state;
+    run_seeds(scenario_run, 0, FIRST_PARTNER_TALLY);
+}
+
+static void a_file_that_was_closed_with_two_copies_outlives_any_node(void **state)
+{
+    (void)state;
+    run_seeds(scenario_run_with_partners, FIRST_PARTNER_TALLY, TALLY_COUNT);
 }
 
 /* One server takes short cuts of its own. */
@@ -140,6 +152,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_recent_checkpoint_survives_a_lost_node),
         cmocka_unit_test(no_returned_write_is_lost_and_no_partial_file_passes_for_whole),
+        cmocka_unit_test(a_file_that_was_closed_with_two_copies_outlives_any_node),
         cmocka_unit_test(the_same_holds_for_one_server),
         cmocka_unit_test(seeds_that_have_found_faults_pass),
         cmocka_unit_test(a_seed_replays_exactly),

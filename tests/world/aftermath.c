@@ -18,6 +18,7 @@ struct attempt {
     const struct aftermath *aftermath;
     bool is_troubled;
     char lost_hosts[16];
+    bool gives_up_silent_hosts;
     FILE *out;
     bool is_whole;
 };
@@ -54,20 +55,20 @@ static void take_step(void *run)
 }
 
 /* If the recovery that launched them is killed, the steps go on beside the next one. */
-static void reach(const struct settings *settings, const char *hosts, uint64_t run, bool is_quick)
+static void reach(const struct settings *settings, const struct errand *errand)
 {
     struct process *processes[MOST_NODES];
     struct thread *threads[MOST_NODES];
     size_t count = 0;
 
-    (void)settings, (void)is_quick;
-    for (const char *host = hosts; (host = strchr(host, 'n')); host++) {
+    (void)settings;
+    for (const char *host = errand->hosts; (host = strchr(host, 'n')); host++) {
         const int node = (int)strtol(host + 1, NULL, 10);
 
         if (node == current->aftermath->lost_node || host[1] < '0' || host[1] > '9')
             continue;
         processes[count] = make_recovery(node);
-        threads[count] = thread_start(processes[count], take_step, must_copy(&run, sizeof run));
+        threads[count] = thread_start(processes[count], take_step, must_copy(&errand->run, sizeof errand->run));
         count++;
     }
     process_take_step();
@@ -79,7 +80,7 @@ static void recover(void *arg)
 {
     struct attempt *attempt = arg;
     const struct recovery_terms terms = {attempt->aftermath->settings, attempt->out,
-                                         *attempt->lost_hosts ? attempt->lost_hosts : NULL, reach};
+                                         *attempt->lost_hosts ? attempt->lost_hosts : NULL, reach, NULL, attempt->gives_up_silent_hosts};
 
     attempt->is_whole = recover_runs(&terms, true);
 }
@@ -162,6 +163,8 @@ static void check_words(const struct aftermath *aftermath, const char *words)
         if (inode_is_behind(user->inode) || user->inode->links > 0)
             require_whole(user, "recovery calls a file finished");
         tally(FILES_RECOVERED);
+        if (aftermath->lost_node >= 0 && user->has_rank_on >> aftermath->lost_node & 1)
+            tally(FILES_RECOVERED_FROM_COPIES);
     }
 }
 
@@ -177,8 +180,12 @@ static bool try_recovery(struct aftermath *aftermath, bool is_troubled)
     *attempt = (struct attempt){.aftermath = aftermath,
                                 .is_troubled = is_troubled,
                                 .out = must_have(open_memstream(&words, &length))};
-    if (aftermath->lost_node >= 0 && (!is_troubled || one_in(2)))
+    /* As `univistor run` does. A step that is killed would pass for a lost node's. */
+    if (aftermath->is_loss_silent && !is_troubled && !aftermath->has_named_loss)
+        attempt->gives_up_silent_hosts = true;
+    else if (aftermath->lost_node >= 0 && (!is_troubled || one_in(2)))
         snprintf(attempt->lost_hosts, sizeof attempt->lost_hosts, "n%d", aftermath->lost_node);
+    aftermath->has_named_loss |= *attempt->lost_hosts;
     struct process *process = make_recovery(node == aftermath->lost_node ? aftermath->nodes : node);
     if (is_troubled && one_in(3))
         process->fuse = 1 + pick(100 + 60 * (uint64_t)aftermath->nodes);
@@ -186,7 +193,7 @@ static bool try_recovery(struct aftermath *aftermath, bool is_troubled)
 
     fclose(attempt->out);
     check_words(aftermath, words);
-    aftermath->has_told_of_loss |= strstr(words, " is lost") != NULL;
+    aftermath->has_told_of_loss |= strstr(words, " is lost") || strstr(words, "NOT WHOLE");
     free(words);
     if (has_ended && attempt->is_whole && !aftermath->has_told_of_loss)
         require_all_whole(aftermath, "recovery has succeeded");
@@ -280,7 +287,9 @@ void aftermath_run(struct aftermath *aftermath)
     for (struct user *user = aftermath->users; user < aftermath->users + aftermath->user_count; user++) {
         if (is_gone(aftermath, user) || user->inode->links == 0)
             continue;
-        if (!inode_is_behind(user->inode))
+        if (user->is_secured)
+            require_whole(user, "its close had returned with two copies");
+        else if (!inode_is_behind(user->inode))
             require_whole(user, "a file has no mark");
         else
             tally(FILES_NOT_WHOLE);

@@ -10,6 +10,8 @@ struct aftermath {
     size_t user_count;
     int nodes;
     int lost_node;              /* Or -1. */
+    bool is_loss_silent;        /* The servers have had to find it out. */
+    bool has_named_loss;        /* To a recovery. */
     bool has_told_of_loss;      /* A later recovery then has nothing to do, and succeeds. */
     void (*make_trouble)(void); /* Starts a fault of some disk. */
 };

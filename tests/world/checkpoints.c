@@ -231,9 +231,11 @@ static void run_on(int node, void (*body)(void *arg), void *arg)
     process_exit(process);
 }
 
-static void reach(const struct settings *settings, const char *hosts, uint64_t run, bool is_quick)
+static void reach(const struct settings *settings, const struct errand *errand)
 {
-    (void)settings, (void)hosts, (void)is_quick;
+    uint64_t run = errand->run;
+
+    (void)settings;
     for (int node = 0; node < story.servers; node++) {
         if (node != story.lost_node)
             run_on(node, take_step, &run);
@@ -248,7 +250,7 @@ static void recover(void *arg)
 
     (void)arg;
     snprintf(lost, sizeof lost, "n%d", story.lost_node);
-    recover_runs(&(struct recovery_terms){&story.settings, out, lost, reach}, true);
+    recover_runs(&(struct recovery_terms){&story.settings, out, lost, reach, NULL, false}, true);
     fclose(out);
     trace("recovery says: %s", words);
 }

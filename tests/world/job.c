@@ -276,12 +276,21 @@ void job_run(struct user *user, bool writes)
     job->settings.source.flush = job->settings.source.tier = job->settings.source.local_reads = SOURCE_FLAG;
     make_ranks(job);
     run_step(job, 0, job->count, connect_rank);
+    if (writes && !job->has_failed) {
+        user->is_secured = false;
+        user->has_rank_on = 0;
+    }
     run_step(job, 0, 1, lead_open);
     run_step(job, 1, job->count, join_open);
     for (uint64_t steps = 1 + pick(8); steps > 0 && !job->has_failed; steps--)
         run_random_step(job);
     run_step(job, 1, job->count, close_step);
     run_step(job, 0, 1, close_step);
+    if (writes && !job->has_failed && job->settings.copies > 1) {
+        user->is_secured = true;
+        for (size_t i = 0; i < job->count; i++)
+            user->has_rank_on |= (uint64_t)1 << job->ranks[i].process->node;
+    }
 
     /* The ranks of a job that has failed outlive each other in any order. */
     for (size_t i = 0, first = pick(job->count); i < job->count; i++) {

@@ -11,6 +11,7 @@
 #include <math.h>
 
 #define MOST_SERVERS 64
+#define STORAGE_MEMORY_FACTOR 6
 #define LAUNCHER_TIME (100 * MILLISECONDS)
 
 struct callback {
@@ -57,6 +58,7 @@ static struct {
     int ended;
     int ended_well;
     bool are_dying;
+    bool die_silently;
 
     /* The collective call under way. */
     const void *contributions[MOST_SERVERS];
@@ -207,6 +209,14 @@ void peers_gather(const struct server *server, const void *mine, size_t length, 
     barrier();
 }
 
+void peers_share(const struct server *server, const void *mine, size_t length, void *all)
+{
+    contribute(server, mine);
+    for (int rank = 0; rank < servers.count; rank++)
+        memcpy((char *)all + (size_t)rank * length, servers.contributions[rank], length);
+    barrier();
+}
+
 static void packet_arrives(void *arg)
 {
     struct packet *packet = arg;
@@ -330,6 +340,8 @@ static void on_death(struct process *process)
     if (!process->was_killed || servers.are_dying)
         return;
     servers.are_dying = true;
+    if (servers.die_silently)
+        return;
     const uint64_t time = one_in(2) ? LAUNCHER_TIME : 1 + pick(MILLISECONDS);
     for (int rank = 0; rank < servers.count; rank++)
         network_later(&network, time, kill_later, servers.platforms[rank]->process);
@@ -339,6 +351,9 @@ static void run_server(void *arg)
 {
     struct platform *platform = arg;
 
+    gethostname(platform->server.host, sizeof platform->server.host);
+    if (pattern_list_matches_host(platform->server.settings.storage_hosts, platform->server.host))
+        platform->server.settings.dram_size *= STORAGE_MEMORY_FACTOR;
     if (!server_start(&platform->server, &servers.terms, 0))
         fail("the servers do not start");
     platform->process->event_thread = this_thread();
@@ -372,6 +387,16 @@ void servers_start(const struct settings *settings, const struct server_terms *t
 struct process *server_process(int rank)
 {
     return servers.platforms[rank]->process;
+}
+
+const struct server *server_of(int rank)
+{
+    return &servers.platforms[rank]->server;
+}
+
+void servers_die_silently(void)
+{
+    servers.die_silently = true;
 }
 
 bool servers_are_dying(void)

@@ -11,6 +11,10 @@ void servers_start(const struct settings *settings, const struct server_terms *t
                    int per_node);
 
 struct process *server_process(int rank);
+const struct server *server_of(int rank);
+
+/* From now on the launcher does not notice a death. */
+void servers_die_silently(void);
 
 /* Whether any has been killed; and whether all have ended. */
 bool servers_are_dying(void);

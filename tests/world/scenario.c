@@ -1,11 +1,13 @@
 #include "tests/world/scenario.h"
 
 #include "client/client.h"
+#include "server/member/share.h"
 #include "store/record.h"
 #include "tests/world/aftermath.h"
 #include "tests/world/platform.h"
 #include "tests/world/tally.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -14,6 +16,8 @@
 
 static struct {
     int servers;
+    bool has_partners;
+    int storage_nodes; /* They are the last. */
     struct settings settings;
     struct user users[MOST_USERS];
     struct aftermath aftermath;
@@ -37,6 +41,36 @@ static void choose_settings(struct settings *settings, int per_node)
                                   .local_reads = true};
     snprintf(settings->ssd_dir, sizeof settings->ssd_dir, "%s", one_in(2) ? "/ssd" : "");
     snprintf(settings->bb_dir, sizeof settings->bb_dir, "%s", one_in(2) ? "/bb" : "");
+}
+
+static void choose_partners(struct settings *settings, int per_node)
+{
+    const int nodes = story.servers / per_node;
+
+    story.storage_nodes = one_in(2) ? 0 : (int)pick(min_u64(4, (uint64_t)nodes));
+    for (int node = nodes - story.storage_nodes; node < nodes; node++)
+        sprintf(strchr(settings->storage_hosts, '\0'), "n%d,", node);
+    settings->copies = story.storage_nodes > 0 && one_in(3) ? 1 : 2;
+    settings->peer_timeout = 2;
+    settings->dram_size = (story.storage_nodes > 0 ? 1 + pick(2) : pick(16)) * (uint64_t)per_node * CHUNK_BYTES;
+    if (story.storage_nodes > 0 && one_in(2))
+        settings->ssd_dir[0] = '\0';
+}
+
+static void count_partners_work(struct client *client, void *arg)
+{
+    char *text = NULL;
+    json_t *status = client_status(client, false, &text) == 0 ? json_loads(text, 0, NULL) : NULL;
+
+    (void)arg;
+    if (json_integer_value(json_object_get(json_object_get(status, "copies"), "disk_waits")) > 0)
+        tally(CLOSES_WITHOUT_COPY);
+    if (json_integer_value(json_object_get(json_object_get(status, "overflow"), "sent_bytes")) > 0)
+        tally(RUNS_WITH_OVERFLOW);
+    if (story.storage_nodes > 0 && shares_totals(server_of(story.servers - 1)).bytes > 0)
+        tally(FLUSHES_BY_STORAGE);
+    json_decref(status);
+    free(text);
 }
 
 /* Among the errors are those that UniviStor once used for meanings of its own. */
@@ -111,15 +145,38 @@ static void flush_now_and_then(void *arg)
     }
 }
 
+/* Waits a while for a file that is closed and not on disk, and returns a node that has written to it. */
+static int await_node_with_copies(void)
+{
+    for (int looks = 0; looks < 200; looks++, thread_sleep(pick(10 * MILLISECONDS))) {
+        const struct user *user = &story.users[pick(story.aftermath.user_count)];
+        int node = pick_node();
+
+        if (!user->inode || !user->is_secured || !inode_is_behind(user->inode))
+            continue;
+        while (!(user->has_rank_on >> node & 1))
+            node = pick_node();
+        return one_in(4) ? story.aftermath.nodes - 1 : node;
+    }
+    return pick_node();
+}
+
 /* A fuse goes to several servers, since many are idle, and burns down in the middle of whatever they do. */
 static void end_servers(void *arg)
 {
     (void)arg;
     for (uint64_t pauses = 1 + pick(4); pauses > 0; pauses--)
         pause_a_while();
-    if (one_in(5)) {
-        const int node = pick_node();
+    if (story.has_partners)
+        run_tool(&story.settings, pick_node(), count_partners_work, NULL);
+    if (one_in(5) || (story.has_partners && !one_in(4))) {
+        const int node = story.has_partners && !one_in(4) ? await_node_with_copies() : pick_node();
 
+        story.aftermath.is_loss_silent = story.has_partners && story.aftermath.nodes > 1 && one_in(2);
+        if (story.aftermath.is_loss_silent) {
+            servers_die_silently();
+            tally(SILENT_LOSSES);
+        }
         trace("n%d is lost", node);
         story.aftermath.lost_node = node;
         node_kill(node);
@@ -146,6 +203,8 @@ static void direct(void *arg)
 
     (void)arg;
     choose_settings(&story.settings, per_node);
+    if (story.has_partners)
+        choose_partners(&story.settings, per_node);
     *aftermath = (struct aftermath){.settings = &story.settings,
                                     .users = story.users,
                                     .user_count = 1 + pick(MOST_USERS),
@@ -157,9 +216,9 @@ static void direct(void *arg)
     for (size_t i = 0; i < aftermath->user_count; i++) {
         story.users[i] = (struct user){.settings = &story.settings,
                                        .number = (int)i,
-                                       .nodes = aftermath->nodes,
+                                       .nodes = aftermath->nodes - story.storage_nodes,
                                        .home_node = one_in(4) ? pick_node() : -1,
-                                       .writes_much = one_in(12),
+                                       .writes_much = one_in(story.storage_nodes > 0 ? 1 : story.has_partners ? 3 : 12),
                                        .kills_ranks = one_in(3)};
         threads[count++] = thread_start(this_process(), user_work, &story.users[i]);
     }
@@ -184,4 +243,10 @@ uint64_t scenario_run(uint64_t seed, int servers, bool traces)
     world_start(seed, servers, traces);
     world_run(direct, NULL);
     return world_digest();
+}
+
+uint64_t scenario_run_with_partners(uint64_t seed, int servers, bool traces)
+{
+    story.has_partners = true;
+    return scenario_run(seed, servers, traces);
 }

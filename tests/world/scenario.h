@@ -7,3 +7,6 @@
 
 /* Can be called once in a process, which it ends if a promise is broken. Returns the digest of the run. */
 uint64_t scenario_run(uint64_t seed, int servers, bool traces);
+
+/* The same with two copies, storage nodes or both. A node is lost in most, and often without a word. */
+uint64_t scenario_run_with_partners(uint64_t seed, int servers, bool traces);

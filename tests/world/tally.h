@@ -22,7 +22,12 @@
     TALLY(FILES_RECOVERED)                                                                                   \
     TALLY(FILES_SAVED_BESIDE)                                                                                \
     TALLY(FILES_NOT_WHOLE)                                                                                   \
-    TALLY(CHECKPOINTS_FOUND)
+    TALLY(CHECKPOINTS_FOUND)                                                                                 \
+    TALLY(SILENT_LOSSES)                                                                                     \
+    TALLY(FILES_RECOVERED_FROM_COPIES)                                                                       \
+    TALLY(CLOSES_WITHOUT_COPY)                                                                               \
+    TALLY(RUNS_WITH_OVERFLOW)                                                                                \
+    TALLY(FLUSHES_BY_STORAGE)
 
 enum tally {
 #define TALLY(name) name,
@@ -30,6 +35,9 @@ enum tally {
 #undef TALLY
         TALLY_COUNT
 };
+
+/* From here on, they are of the stories with copies and storage nodes. */
+#define FIRST_PARTNER_TALLY SILENT_LOSSES
 
 /* In memory that the test has in common with each seed's process. */
 extern uint64_t *tallies;

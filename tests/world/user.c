@@ -70,6 +70,7 @@ static void create_file(struct user *user)
     user->inode = place_create(&place, S_IFREG | 0600);
     user->inode->on_unmark = check_unmarked;
     user->inode->watcher = user;
+    user->is_secured = false;
     model_make(&user->model, user->writes_much);
 }
 

@@ -25,6 +25,8 @@ struct user {
     bool has_moved_unseen; /* By the servers. Recovery finds a file after one such move, but not after two. */
     struct inode *inode;   /* NULL while there is no file. */
     struct model model;
+    bool is_secured;      /* It was closed with two copies, and has not been opened for writing since. */
+    uint64_t has_rank_on; /* A bit for each node of the job that did that. */
 };
 
 /* Takes some steps, until the servers die. The thread of the director's process. */
