@@ -28,6 +28,7 @@ include flush/striping/module.am
 include scheduler/module.am
 include workflow/module.am
 include recovery/module.am
+include bridge/module.am
 include server/module.am
 include cli/module.am
 include preload/module.am

@@ -1,5 +1,6 @@
 #include "cli/connection.h"
 
+#include "common/bridge_list.h"
 #include "common/instance.h"
 #include "common/log.h"
 
@@ -37,6 +38,15 @@ int try_instance(const struct settings *settings, struct client **client)
     return client_connect(settings, &identity, 0, client);
 }
 
+static bool has_bridges(const struct settings *settings)
+{
+    struct bridge_list *list = NULL;
+    const bool has_any = bridge_list_get(settings, &list) == 0;
+
+    free(list);
+    return has_any;
+}
+
 int connect_to_instance(const struct settings *settings, struct client **client)
 {
     char folder[PATH_MAX];
@@ -45,6 +55,8 @@ int connect_to_instance(const struct settings *settings, struct client **client)
 
     if (error != -ECONNREFUSED)
         return error;
+    if (has_bridges(settings))
+        return explain(error, "%s.", explanation(error));
     if (instance_folder(settings, false, folder) == 0)
         return explain(error,
                        "instance '%s' is not running on this node, but has left %s.\n"

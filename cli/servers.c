@@ -197,12 +197,12 @@ int servers_start(const struct settings *settings, bool background, struct serve
     return error;
 }
 
-/* This process's server, which has no supervisor if it was started by hand. */
+/* This process's server, which has no supervisor if it was started by hand; or 0 if it is on another node. */
 static pid_t server_pid(struct client *client)
 {
     json_t *status;
 
-    if (fetch_status(client, false, &status) != 0)
+    if (client_is_remote(client) || fetch_status(client, false, &status) != 0)
         return 0;
 
     json_t *server = json_array_get(json_object_get(status, "servers"), (size_t)client_server(client));

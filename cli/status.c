@@ -189,6 +189,50 @@ static void print_lag(const json_t *status)
         print_lag_warning(stdout, "warning: ", totals, "would now cost the last", "lag_seconds");
 }
 
+/* A text counts as one. */
+static uint64_t sum_of(const json_t *servers, const char *key)
+{
+    uint64_t sum = 0;
+    json_t *server;
+    size_t i;
+
+    json_array_foreach (servers, i, server)
+        sum += json_count(server, key) + json_is_string(json_object_get(server, key));
+    return sum;
+}
+
+static void print_storage(const json_t *status)
+{
+    const json_t *servers = json_object_get(status, "servers");
+    const char *last = NULL;
+    json_t *server;
+    size_t i;
+
+    json_array_foreach (servers, i, server) {
+        const char *host = json_member_text(server, "host");
+
+        if (!json_is_true(json_object_get(server, "storage")) || (last && strcmp(last, host) == 0))
+            continue;
+        printf("%s%s", last ? ", " : "Storage   ", host);
+        last = host;
+    }
+    if (last)
+        printf("; %s of overflow there now\n", size_text(json_count(json_object_get(status, "overflow"), "held_bytes")).text);
+}
+
+static void print_other_nodes(const json_t *status)
+{
+    const json_t *servers = json_object_get(status, "servers");
+    const json_t *copies = json_object_get(status, "copies");
+
+    if (json_count(copies, "wanted") > 1 || json_count(copies, "sent_bytes") > 0 || json_count(copies, "disk_waits") > 0)
+        printf("Copies    %s on partners now; closes and syncs that waited for the disk instead: %ju\n",
+               size_text(json_count(copies, "held_bytes")).text, (uintmax_t)json_count(copies, "disk_waits"));
+    print_storage(status);
+    if (sum_of(servers, "bridge") > 0)
+        printf("Bridges   %ju; remote clients: %ju\n", (uintmax_t)sum_of(servers, "bridge"), (uintmax_t)sum_of(servers, "remote_clients"));
+}
+
 static void print_status(const char *instance, const json_t *status)
 {
     const json_t *totals = json_object_get(status, "totals");
@@ -208,6 +252,7 @@ static void print_status(const char *instance, const json_t *status)
            size_text(json_count(totals, "flushed_bytes")).text, seconds_of(totals, "flush_seconds").text,
            size_text(json_count(totals, "dirty_bytes")).text, (uintmax_t)json_count(totals, "dirty_files"),
            json_array_size(json_object_get(status, "files")));
+    print_other_nodes(status);
     print_lag(status);
     print_files(json_object_get(status, "files"));
     print_locks(json_object_get(status, "locks"));
@@ -265,7 +310,7 @@ const struct command status_command = {
     .name = "status",
     .summary = "Show the servers, and what is cached where",
     .details =
-        "It covers the whole instance, from any of its nodes. With --watch it goes on until the servers "
+        "It covers the whole instance, from any of its nodes or through a bridge. With --watch it goes on until the servers "
         "stop, and JSON comes as one object a line.",
     .flags = {JSON_FLAG,
               {"watch", NULL, "Show it again and again", 'w'},

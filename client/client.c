@@ -1,4 +1,5 @@
 /* Joining and leaving an instance. */
+#include "client/remote.h"
 #include "client/state.h"
 
 #include "common/clock.h"
@@ -47,11 +48,16 @@ static int reach_server(struct client *client, const struct keeper *keeper, cons
         int error = instance_folder(&client->settings, false, folder);
         if (error == 0)
             error = link_open(&client->link, keeper, folder, hello, &servers);
+        if (error == -ENOENT || error == -ECONNREFUSED)
+            error = hello->origin ? -ENOENT : remote_connect(client, keeper, *hello, &servers);
         if (error == 0)
             adopt_defaults(&client->settings, &servers);
         /* -EIO means that a server was just exiting, and its successor may be starting. */
         if (error != -ENOENT && error != -ECONNREFUSED && error != -EIO)
             return error;
+        if (seconds_now() >= deadline && error == -ECONNREFUSED)
+            return explain(error, "no server of instance '%s' runs on this node, and %s. If its servers have died, run `univistor recover`",
+                           client->settings.instance, explanation(error));
         if (seconds_now() >= deadline)
             return explain(-ECONNREFUSED,
                            "no server of instance '%s' runs on this node. Start the job with `univistor "
@@ -70,6 +76,7 @@ int client_connect(const struct settings *settings, const struct client_identity
         return -ENOMEM;
     client->settings = *settings;
     client->users = 1;
+    client->is_proxy = identity->origin != 0;
     pthread_mutex_init(&client->attach_lock, NULL);
     pthread_mutex_init(&client->write_lock, NULL);
     pthread_mutex_init(&client->read_lock, NULL);
@@ -82,7 +89,8 @@ int client_connect(const struct settings *settings, const struct client_identity
                                   .role = identity->role,
                                   .rank = identity->rank,
                                   .node_rank = identity->node_rank,
-                                  .node_size = identity->node_size};
+                                  .node_size = identity->node_size,
+.origin = identity->origin};
     int error = reach_server(client, identity->keeper, &hello, patience);
     if (error == 0 && identity->role != ROLE_TOOL)
         error = client_attach(client);
@@ -139,6 +147,7 @@ void client_disconnect(struct client *client)
     for (int i = 0; i < FILE_KINDS; i++)
         log_reader_release(&client->readers[i]);
     free((void *)client->populated);
+    free(client->words);
     free(client);
 }
 
@@ -189,7 +198,7 @@ int client_take_lock(const struct client_file *file, pthread_mutex_t *lock)
 
 bool client_is_live(const struct client *client)
 {
-    return control_is_live(client->control);
+    return link_is_remote(&client->link) ? client->link.open != NULL : control_is_live(client->control);
 }
 
 static int map_shared(struct client *client, const int fds[MAX_DESCRIPTORS], uint32_t ring_number)
@@ -221,6 +230,8 @@ int client_attach(struct client *client)
     uint64_t ring_number;
     int error = 0;
 
+    if (link_is_remote(&client->link))
+        return remote_attach(client);
     pthread_mutex_lock(&client->attach_lock);
     if (!client->control) {
         error = link_call(&client->link, CALL(map, 0),
@@ -271,6 +282,11 @@ bool client_has_lost_server(struct client *client)
     bool lost = client->link.idle == NULL;
     pthread_mutex_unlock(&client->link.lock);
     return lost;
+}
+
+bool client_is_remote(const struct client *client)
+{
+    return link_is_remote(&client->link);
 }
 
 const struct settings *client_settings(const struct client *client)

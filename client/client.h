@@ -24,9 +24,10 @@ struct client_identity {
     uint32_t node_rank;          /* Among the job's ranks on this node; picks one of the node's servers. */
     uint32_t node_size;          /* The job's ranks on this node. */
     const struct keeper *keeper; /* NULL for plain libc. */
+    uint64_t origin;             /* 0 unless a bridge acts for a remote process. */
 };
 
-/* Waits up to `patience` seconds for the server to start. -ECONNREFUSED if none does, -EPROTO if it is of
+/* Waits up to `patience` seconds for the server to start. On a node without one it goes through a bridge, if the instance has any. -ECONNREFUSED if none does, -EPROTO if it is of
  * another protocol version. Copies `settings`. */
 int client_connect(const struct settings *settings, const struct client_identity *identity, double patience,
                    struct client **client);
@@ -62,6 +63,9 @@ bool client_is_live(const struct client *client);
 /* Whether its connections have broken. No other thread may be in a call. */
 bool client_has_lost_server(struct client *client);
 
+/* Whether it goes through a bridge. */
+bool client_is_remote(const struct client *client);
+
 /* Its settings, with the server's values where it had only the defaults. */
 const struct settings *client_settings(const struct client *client);
 
@@ -83,6 +87,7 @@ struct open_request {
     bool alone; /* No rank will join. */
     enum file_kind kind;
     bool stays_demoted; /* Else an open for writing promotes the file if it can. */
+    const int *found;   /* For a bridge: the real file, which the remote process has been allowed to open. */
     bool coupled;       /* Set by client/workflow.c. */
 };
 

@@ -13,12 +13,12 @@
 
 bool client_is_demoted(const struct client_file *file)
 {
-    return file->is_settled || (file->slot && atomic_load(&file->slot->flags) & SLOT_DEMOTED);
+    return file->is_settled || slot_flags(file) & SLOT_DEMOTED;
 }
 
 bool client_is_marked(const struct client_file *file)
 {
-    return file->slot && atomic_load(&file->slot->flags) & SLOT_WRITABLE;
+    return slot_flags(file) & SLOT_WRITABLE;
 }
 
 /* With a connection of its own, since this may be a signal handler. */
@@ -41,6 +41,8 @@ static int await_stop(const struct client_file *file)
     struct mark mark;
     int found;
 
+    if (is_remote(file))
+        return mark_read(file->fd, &mark) == -ENODATA ? 0 : link_lost();
     while ((found = mark_read(file->fd, &mark)) == 0 && control_has_server(file->client->control))
         sleep_seconds(STOP_POLL_SECONDS);
     if (found == 0)

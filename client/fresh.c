@@ -1,5 +1,6 @@
 #include "client/fresh.h"
 
+#include "client/remote.h"
 #include "client/state.h"
 #include "common/clock.h"
 #include "common/hash.h"
@@ -22,8 +23,10 @@ int client_catch_up(struct client *client, int fd, const struct looking *looking
 {
     struct catch_up_message message = {.always = always};
 
-    if ((!always && client_server_count(client) == 1) || traits_of(fd).coherence == COHERENT)
+    if ((!always && client_is_alone(client)) || traits_of(fd).coherence == COHERENT)
         return 0;
+    if (link_is_remote(&client->link))
+        return remote_catch_up(client, fd, looking);
     const int error = file_examine(fd, &message.facts);
     if (error || !S_ISREG(message.facts.disk.mode))
         return error == -ENOENT ? -ESTALE : error;

@@ -18,6 +18,11 @@ static bool has_posting(const char *state_dir, uint64_t run, const char *name)
     return access(path, F_OK) == 0;
 }
 
+bool run_has_roster(const char *state_dir, uint64_t run)
+{
+    return has_posting(state_dir, run, BOARD_ROSTER);
+}
+
 /* 0 if there is none. */
 static uint64_t find_dead_run(const struct settings *settings)
 {
@@ -29,7 +34,7 @@ static uint64_t find_dead_run(const struct settings *settings)
 
     for (const struct dirent *entry; folder && !found && (entry = readdir(folder));) {
         if (run_file_parse(entry->d_name, RUN_CATALOG, &run, &rank) &&
-            has_posting(settings->state_dir, run, BOARD_ROSTER) &&
+            run_has_roster(settings->state_dir, run) &&
             !has_posting(settings->state_dir, run, BOARD_FINISHED))
             found = run;
     }

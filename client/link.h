@@ -1,8 +1,9 @@
-/* Calls from a process to its server. Thread-safe: a call that waits holds up no other thread, since each
+/* Calls from a process to its server, or to a bridge. Thread-safe: a call that waits holds up no other thread, since each
  * takes a connection of its own. The server sees the process die when its last connection closes. */
 #pragma once
 
 #include "client/keeper.h"
+#include "protocol/sealed.h"
 #include "protocol/wire.h"
 
 #include <pthread.h>
@@ -11,19 +12,30 @@
 struct channel {
     int socket;
     bool broken;
+    bool is_forged; /* By a frame that failed its check. */
     uint32_t start; /* What has been received and not yet read. So a short reply costs one system call. */
     uint32_t end;
     char input[1024];
+    struct sealed *sealed; /* NULL unless it leads to a bridge. */
     struct channel *next;
+    struct channel *next_open;
+};
+
+struct bridge {
+    union bridge_address address;
+    unsigned char secret[SECRET_BYTES];
+    double timeout; /* As the setting `peer_timeout`. */
 };
 
 struct link {
     const struct keeper *keeper;
-    char *folder;
+    char *folder; /* NULL if it leads to a bridge. */
+    struct bridge bridge;
     struct hello_reply server;
     atomic_uint calls; /* That are under way. */
     pthread_mutex_t lock;
     struct channel *idle;
+    struct channel *_Atomic open; /* The idle ones too. */
 };
 
 /* A request. `fd`, unless it is NULL, is sent along. */
@@ -55,13 +67,30 @@ struct answer {
  * NULL. */
 int link_open(struct link *link, const struct keeper *keeper, const char *folder,
               const struct hello_message *hello, struct settings *settings);
+/* The same through a bridge. -EACCES if that does not take the secret. */
+int link_open_remote(struct link *link, const struct keeper *keeper, const struct bridge *bridge,
+                     const struct hello_message *hello, struct settings *settings);
 void link_close(struct link *link);
+
+static inline bool link_is_remote(const struct link *link)
+{
+    return link->bridge.address.any.sa_family != AF_UNSPEC;
+}
+
+/* Returns when the other side has ended. */
+void link_await_end(struct link *link);
+
+/* Breaks all connections, also those that other threads wait on. */
+void link_cut(struct link *link);
 
 /* Errors are explained. `answer` may be NULL. */
 int link_call(struct link *link, struct call call, struct answer *answer);
 
 /* For a message that is WITH_FILE: sends `fd` along if `at_once`, or if the server asks for it. */
 int link_call_about(struct link *link, struct call call, int fd, bool at_once, struct answer *answer);
+
+/* To a bridge: adds the path of `fd` to the tail. */
+int link_call_with_path(struct link *link, struct call call, int fd, struct answer *answer);
 
 /* Does not wait for a reply. */
 int link_post(struct link *link, struct call call);
@@ -70,6 +99,10 @@ int link_post(struct link *link, struct call call);
 int link_acquire(struct link *link, struct channel **channel);
 void link_release(struct link *link, struct channel *channel);
 int channel_send(struct channel *channel, struct call call, uint64_t tag);
+/* To a bridge only, in parts: `length` bytes of tail have to follow the call's own. */
+int channel_begin(struct channel *channel, struct call call, size_t length, uint64_t tag);
+int channel_put(struct channel *channel, const void *bytes, size_t length);
+int channel_flush(struct channel *channel);
 /* Reads a reply's header. If its status is an error, also reads the explanation, and returns the error. */
 int channel_await(struct channel *channel, struct wire_header *header, int *fds);
 int channel_read(struct channel *channel, void *into, size_t length);

@@ -130,13 +130,7 @@ int client_call_roll(const char *folder)
 
 void client_await_end(struct client *client)
 {
-    struct channel *channel;
-
-    if (link_acquire(&client->link, &channel) != 0)
-        return;
-    while (channel_read(channel, &(char){0}, 1) == 0)
-        continue;
-    link_release(&client->link, channel);
+    link_await_end(&client->link);
 }
 
 int client_status(struct client *client, bool files, char **json)

@@ -1,6 +1,8 @@
 /* Opening and closing. The process opens the real file itself, so its own permissions apply. */
 #include "client/demoted.h"
 #include "client/fresh.h"
+#include "client/proxy.h"
+#include "client/remote.h"
 #include "client/state.h"
 
 #include "client/lost_file.h"
@@ -50,6 +52,8 @@ static int open_real(struct client *client, const struct open_request *request, 
     int flags = O_NONBLOCK | O_NOCTTY;
     int fd;
 
+    if (request->found)
+        return file_reopen(*request->found, O_RDONLY);
     if (request->flags & OPEN_CREATE)
         flags |= O_CREAT | (request->flags & OPEN_EXCLUSIVE ? O_EXCL : 0);
     if (!(request->flags & OPEN_WRITE))
@@ -86,6 +90,11 @@ static void file_free(struct client_file *file)
     free(file->ticket);
     free(file->path);
     free(file);
+}
+
+void proxy_forget(struct client_file *file)
+{
+    file_free(file);
 }
 
 static int file_make(struct client *client, const char *path, size_t ticket_size, struct client_file **result)
@@ -217,7 +226,7 @@ static void add_head(struct client_file *file)
 /* On NFS the open itself has renewed the node's view. */
 static int catch_up(const struct client_file *file, const struct looking *looking)
 {
-    if (file->fd < 0 || client_server_count(file->client) == 1)
+    if (file->fd < 0 || client_is_alone(file->client))
         return 0;
     const int error =
         client_catch_up(file->client, file->fd, looking, traits_of(file->fd).coherence == TIMED);
@@ -245,6 +254,8 @@ static int try_to_lead(struct client_file *file, const struct open_request *requ
     replace_descriptor(file, -1);
     replace_descriptor(file, open_real(file->client, request, &file->is_new));
     int error = catch_up(file, looking);
+    if (!error && is_remote(file))
+        return remote_lead(file, request);
     if (error || (request->alone && request->flags == OPEN_READ && !request->coupled && delegated_open(file)))
         return error;
     error = announce_as_leader(file, request);
@@ -297,7 +308,7 @@ int client_open(struct client *client, const struct open_request *request, struc
     }
     if (request->flags & OPEN_WRITE)
         client->has_written = true;
-    if (with_head)
+    if (with_head && !is_remote(file))
         add_head(file);
     *result = file;
     return 0;
@@ -319,6 +330,8 @@ static int try_to_join(struct client_file *file)
     if (fd == -EACCES && !(file->ticket->flags & OPEN_READ))
         fd = direct_open(AT_FDCWD, file->path, O_PATH, 0);
     replace_descriptor(file, fd);
+    if (is_remote(file))
+        return remote_join(file);
     int error = examine(file, &facts);
     error = error ? error
                   : announce(file,
@@ -329,11 +342,21 @@ static int try_to_join(struct client_file *file)
     return error;
 }
 
+static bool ticket_is_sound(const void *bytes, size_t length)
+{
+    struct ticket ticket;
+
+    if (length < sizeof ticket || length > TICKET_MAX)
+        return false;
+    memcpy(&ticket, bytes, sizeof ticket);
+    return ticket.head_length == length - sizeof ticket && ticket.tier < TIER_COUNT;
+}
+
 int client_join(struct client *client, const char *path, const void *ticket, size_t length,
                 struct client_file **result)
 {
     struct client_file *file;
-    int error = length < sizeof(struct ticket) ? -EINVAL : file_make(client, path, length, &file);
+    int error = !ticket_is_sound(ticket, length) ? -EINVAL : file_make(client, path, length, &file);
 
     if (error)
         return error;
@@ -349,7 +372,7 @@ int client_join(struct client *client, const char *path, const void *ticket, siz
     return error;
 }
 
-int client_close(struct client_file *file)
+static int close_at_server(struct client_file *file)
 {
     struct client *client = file->client;
     const unsigned flags = file->ticket->flags;
@@ -360,7 +383,7 @@ int client_close(struct client_file *file)
         error = client_make_read_only(file->fd);
     /* With one server, what any process asks next queues behind this message. */
     bool must_wait =
-        client_server_count(client) > 1 ||
+        client_server_count(client) > 1 || client->is_proxy ||
         (file->leads && flags & OPEN_WRITE &&
          (file->ticket->flush == FLUSH_SYNC || file->ticket->wants_copy || file->laminate || isfinite(client->settings.max_lag))) ||
         flags & OPEN_STAGE;
@@ -370,8 +393,15 @@ int client_close(struct client_file *file)
     else
         closed = must_wait ? client_call_and_tell(client, CALL(close, file->handle))
                            : link_post(&client->link, CALL(close, file->handle));
-    file_free(file);
     return closed ? closed : error;
+}
+
+int client_close(struct client_file *file)
+{
+    const int error = is_remote(file) ? remote_call(file, REMOTE_CLOSE, 0, NULL) : close_at_server(file);
+
+    file_free(file);
+    return error;
 }
 
 struct stripe_hints client_stripes(const struct client_file *file)

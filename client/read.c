@@ -2,6 +2,7 @@
  * from the real file. */
 #include "client/demoted.h"
 #include "client/fetch.h"
+#include "client/remote.h"
 #include "client/state.h"
 
 #include "common/log.h"
@@ -247,6 +248,8 @@ int client_read(struct client_file *file, const struct piece *pieces, size_t cou
     *done = 0;
     if (error)
         return error;
+    if (is_remote(file))
+        return client_is_demoted(file) ? demoted_read(file, pieces, count, done) : remote_read(file, pieces, count, done);
     if (!control_is_live(client->control))
         return link_lost();
     if (file->delegated &&

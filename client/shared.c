@@ -1,6 +1,7 @@
 /* The state that all ranks of an open have in common: the size, the sync points, the shared pointer and the
  * lock. */
 #include "client/demoted.h"
+#include "client/remote.h"
 #include "client/state.h"
 
 #include "common/direct_calls.h"
@@ -46,6 +47,8 @@ int client_true_size(struct client_file *file, uint64_t cached, uint64_t *size)
 
 int client_size(struct client_file *file, uint64_t *size)
 {
+    if (is_remote(file))
+        return client_is_demoted(file) ? demoted_size(file, size) : remote_call(file, REMOTE_SIZE, 0, size);
     const int error = control_is_live(file->client->control) ? cached_size(file, size) : link_lost();
 
     if (error)
@@ -71,6 +74,9 @@ int client_publish(struct client_file *file, uint64_t *clock)
 {
     struct control *control = file->client->control;
     uint64_t conflict;
+
+    if (is_remote(file))
+        return remote_call(file, REMOTE_PUBLISH, 0, clock);
     int error = control_is_live(control) ? 0 : link_lost();
 
     if (error == 0 && atomic_exchange(&file->unpublished, false)) {
@@ -82,19 +88,28 @@ int client_publish(struct client_file *file, uint64_t *clock)
     return error;
 }
 
+void client_tell(struct client *client, char *words)
+{
+    if (words && *words && client->is_proxy)
+        words = atomic_exchange(&client->words, words);
+    else if (words && *words && !atomic_exchange(&client->has_told_of_one_copy, true))
+        log_warning("%s", words);
+    free(words);
+}
+
 int client_call_and_tell(struct client *client, struct call call)
 {
     struct answer answer = {.wants_tail = true};
     const int error = link_call(&client->link, call, &answer);
 
-    if (answer.tail_length > 0 && !atomic_exchange(&client->has_told_of_one_copy, true))
-        log_warning("%s", (const char *)answer.tail);
-    free(answer.tail);
+    client_tell(client, answer.tail);
     return error;
 }
 
 int client_sync(struct client_file *file, uint64_t clock)
 {
+    if (is_remote(file))
+        return client_is_demoted(file) ? demoted_sync(file) : remote_call(file, REMOTE_SYNC, clock, NULL);
     atomic_raise(&file->client->control->clock, clock);
     if (client_is_demoted(file))
         return demoted_sync(file);

@@ -23,6 +23,9 @@ struct client {
     struct link link;
     _Atomic unsigned users;
     bool is_enlisted;
+    _Atomic bool is_known_to_bridge; /* If it is remote. */
+    bool is_proxy;                   /* It is a bridge's, and keeps its words for the remote process. */
+    char *_Atomic words;
 
     /* Set once, by `client_attach`. */
     pthread_mutex_t attach_lock;
@@ -92,6 +95,7 @@ struct client_file {
     uint64_t handle;
     uint32_t slot_number;
     struct file_slot *slot;
+    _Atomic uint32_t remote_flags; /* Those of the bridge's slot, as of its last reply. */
     _Atomic bool unpublished;      /* Written since the last commit. */
     _Atomic uint64_t known_to_fit; /* The file system takes a file of this size. */
     _Atomic bool is_unrenewed;     /* The node may remember the disk's copy from before the open. */
@@ -101,6 +105,22 @@ struct client_file {
     struct extent_cache extent_cache;
     struct read_ahead ahead;
 };
+
+static inline bool is_remote(const struct client_file *file)
+{
+    return link_is_remote(&file->client->link);
+}
+
+static inline uint32_t slot_flags(const struct client_file *file)
+{
+    return file->slot ? atomic_load(&file->slot->flags) : file->remote_flags;
+}
+
+/* Whether all processes of the instance are on this node, and have one server. */
+static inline bool client_is_alone(const struct client *client)
+{
+    return client->link.server.servers == 1 && !link_is_remote(&client->link);
+}
 
 /* Maps the control segment and the DRAM log, if that is not done yet. */
 int client_attach(struct client *client);
@@ -131,6 +151,8 @@ bool client_copy_out(struct client *client, char *into, const char *from, uint64
 
 /* For a close or a sync. Tells the user, once, if that has waited for the disk for want of a copy. */
 int client_call_and_tell(struct client *client, struct call call);
+/* The second half of that. Takes the words, which may be NULL or empty. */
+void client_tell(struct client *client, char *words);
 
 /* Makes this node's writes to the file visible everywhere. Gives the conflict stamp. */
 int client_commit(struct client_file *file, uint64_t *conflict);

@@ -1,5 +1,6 @@
 /* The write path: copy, stamp, record, announce. docs/architecture.md follows one write through it. */
 #include "client/demoted.h"
+#include "client/remote.h"
 #include "client/state.h"
 
 #include "common/clock.h"
@@ -308,6 +309,8 @@ static int check_writable(const struct client_file *file)
 {
     if (!(file->ticket->flags & (OPEN_WRITE | OPEN_STAGE)))
         return explain(-EACCES, "cannot write to %s: it is not open for writing", file->path);
+    if (is_remote(file))
+        return client_is_demoted(file) ? -ERR_DEMOTED : 0;
     /* Nothing is logged once the server is gone, or recovery would apply a write that was reported as
      * failed. */
     if (!control_is_live(file->client->control))
@@ -320,7 +323,7 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
     int error = pieces_check(file, pieces, count, true);
 
     error = error ? error : check_writable(file);
-    error = error ? error : write_to_cache(file, pieces, count, false);
+    error = error ? error : is_remote(file) ? remote_write(file, pieces, count) : write_to_cache(file, pieces, count, false);
     return error == -ERR_DEMOTED ? demoted_write(file, pieces, count) : error;
 }
 
@@ -376,6 +379,8 @@ int client_append(struct client_file *file, struct piece *pieces, size_t count)
 {
     int error = check_writable(file);
 
+    if (!error && is_remote(file))
+        return remote_append(file, pieces, count);
     error = error ? error : client_take_lock(file, &file->client->write_lock);
     if (error)
         return error;

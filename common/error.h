@@ -23,6 +23,7 @@
     OWN_ERROR(NO_PARTNER, ENOTSUP, "there is no second node")                                                \
     OWN_ERROR(NOT_CACHEABLE, ENOTSUP, "it cannot be cached")                                                 \
     OWN_ERROR(NOT_DUE, EAGAIN, "no flush is due")                                                            \
+    OWN_ERROR(NOT_SHARED, EXDEV, "it is on a disk that other nodes do not see")                              \
     OWN_ERROR(PROGRAM_FAILED, EIO, "a program that was run for it has failed")                               \
     OWN_ERROR(STALLED, ETIMEDOUT, "its file system has taken nothing for 10 s")                              \
     OWN_ERROR(TIER_FULL, ENOSPC, "the tier is full")                                                         \

@@ -45,6 +45,13 @@ static int hash_boot(uint64_t *hash)
     return 0;
 }
 
+uint64_t machine_id(void)
+{
+    uint64_t hash = 0;
+
+    return hash_boot(&hash) == 0 ? hash : 0;
+}
+
 /* What tells one file system from another of its type has to be the same on all nodes that see it. */
 static int identify_system(int fd, dev_t device, struct file_system *system)
 {

@@ -45,6 +45,9 @@ int file_describe(int fd, struct file_key *key, struct disk_state *state);
  * a shared file system, or one that keeps no access times. It reads the file to find that out. */
 bool file_is_unread(int fd, int64_t atime_ns);
 
+/* The same for all hosts that run on one kernel, as containers do, and so may share its disks; or 0. */
+uint64_t machine_id(void);
+
 bool file_key_equal(const struct file_key *a, const struct file_key *b);
 
 /* The home server of a file: the one that knows whether it is cached, and orders what happens to it. */

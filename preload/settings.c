@@ -23,5 +23,6 @@ const struct settings *preload_settings(void)
 bool process_is_exempt(void)
 {
     return strcmp(program_invocation_short_name, "univistor") == 0 ||
-           strcmp(program_invocation_short_name, "univistor-server") == 0;
+           strcmp(program_invocation_short_name, "univistor-server") == 0 ||
+           strcmp(program_invocation_short_name, "univistor-bridge") == 0;
 }

@@ -11,6 +11,7 @@ static const struct {
 } messages[] = {
 #define MESSAGE(name, who, ...) {sizeof(struct name##_message), (who)},
 #include "protocol/messages.def"
+#include "protocol/remote.def"
 #undef MESSAGE
 };
 
@@ -37,7 +38,7 @@ int wire_check_request(const struct wire_header *header, enum message_rule sende
     if (header->is_reply || header->type >= MESSAGE_TYPES || !(messages[header->type].rules & sender) ||
         header->length < messages[header->type].size)
         return -EBADMSG;
-    return sender == FROM_CLIENT && header->length > MAX_REQUEST_BYTES ? -EMSGSIZE : 0;
+    return sender != FROM_PEER && header->length > MAX_REQUEST_BYTES ? -EMSGSIZE : 0;
 }
 
 size_t wire_fields_size(enum message_type type)
@@ -74,6 +75,21 @@ ssize_t wire_send(int socket, const struct iovec *parts, int count, const int *f
         sent = sendmsg(socket, &message, MSG_NOSIGNAL);
     while (sent < 0 && errno == EINTR);
     return sent < 0 ? -errno : sent;
+}
+
+int wire_send_all(int socket, struct iovec *parts, int count, const int *fd)
+{
+    for (int first = 0; first < count; fd = NULL) {
+        ssize_t sent = wire_send(socket, parts + first, count - first, fd, fd ? 1 : 0);
+
+        if (sent < 0)
+            return (int)sent;
+        while (first < count && (size_t)sent >= parts[first].iov_len)
+            sent -= (ssize_t)parts[first++].iov_len;
+        if (first < count)
+            parts[first] = (struct iovec){(char *)parts[first].iov_base + sent, parts[first].iov_len - sent};
+    }
+    return 0;
 }
 
 static void keep_descriptor(int fd, int fds[MAX_DESCRIPTORS])

@@ -44,7 +44,7 @@ struct wire_header {
     uint64_t clock; /* Between servers. */
 };
 
-enum message_rule { FROM_CLIENT = 1, FROM_PEER = 2, TO_HOME = 4, WITH_FILE = 8 };
+enum message_rule { FROM_CLIENT = 1, FROM_PEER = 2, TO_HOME = 4, WITH_FILE = 8, FROM_REMOTE = 16 };
 
 /* Which files a flush of everything takes. */
 enum flush_scope {
@@ -84,6 +84,7 @@ struct lent_span {
 enum message_type {
 #define MESSAGE(name, rules, ...) MESSAGE_##name,
 #include "protocol/messages.def"
+#include "protocol/remote.def"
 #undef MESSAGE
     MESSAGE_TYPES
 };
@@ -93,6 +94,7 @@ enum message_type {
         __VA_ARGS__                                                                                          \
     };
 #include "protocol/messages.def"
+#include "protocol/remote.def"
 #undef MESSAGE
 
 struct hello_reply {
@@ -208,3 +210,6 @@ bool wire_carries_file(enum message_type type);
  * descriptors fill the places in `fds` that are -1, and any more are closed. */
 ssize_t wire_send(int socket, const struct iovec *parts, int count, const int *fds, int fd_count);
 ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPTORS]);
+
+/* Sends all of the parts on a blocking socket, and uses them up. `fd`, unless it is NULL, is sent along. */
+int wire_send_all(int socket, struct iovec *parts, int count, const int *fd);

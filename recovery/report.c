@@ -50,6 +50,10 @@ bool report_file(const struct planned_file *file, const struct part *parts, cons
     const struct decision_facts *facts = &decision->facts;
     const bool is_saved = facts->fate == FATE_BESIDE && facts->size > 0;
 
+    if (facts->fate != FATE_DROPPED && facts->presence == FILE_IS_MISSING && !facts->is_whole && flawed_host && !is_saved) {
+        fprintf(out, "NOT WHOLE %s: it is no longer there, and what %s held of it is lost.\n", decision->path, flawed_host);
+        return true;
+    }
     /* Without its mark and with nothing to save, it was flushed or deleted. */
     if (facts->fate == FATE_DROPPED || (facts->presence != FILE_IS_THERE && !is_saved))
         return false;

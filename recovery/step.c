@@ -1,6 +1,7 @@
 #include "recovery/step.h"
 
 #include "common/abandoned.h"
+#include "common/bridge_list.h"
 #include "common/direct_calls.h"
 #include "recovery/dead_run.h"
 #include "recovery/decider.h"
@@ -304,6 +305,10 @@ static void remove_logs(struct step *step)
             wait_for(step, rank);
     }
     step->result->awaited = AWAITS_REMOVALS;
+    for (const struct part *part = run->parts; part < end; part++) {
+        if (part->folder && part->instance)
+            bridge_list_remove(run->settings->state_dir, part->instance, run->id);
+    }
     if (!step->result->waiting_for && step->terms->out)
         board_remove(&run->board);
 }

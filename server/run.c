@@ -13,6 +13,7 @@
 #include "server/api/stop.h"
 #include "server/dispatch.h"
 #include "server/home/homes.h"
+#include "server/hosts/bridge.h"
 #include "server/hosts/on_flush.h"
 #include "server/hosts/placement.h"
 #include "server/hosts/workflow.h"
@@ -134,6 +135,13 @@ static bool all_listen(struct server *server)
            all_succeed(server, is_first ? connections_listen(server, session_lose_connection) : 0);
 }
 
+/* Collective. It comes last, so that no rank takes a bridge for want of its own server. */
+static bool open_bridges(struct server *server)
+{
+    return !bridge_is_wanted(server) || (all_succeed(server, bridge_listen(server)) && all_succeed(server, bridge_announce(server)) &&
+                                         all_succeed(server, bridge_spawn(server)));
+}
+
 static void make_parts(struct server *server, const struct server_terms *terms)
 {
     server->dispatch = dispatch;
@@ -182,10 +190,12 @@ bool server_start(struct server *server, const struct server_terms *terms, int e
         all_succeed(server, put_roster(server))) {
         test_lock(server);
         make_parts(server, terms);
-        if (all_listen(server))
+        if (all_listen(server) && open_bridges(server))
             return true;
     }
     const struct board board = board_of(server->settings.state_dir, server->run);
+    if (server->rank == 0 && bridge_is_wanted(server))
+        bridge_list_remove(server->settings.state_dir, server->settings.instance, server->run);
     if (server->rank == 0)
         board_remove(&board);
     return false;

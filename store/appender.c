@@ -37,19 +37,12 @@ bool appender_is_full(const struct appender *appender)
 /* The front of what is left of `runs` that one record of at most `limit` bytes can describe. */
 static struct piece next_part(const struct piece *runs, uint64_t done, uint64_t limit)
 {
-    uint64_t run = done < runs->length ? 0 : done / runs->length;
-    uint64_t skip = done - run * runs->length;
-    struct piece part = *runs;
+    struct piece part = piece_front(runs, done, limit);
+    const uint64_t in_range = LEASE_BYTES - part.offset % LEASE_BYTES;
 
-    part.offset += run * runs->stride + skip;
-    part.memory += (int64_t)run * runs->memory_stride + (int64_t)skip;
-    part.count = 1;
-
-    uint64_t in_range = LEASE_BYTES - part.offset % LEASE_BYTES;
-    part.length = min_u64(runs->length - skip, min_u64(limit, in_range));
-    if (part.length == runs->length && runs->count > 1)
-        part.count = min_u64(min_u64(runs->count - run, limit / runs->length),
-                             (in_range - runs->length) / runs->stride + 1);
+    if (part.count > 1)
+        part.count = part.length > in_range ? 1 : min_u64(part.count, (in_range - part.length) / part.stride + 1);
+    part.length = min_u64(part.length, in_range);
     return part;
 }
 

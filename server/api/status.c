@@ -6,6 +6,7 @@
 #include "server/api/listing.h"
 #include "server/api/sessions.h"
 #include "server/home/homes.h"
+#include "server/hosts/bridge.h"
 #include "server/hosts/placement.h"
 #include "server/hosts/workflow.h"
 #include "server/member/copies.h"
@@ -51,14 +52,14 @@ static json_t *describe_server(const struct server *server)
         free_bytes[tier] = pool_available(pool, tier) * CHUNK_BYTES;
     }
     const struct role *role = own_role(server);
-    return json_pack("{s:i,s:o,s:i,s:I,s:I,s:I,s:b,s:b,s:o,s:o,s:b,s:o,s:I,s:i}", "rank", server->rank, "host",
+    return json_pack("{s:i,s:o,s:i,s:I,s:I,s:I,s:b,s:b,s:o,s:o,s:b,s:o,s:I,s:o,s:i}", "rank", server->rank, "host",
                      json_text(server->host), "pid", getpid(), "extents", (json_int_t)extents_count(server),
                      "messages", (json_int_t)calls_message_count(server), "prepared",
                      (json_int_t)dram->made * (json_int_t)CHUNK_BYTES, "preparing",
                      growth_is_under_way(server), "huge_pages", !atomic_load(&server->control->small_pages),
                      "capacity", by_tier(capacity), "free", by_tier(free_bytes), "storage", role->is_storage, "partner",
         role->partner == NO_SERVER ? json_null() : json_integer(role->partner), "lent", (json_int_t)lender_bytes(server),
-        "remote_clients", (int)sessions_count_remote(server));
+        "bridge", bridge_address(server) ? json_string(bridge_address_text(bridge_address(server)).text) : json_null(), "remote_clients", (int)sessions_count_remote(server));
 }
 
 static json_t *describe_totals(const struct server *server, const struct session_totals *totals)

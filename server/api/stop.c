@@ -5,6 +5,7 @@
 #include "recovery/board.h"
 #include "recovery/kept_files.h"
 #include "server/api/handles.h"
+#include "server/hosts/bridge.h"
 #include "server/hosts/workflow.h"
 #include "server/member/pages.h"
 #include "server/runtime/calls.h"
@@ -89,6 +90,8 @@ static int clear_state_folder(void *arg)
     const struct board board = board_of(server->settings.state_dir, server->run);
 
     workflow_host_remove_state(server);
+    if (bridge_is_wanted(server))
+        bridge_list_remove(server->settings.state_dir, server->settings.instance, server->run);
     if (server->stop->ending.keeps_logs)
         return true;
     if (server->stop->has_discarded)

@@ -188,7 +188,7 @@ void copies_add(struct member *member, const struct record *write)
     struct copies *copies = server->copies;
 
     member->last_write = write->stamp;
-    if (!member->is_copied || !server->mirror) {
+    if (!member->is_copied) {
         member->last_uncopied = write->stamp;
         return;
     }
@@ -267,8 +267,10 @@ int copies_secure(struct member *member)
         task_wait(&server->copies->moved);
     if (!member->notes)
         return 0;
-    if (!server->mirror)
+    if (own_role(server)->partner == NO_SERVER)
         return -ERR_NO_PARTNER;
+    if (!member_is_reached_by(member, own_role(server)->partner))
+        return -ERR_NOT_SHARED;
     if (member->last_uncopied > member->flushed)
         return -ERR_NO_COPY;
     const bool is_final = member->admits != ADMIT_ALL && member->write_handles == 0 && member->unsent == 0;

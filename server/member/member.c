@@ -1,6 +1,7 @@
 #include "server/member/member.h"
 
 #include "server/member/private.h"
+#include "server/runtime/roles.h"
 
 struct members {
     struct member *table;
@@ -65,6 +66,11 @@ void member_invalidate(struct member *member)
     member->invalidations++;
     if (member->slot)
         atomic_fetch_add(&member->slot->invalidations, 1);
+}
+
+bool member_is_reached_by(const struct member *member, int rank)
+{
+    return role_reaches_file(member->server, member->server->rank, rank, member->is_private);
 }
 
 uint64_t member_bytes(const struct member *member)

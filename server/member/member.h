@@ -45,6 +45,9 @@ void member_unpin(struct member *member);
 /* Tells this node's readers that their lookups are out of date. */
 void member_invalidate(struct member *member);
 
+/* Whether that server, which may be NO_SERVER, could write bytes to the file in a recovery. */
+bool member_is_reached_by(const struct member *member, int rank);
+
 /* What it holds in all tiers. */
 uint64_t member_bytes(const struct member *member);
 

@@ -20,6 +20,7 @@
 #include "server/member/times.h"
 #include "server/rounds/keeping.h"
 #include "server/runtime/disk.h"
+#include "server/runtime/roles.h"
 
 /* Most handlers here have no use for one of the two. */
 #define OBEY(name)                                                                                           \
@@ -73,8 +74,9 @@ OBEY(attach)
     if (error || !order->writing)
         return error;
     member->mode = order->mode;
-    member->is_copied = order->is_copied;
-    if (order->is_copied)
+    member->is_private = order->is_private;
+    member->is_copied = order->is_copied && member_is_reached_by(member, own_role(member->server)->partner);
+    if (member->is_copied)
         mirror_begin(member->server);
     if (order->is_first_writer)
         member->has_lost_writer = member->is_touched = false;

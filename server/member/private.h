@@ -28,6 +28,7 @@ struct member {
     uint64_t epoch;
     bool is_solo;
     bool is_marked;
+    bool is_private; /* Its file system is a node's own. */
     enum flush_mode mode;
     uint64_t flushed;   /* The disk has every write through this stamp. */
     uint64_t evictable; /* Every member has recorded the flush through this stamp, so older bytes may go. */

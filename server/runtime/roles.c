@@ -1,6 +1,7 @@
 #include "server/runtime/roles.h"
 
 #include "common/fatal.h"
+#include "common/file_key.h"
 #include "server/runtime/peers.h"
 
 struct roles {
@@ -89,7 +90,7 @@ void roles_assign(struct role *roles, int count)
 void roles_start(struct server *server)
 {
     const char *patterns = server->settings.storage_hosts;
-    struct role mine = {.is_storage = pattern_list_matches_host(patterns, server->host)};
+    struct role mine = {.machine = machine_id(), .is_storage = pattern_list_matches_host(patterns, server->host)};
 
     memcpy(mine.host, server->host, sizeof mine.host);
     server->roles = must_have(malloc(sizeof(struct roles) + (size_t)server->count * sizeof mine));
@@ -106,4 +107,11 @@ const struct role *role_of(const struct server *server, int rank)
 {
     INVARIANT(rank >= 0 && rank < server->roles->count);
     return &server->roles->of[rank];
+}
+
+bool role_reaches_file(const struct server *server, int opener, int rank, bool is_private)
+{
+    const uint64_t machine = role_of(server, opener)->machine;
+
+    return rank != NO_SERVER && (!is_private || (machine != 0 && machine == role_of(server, rank)->machine));
 }

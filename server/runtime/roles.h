@@ -5,9 +5,10 @@
 
 #define NO_SERVER (-1)
 
-/* The first two fields are given, and `roles_assign` fills in the rest. */
+/* The first three fields are given, and `roles_assign` fills in the rest. */
 struct role {
     char host[HOST_NAME_MAX + 1];
+    uint64_t machine;
     bool is_storage;
     bool is_first_on_host;
     int partner;        /* Keeps its copies. Never on the same host. */
@@ -22,6 +23,9 @@ void roles_assign(struct role *roles, int count);
 void roles_start(struct server *server);
 
 const struct role *role_of(const struct server *server, int rank);
+
+/* Whether server `rank`, which may be NO_SERVER, can be expected to see a file that `opener` sees. */
+bool role_reaches_file(const struct server *server, int opener, int rank, bool is_private);
 
 static inline const struct role *own_role(const struct server *server)
 {

@@ -54,6 +54,7 @@ struct server {
     struct placement *placement;
     struct workflow_service *workflow;
     struct on_flush *on_flush;
+    struct bridge_socket *bridge;
 
     /* rounds/ */
     struct cutter *cutters;

@@ -40,7 +40,8 @@ static int lender_for(const struct server *server, uint64_t file, uint64_t stamp
 
     if (!member || member_facts(member).dirty == 0 || stamp <= member_facts(member).flushed)
         return NO_SERVER;
-    return member_facts(member).is_copied ? own_role(server)->second_storage : own_role(server)->storage;
+    const int lender = member_facts(member).is_copied ? own_role(server)->second_storage : own_role(server)->storage;
+    return member_is_reached_by(member, lender) ? lender : NO_SERVER;
 }
 
 static void adopt(const struct parcel *parcel)

@@ -16,6 +16,7 @@ static const struct {
 } declared[] = {
 #define MESSAGE(name, who, ...) {sizeof(struct name##_message), (who)},
 #include "protocol/messages.def"
+#include "protocol/remote.def"
 #undef MESSAGE
 };
 

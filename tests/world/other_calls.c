@@ -45,6 +45,11 @@ WRAP(int, gethostname, char *name, size_t room)
     return 0;
 }
 
+WRAP(uint64_t, machine_id, void)
+{
+    return (uint64_t)this_process()->node + 1;
+}
+
 WRAP(pid_t, getpid, void)
 {
     return this_process()->pid;

@@ -1,0 +1,178 @@
+#include "protocol/sealed.h"
+
+#include "common/log.h"
+#include "protocol/wire.h"
+
+#include <dlfcn.h>
+#include <netinet/tcp.h>
+#include <sodium.h>
+#include <stdatomic.h>
+#include <sys/random.h>
+
+#define SODIUM_LIBRARY (SODIUM_LIBRARY_VERSION_MAJOR < 26 ? "libsodium.so.23" : "libsodium.so.26")
+#define KEEPALIVE_PROBES 3
+
+/* Every release keeps the first two fields. */
+struct greeting {
+    uint16_t magic;
+    uint16_t version;
+    unsigned char random[28];
+};
+
+struct frame_header {
+    uint32_t length;
+    unsigned char tag[crypto_aead_chacha20poly1305_ietf_ABYTES];
+};
+
+/* Threads that load it at once store the same. */
+static struct {
+    __typeof__(&crypto_generichash) _Atomic hash;
+    __typeof__(&crypto_aead_chacha20poly1305_ietf_encrypt) _Atomic sign;
+    __typeof__(&crypto_aead_chacha20poly1305_ietf_decrypt) _Atomic check;
+    atomic_bool is_loaded;
+} sodium;
+
+#define SYMBOL(library, name) ((__typeof__(&(name)))dlsym(library, #name))
+
+int sealed_load(void)
+{
+    if (sodium.is_loaded)
+        return 0;
+    void *library = dlopen(SODIUM_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    if (!library || SYMBOL(library, sodium_init)() < 0)
+        return explain(-ELIBACC, "a bridge needs %s, which cannot be loaded. Install libsodium on this node", SODIUM_LIBRARY);
+    sodium.hash = SYMBOL(library, crypto_generichash);
+    sodium.sign = SYMBOL(library, crypto_aead_chacha20poly1305_ietf_encrypt);
+    sodium.check = SYMBOL(library, crypto_aead_chacha20poly1305_ietf_decrypt);
+    sodium.is_loaded = true;
+    return 0;
+}
+
+static int receive_all(int socket, void *into, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        const ssize_t got = wire_receive(socket, (char *)into + done, length - done, NULL);
+
+        if (got <= 0)
+            return got < 0 ? (int)got : -ECONNRESET;
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+int sealed_begin(struct sealed *stream, int socket, const unsigned char secret[SECRET_BYTES], bool is_bridge)
+{
+    struct greeting greetings[2]; /* The client's, and the bridge's. */
+    struct greeting *mine = &greetings[is_bridge];
+    struct greeting *theirs = &greetings[!is_bridge];
+    unsigned char keys[2][sizeof stream->sending.key];
+    struct iovec part = {mine, sizeof *mine};
+    int error = sealed_load();
+
+    *mine = (struct greeting){.magic = WIRE_MAGIC, .version = WIRE_VERSION};
+    if (!error && getrandom(mine->random, sizeof mine->random, 0) != sizeof mine->random)
+        error = -errno;
+    error = error ? error : wire_send_all(socket, &part, 1, NULL);
+    error = error ? error : receive_all(socket, theirs, sizeof *theirs);
+    if (error || theirs->magic != WIRE_MAGIC)
+        return error ? error : -EBADMSG;
+    if (theirs->version != WIRE_VERSION)
+        return explain(-EPROTO, "the bridge speaks protocol version %u and this program version %u. Use the same release of UniviStor for both",
+                       theirs->version, WIRE_VERSION);
+    sodium.hash(keys[0], sizeof keys, (const unsigned char *)greetings, sizeof greetings, secret, SECRET_BYTES);
+    stream->socket = socket;
+    memcpy(stream->sending.key, keys[is_bridge], sizeof keys[0]);
+    memcpy(stream->receiving.key, keys[!is_bridge], sizeof keys[0]);
+    return 0;
+}
+
+struct nonce {
+    unsigned char bytes[crypto_aead_chacha20poly1305_ietf_NPUBBYTES];
+};
+
+static struct nonce next_nonce(struct direction *direction)
+{
+    struct nonce nonce = {{0}};
+
+    memcpy(nonce.bytes, &direction->frames, sizeof direction->frames);
+    direction->frames++;
+    return nonce;
+}
+
+static int send_frame(struct sealed *stream, const unsigned char *bytes, uint32_t length)
+{
+    const struct nonce nonce = next_nonce(&stream->sending);
+    struct frame_header header = {.length = length};
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, length}};
+
+    sodium.sign(header.tag, NULL, bytes, 0, bytes, length, NULL, nonce.bytes, stream->sending.key);
+    return wire_send_all(stream->socket, parts, 2, NULL);
+}
+
+int sealed_flush(struct sealed *stream)
+{
+    const uint32_t length = stream->gathered;
+
+    stream->gathered = 0;
+    return length > 0 ? send_frame(stream, stream->output, length) : 0;
+}
+
+int sealed_put(struct sealed *stream, const void *bytes, size_t length)
+{
+    int error = length > GATHERED_BYTES - stream->gathered ? sealed_flush(stream) : 0;
+
+    if (!error && length > 0 && length <= GATHERED_BYTES) {
+        memcpy(stream->output + stream->gathered, bytes, length);
+        stream->gathered += (uint32_t)length;
+        return 0;
+    }
+    for (size_t done = 0; !error && done < length; done += FRAME_BYTES)
+        error = send_frame(stream, (const unsigned char *)bytes + done, (uint32_t)min_u64(FRAME_BYTES, length - done));
+    return error;
+}
+
+/* Puts it into `room` if it fits there, and else into the stream's input. Returns how much of `room` it has filled. */
+static int receive_frame(struct sealed *stream, unsigned char *room, size_t room_length)
+{
+    const struct nonce nonce = next_nonce(&stream->receiving);
+    struct frame_header header;
+    int error = receive_all(stream->socket, &header, sizeof header);
+
+    if (error || header.length == 0 || header.length > FRAME_BYTES)
+        return error ? error : -EBADMSG;
+    unsigned char *into = header.length <= room_length ? room : stream->input;
+    error = receive_all(stream->socket, into, header.length);
+    if (error)
+        return error;
+    if (sodium.check(into, NULL, NULL, header.tag, sizeof header.tag, into, header.length, nonce.bytes, stream->receiving.key) != 0)
+        return -EBADMSG;
+    stream->start = 0;
+    stream->end = into == room ? 0 : header.length;
+    return into == room ? (int)header.length : 0;
+}
+
+int sealed_read(struct sealed *stream, void *into, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        const size_t held = min_u64(length - done, stream->end - stream->start);
+        const int got = held > 0 ? (int)held : receive_frame(stream, (unsigned char *)into + done, length - done);
+
+        if (got < 0)
+            return got;
+        memcpy((char *)into + done, stream->input + stream->start, held);
+        stream->start += (uint32_t)held;
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+void sealed_tune(int socket, double timeout)
+{
+    const int pause = (int)min_u64(INT16_MAX, (uint64_t)(timeout / (KEEPALIVE_PROBES + 1)) + 1);
+
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){timeout > 0}, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &pause, sizeof pause);
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &pause, sizeof pause);
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_PROBES}, sizeof(int));
+}
