@@ -17,6 +17,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#define STORAGE_DRAM_FRACTION 0.75 /* A storage node has no ranks to leave memory to. */
+
 static const char *variable(const char *name)
 {
     const char *value = getenv(name);
@@ -110,6 +112,13 @@ static uint64_t share_of_memory(double fraction, const char *run_dir)
     return round_down(size, 2 * MIB);
 }
 
+static bool is_storage_host(const struct settings *settings)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+
+    return *settings->storage_hosts && gethostname(host, sizeof host) == 0 && pattern_list_matches_host(settings->storage_hosts, host);
+}
+
 static void work_out_defaults(struct settings *settings)
 {
     const char *entry = variable(ENTRY_VARIABLE);
@@ -121,6 +130,8 @@ static void work_out_defaults(struct settings *settings)
         name_instance(settings->instance);
     if (!settings->state_dir[0])
         choose_state_dir(settings->state_dir);
+    if (settings->source.dram_size == SOURCE_DEFAULT && is_storage_host(settings))
+        settings->dram_fraction = STORAGE_DRAM_FRACTION;
     if (settings->dram_fraction > 0)
         settings->dram_size = share_of_memory(settings->dram_fraction, settings->run_dir);
 }

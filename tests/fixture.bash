@@ -23,7 +23,7 @@ fixture_setup() {
     TEST_ROOT=$(realpath "$BATS_TEST_TMPDIR")
     [[ -z ${TEST_DIR-} ]] || TEST_ROOT=$(realpath "$(mktemp -d "${TEST_DIR%%:*}/test.XXXXXX")")
     TEST_SHM=$(mktemp -d /dev/shm/test.XXXXXX)
-    TEST_NODES=1
+    TEST_NODES=1 TEST_SPARE_NODES=${TEST_SPARE_NODES:-0}
     mkdir "$TEST_ROOT"/{work,local,state,pfs,ssd,bb}
     cd "$TEST_ROOT/work" || return
 
@@ -46,7 +46,7 @@ fixture_teardown() {
     cd / || return
     ! has_shape gluster || resume_shared || true
     [[ -n ${BATS_TEST_COMPLETED-} ]] || show_server_logs
-    ((TEST_NODES == 1)) || "$TEST_SOURCE/tests/cluster" down "$TEST_ROOT"
+    ((TEST_NODES == 1)) || cluster down
     end_own_processes
     chmod -R u+rwX "$TEST_ROOT"
     rm -rf "$TEST_SHM" "${TEST_ROOT:?}"/{work,local,pfs,ssd,bb,gluster,node*}
@@ -70,12 +70,16 @@ end_own_processes() {
 # use_shape SHAPE...: call it before the servers start. Shapes add up.
 use_shape() {
     local shape
+    [[ " $* " != *" storage "* ]] || TEST_SPARE_NODES=1
     for shape; do
         has_shape "$shape" && continue
         case $shape in
         node | stock | twin) ;;
         cluster) make_cluster ;;
         gluster) make_gluster ;;
+        copies) use_shape cluster && export UNIVISTOR_COPIES=2 ;;
+        storage) use_storage_node ;;
+        remote) use_shape cluster && servers_on 2 3 && export UNIVISTOR_BRIDGE=eth0 ;;
         pmpi) export UNIVISTOR_ADIO=off ;;
         openmpi) use_open_mpi "$TEST_BUILD/openmpi" ;;
         index) export UNIVISTOR_INDEX_MEMORY=1 ;;
@@ -120,12 +124,39 @@ needs_one_node() {
     ((TEST_NODES == 1)) || skip "it is for one node"
 }
 
+# cluster COMMAND ARGUMENT...: of tests/cluster, for this test's.
+cluster() {
+    "$TEST_SOURCE/tests/cluster" "$1" "$TEST_ROOT" "${@:2}"
+}
+
+# hosts N...: their names, with commas between.
+hosts() {
+    local IFS=, names=("${@/#/node}")
+    echo "${names[*]}"
+}
+
+# servers_on N...: a storage node among them gets $TEST_STORAGE_DRAM.
+servers_on() {
+    export TEST_STORAGE_DRAM=${TEST_STORAGE_DRAM:-256M}
+    UNIVISTOR_LAUNCHER="mpirun.mpich -hosts $(hosts "$@") -n $# $TEST_SOURCE/tests/support/with-storage-memory"
+    export UNIVISTOR_LAUNCHER
+}
+
+# A fourth node, which gets no ranks. The others have so little memory that most tests overflow.
+use_storage_node() {
+    use_shape cluster
+    sed -i 4,\$d "$TEST_ROOT/hostfile"
+    export UNIVISTOR_STORAGE_HOSTS=node4 UNIVISTOR_DRAM_SIZE=8M
+    servers_on 1 2 3 4
+}
+
+# It has three nodes, and $TEST_SPARE_NODES more.
 make_cluster() {
     local why n
     why=$("$TEST_SOURCE/tests/cluster" check 2>&1) || skip "this machine cannot make namespaces: $why"
     TEST_NODES=3
-    CLUSTER_OWNER=$$ "$TEST_SOURCE/tests/cluster" up "$TEST_ROOT" $TEST_NODES
-    for n in $(seq $TEST_NODES); do on_node "$n" mkdir -m 700 "$TEST_SHM"; done
+    CLUSTER_OWNER=$$ cluster up $((TEST_NODES + TEST_SPARE_NODES))
+    for n in $(seq $((TEST_NODES + TEST_SPARE_NODES))); do on_node "$n" mkdir -m 700 "$TEST_SHM"; done
     [[ ${TEST_DIR-} != *:* ]] || give_nodes_their_mounts
 }
 
@@ -133,7 +164,7 @@ make_cluster() {
 give_nodes_their_mounts() {
     local mounts n
     IFS=: read -ra mounts <<<"$TEST_DIR"
-    for n in $(seq "$TEST_NODES"); do
+    for n in $(seq $((TEST_NODES + TEST_SPARE_NODES))); do
         on_node "$n" mount --bind "${mounts[(n - 1) % ${#mounts[@]}]}/${TEST_ROOT##*/}" "$TEST_ROOT"
         on_node "$n" mount --bind "$TEST_ROOT/node$n/ssd" "$TEST_ROOT/ssd"
     done
@@ -143,11 +174,11 @@ make_gluster() {
     local why n
     why=$("$TEST_SOURCE/tests/cluster" check-share "$TEST_ROOT" 2>&1) || skip "this machine cannot run GlusterFS: $why"
     use_shape cluster
-    CLUSTER_OWNER=$$ "$TEST_SOURCE/tests/cluster" share "$TEST_ROOT" work state
+    CLUSTER_OWNER=$$ cluster share work state
     # The shell is still in the folder that the mount hides.
     cd "$PWD" || return
     # As a mount of its own, `local` holds its kept checkpoints itself. They would else go outside the test's folders.
-    for n in $(seq "$TEST_NODES"); do on_node "$n" mount --bind "$TEST_ROOT/local" "$TEST_ROOT/local"; done
+    for n in $(seq $((TEST_NODES + TEST_SPARE_NODES))); do on_node "$n" mount --bind "$TEST_ROOT/local" "$TEST_ROOT/local"; done
 }
 
 # Until `resume_shared`, every call to the work and state folders waits. A program cannot even start in them,
@@ -155,15 +186,15 @@ make_gluster() {
 stall_shared() {
     cd "$TEST_ROOT/local" || return
     unset OLDPWD # Each new bash looks at it.
-    "$TEST_SOURCE/tests/cluster" stall "$TEST_ROOT"
+    cluster stall
 }
 
 shared_is_awaited() {
-    "$TEST_SOURCE/tests/cluster" awaited "$TEST_ROOT"
+    cluster awaited
 }
 
 resume_shared() {
-    "$TEST_SOURCE/tests/cluster" resume "$TEST_ROOT"
+    cluster resume
 }
 
 # Running
