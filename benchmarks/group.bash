@@ -87,3 +87,17 @@ skip() {
     echo "$1" >&2
     exit 77
 }
+
+# on_nodes COUNT: runs the rest of the group on the first of so many nodes, which are made of namespaces.
+on_nodes() {
+    local cluster why
+    [[ ! ${BENCH_NODES-} ]] || return 0
+    cluster=$(dirname "${BASH_SOURCE[0]}")/../tests/cluster
+    why=$("$cluster" check 2>&1) || skip "this machine cannot make namespaces: $why"
+    export BENCH_NODES=$PWD/../nodes LD_PRELOAD=$BENCH_BUILD/tests/support/.libs/yield.so
+    # shellcheck disable=SC2064 # The variable is local.
+    trap "${cluster@Q} down ${BENCH_NODES@Q}" EXIT
+    CLUSTER_OWNER=$$ "$cluster" up "$BENCH_NODES" "$1"
+    BENCH_LAUNCHER="mpirun -n $1" "$cluster" on "$BENCH_NODES" 1 bash "$0"
+    exit
+}

@@ -4,6 +4,7 @@
 #include "client/link.h"
 #include "common/clock.h"
 #include "common/fatal.h"
+#include "common/inherited.h"
 
 #include <signal.h>
 
@@ -52,6 +53,7 @@ int main(int argc, char **argv)
         log_warning("univistor-bridge is started by the servers. Set UNIVISTOR_BRIDGE to have them do so.");
         return 2;
     }
+    close_all_but(-1, -1); /* MPI leaves its sockets to the server's children. */
     for (size_t i = 0; i < sizeof ignored / sizeof *ignored; i++)
         signal(ignored[i], SIG_IGN);
     const int error = link_open(&link, NULL, argv[1], &(struct hello_message){.role = ROLE_TOOL}, &settings);

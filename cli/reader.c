@@ -1,6 +1,7 @@
 #include "cli/reader.h"
 
 #include "common/direct_calls.h"
+#include "common/log.h"
 #include "common/mark.h"
 
 #include <stdlib.h>
@@ -29,8 +30,10 @@ int read_through_cache(struct client *client, const struct settings *settings, c
     if (error)
         return error;
     error = visit_blocks(file, visit, arg);
-    int closing = client_close(file);
-    return error ? error : closing;
+    struct held_error held;
+    error_hold(&held, error);
+    const int closing = client_close(file);
+    return error ? error_restore(&held) : closing;
 }
 
 int act_on_path(struct client *client, const char *path, enum file_action action, struct cached_file *state)

@@ -98,12 +98,14 @@ static bool step_on_named_hosts(struct settings settings, const struct errand *e
 /* The user's launcher cannot be told which hosts to leave out. */
 static void step_elsewhere(const struct settings *settings, const struct errand *errand)
 {
+    static bool names_work; /* Then a step that fails is no reason to try a launcher that may hang. */
     const bool has_launcher = settings->launcher[0];
 
     signal(SIGCHLD, SIG_DFL);
     if (has_launcher && errand->loss != LOSS_KNOWN && (step_on_all(settings, errand) || errand->loss == LOSS_UNKNOWN))
         return;
-    if (!step_on_named_hosts(*settings, errand) && has_launcher && errand->lost_hosts)
+    names_work |= step_on_named_hosts(*settings, errand);
+    if (!names_work && has_launcher && errand->lost_hosts)
         step_on_all(settings, errand);
 }
 

@@ -5,11 +5,11 @@
 #include "cli/environment.h"
 #include "cli/progress.h"
 #include "common/clock.h"
+#include "common/inherited.h"
 #include "common/log.h"
 #include "common/value.h"
 #include "recovery/board.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -176,22 +176,6 @@ static int supervise(struct watch *watch, int signals)
     return status;
 }
 
-/* Whoever reads the owner's pipes must not wait for the servers to close them. */
-static void close_all_but(int first, int second)
-{
-    DIR *open_files = opendir("/proc/self/fd");
-
-    if (!open_files)
-        return;
-    for (struct dirent *entry; (entry = readdir(open_files));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-
-        if (fd > STDERR_FILENO && fd != first && fd != second && fd != dirfd(open_files))
-            close(fd);
-    }
-    closedir(open_files);
-}
-
 static int become_supervisor(const struct supervisor_options *options, int line)
 {
     static struct watch watch; /* A thread outlives this call. */
@@ -204,6 +188,7 @@ static int become_supervisor(const struct supervisor_options *options, int line)
     dup2(options->output, STDOUT_FILENO);
     dup2(options->output, STDERR_FILENO);
     dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    /* Whoever reads the owner's pipes must not wait for the servers to close them. */
     close_all_but(line, options->lock);
     environment_disable();
     signal(SIGPIPE, SIG_IGN);

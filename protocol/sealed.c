@@ -24,7 +24,7 @@ struct frame_header {
     unsigned char tag[crypto_aead_chacha20poly1305_ietf_ABYTES];
 };
 
-/* Threads that load it at once store the same. */
+/* Threads that load it at once store the same. A stream may be used by two libraries, and each has its own table. */
 static struct {
     __typeof__(&crypto_generichash) _Atomic hash;
     __typeof__(&crypto_aead_chacha20poly1305_ietf_encrypt) _Atomic sign;
@@ -104,7 +104,10 @@ static int send_frame(struct sealed *stream, const unsigned char *bytes, uint32_
     const struct nonce nonce = next_nonce(&stream->sending);
     struct frame_header header = {.length = length};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, length}};
+    const int error = sealed_load();
 
+    if (error)
+        return error;
     sodium.sign(header.tag, NULL, bytes, 0, bytes, length, NULL, nonce.bytes, stream->sending.key);
     return wire_send_all(stream->socket, parts, 2, NULL);
 }
@@ -136,8 +139,9 @@ static int receive_frame(struct sealed *stream, unsigned char *room, size_t room
 {
     const struct nonce nonce = next_nonce(&stream->receiving);
     struct frame_header header;
-    int error = receive_all(stream->socket, &header, sizeof header);
+    int error = sealed_load();
 
+    error = error ? error : receive_all(stream->socket, &header, sizeof header);
     if (error || header.length == 0 || header.length > FRAME_BYTES)
         return error ? error : -EBADMSG;
     unsigned char *into = header.length <= room_length ? room : stream->input;

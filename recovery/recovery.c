@@ -14,6 +14,7 @@
 
 #define MOST_LAUNCHES 32
 #define DYING_SECONDS 10
+#define LEAST_PATIENCE 3.0
 #define DYING_PAUSE 0.1
 
 static void tell_of_wait(uint64_t run, const struct step_result *result)
@@ -90,7 +91,7 @@ static char *try_silent_hosts(const struct recovery_terms *terms, uint64_t run)
         free(hosts);
         hosts = unheard;
         if (hosts && tries == 0) {
-            terms->reach(settings, &(struct errand){hosts, run, NULL, fmax(settings->peer_timeout, DYING_SECONDS), LOSS_KNOWN});
+            terms->reach(settings, &(struct errand){hosts, run, NULL, fmax(settings->peer_timeout, LEAST_PATIENCE), LOSS_KNOWN});
             await_postings(terms, run);
         }
     }
@@ -150,9 +151,14 @@ static bool recover_run(const struct recovery_terms *terms, uint64_t run)
 {
     struct step_terms here = terms_of_step(terms);
     struct step_result result = {0};
-    char *silent = terms->gives_up_silent_hosts ? try_silent_hosts(terms, run) : NULL;
+    char *silent = terms->lost_hosts ? NULL : try_silent_hosts(terms, run);
     bool has_losses = false;
 
+    if (silent && !terms->gives_up_silent_hosts) {
+        tell_of_wait(run, &(struct step_result){.waiting_for = silent});
+        free(silent);
+        return false;
+    }
     if (silent)
         give_up(&here, silent);
     int error = drive(terms, here, run, &result, &has_losses);

@@ -179,6 +179,8 @@ int main(int argc, char **argv)
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* Otherwise the first message to a lost node holds the event thread for minutes. */
+    setenv("UCX_TCP_CONN_NB", "y", 0);
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
     /* Batch systems send these as warnings. */
     signal(SIGUSR1, SIG_IGN);

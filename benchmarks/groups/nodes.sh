@@ -7,16 +7,7 @@
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"
 
-cluster=$(dirname "$0")/../../tests/cluster
-if [[ ! ${BENCH_NODES-} ]]; then
-    why=$("$cluster" check 2>&1) || skip "this machine cannot make namespaces: $why"
-    export BENCH_NODES=$PWD/../nodes LD_PRELOAD=$BENCH_BUILD/tests/support/.libs/yield.so
-    trap '"$cluster" down "$BENCH_NODES"' EXIT
-    CLUSTER_OWNER=$$ "$cluster" up "$BENCH_NODES" 2
-    BENCH_LAUNCHER='mpirun -n 2' "$cluster" on "$BENCH_NODES" 1 bash "$0"
-    exit
-fi
-
+on_nodes 2
 export UNIVISTOR_FLUSH=manual UNIVISTOR_DRAM_SIZE=600M UNIVISTOR_SCHEDULER=off
 launch "$BENCH_BUILD/benchmarks/ping-pong" "$BENCH_REPEATS" | rate transfer 'MPI ping-pong' read
 start_servers

@@ -35,7 +35,7 @@ unsigned sessions_count_remote(const struct server *server)
     unsigned count = 0;
 
     for (const struct session *session = server->sessions->table; session; session = session->hh.next)
-        count += session->identity.origin != 0;
+        count += session->identity.origin != 0 && session->identity.role != ROLE_TOOL;
     return count;
 }
 

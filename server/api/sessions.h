@@ -17,7 +17,7 @@ void sessions_start(struct server *server);
 struct session_totals sessions_totals(const struct server *server);
 bool sessions_have_applications(const struct server *server);
 
-/* Those that come through a bridge. */
+/* The programs that come through a bridge. */
 unsigned sessions_count_remote(const struct server *server);
 
 /* True once for each job. */

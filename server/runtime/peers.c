@@ -6,6 +6,7 @@
 #include "common/fatal.h"
 #include "server/runtime/loop.h"
 #include "server/runtime/task.h"
+#include "store/control.h"
 
 #include <math.h>
 #include <mpi.h>
@@ -19,6 +20,8 @@
 #define MOST_PAUSE_IN_USE 1e-3 /* While applications are connected here. */
 #define IDLE_PER_PAUSE 16      /* So a packet is late by at most this fraction of the quiet before it. */
 #define BURST 64
+#define STUCK_PAUSES 4
+#define LEAST_STUCK_SECONDS 5
 
 struct bulk {
     MPI_Request transfer;
@@ -34,6 +37,7 @@ struct peers {
     struct bulk *bulks;
     double active_at;
     int alarm; /* Ends the loop's sleep. libuv's timers are too coarse. */
+    _Atomic uint64_t crossings; /* Into MPI and out of it, so it is odd while a call is being made. */
 };
 
 static MPI_Request *request_of(struct packet *packet)
@@ -45,6 +49,26 @@ static MPI_Request *request_of(struct packet *packet)
 static void on_alarm(void *arg, unsigned readiness)
 {
     (void)arg, (void)readiness;
+}
+
+static void cross(struct peers *peers)
+{
+    counter_add(&peers->crossings, 1);
+}
+
+/* MPI may wait for a lost node even in a call that should not block, and then the event thread can call no roll. Time is
+ * counted in pauses, as there. */
+static void *end_if_stuck(void *arg)
+{
+    const struct server *server = arg;
+    uint64_t seen = 0;
+
+    for (int pauses = 0; pauses < STUCK_PAUSES; seen = server->peers->crossings) {
+        sleep_seconds(fmax(server->settings.peer_timeout, LEAST_STUCK_SECONDS) / STUCK_PAUSES);
+        pauses = seen % 2 && seen == server->peers->crossings ? pauses + 1 : 0;
+    }
+    log_warning("MPI does not return on %s, as when a node is lost. This server stops, and keeps its logs for recovery.", server->host);
+    _exit(EXIT_FAILURE);
 }
 
 void peers_start(struct server *server)
@@ -66,6 +90,8 @@ void peers_start(struct server *server)
     server->peers->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     must(server->peers->alarm < 0 ? -errno : 0);
     loop_watch(server->peers->alarm, on_alarm, NULL);
+    if (server->settings.peer_timeout > 0)
+        must(-pthread_create(&(pthread_t){0}, NULL, end_if_stuck, server));
 }
 
 int peers_first_with(const struct server *server, bool yes)
@@ -122,7 +148,9 @@ void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, 
 {
     struct bulk bulk = {.sending = true};
 
+    cross(server->peers);
     MPI_Isend(bytes, (int)length, MPI_BYTE, to, tag, MPI_COMM_WORLD, &bulk.transfer);
+    cross(server->peers);
     await_bulk(server->peers, &bulk);
 }
 
@@ -223,9 +251,11 @@ bool peers_poll(struct server *server, bool is_in_use, void (*deliver)(struct se
 
     if (server->count == 1)
         return false;
+    cross(peers);
     bool sent = send_some(peers);
     bool received = receive_some(server, deliver);
     bool finished = finish_bulks(peers);
+    cross(peers);
     double now = seconds_now();
 
     if (sent || received || finished) {
