@@ -15,7 +15,7 @@ PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([HWLOC], [hwloc])
 PKG_CHECK_MODULES([NUMA], [numa])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([no cmocka: make check will not build])])
-AC_CHECK_HEADERS([uthash.h xxhash.h leveldb/c.h sodium.h], [], [AC_MSG_ERROR([$ac_header is missing: run scripts/setup])])
+AC_CHECK_HEADERS([uthash.h xxhash.h leveldb/c.h nettle/umac.h], [], [AC_MSG_ERROR([$ac_header is missing: run scripts/setup])])
 
 UNIVISTOR_MPI
 UNIVISTOR_ROMIO

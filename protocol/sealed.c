@@ -5,12 +5,16 @@
 
 #include <dlfcn.h>
 #include <netinet/tcp.h>
-#include <sodium.h>
+#include <nettle/hmac.h>
+#include <nettle/memops.h>
+#include <nettle/version.h>
 #include <stdatomic.h>
 #include <sys/random.h>
 
-#define SODIUM_LIBRARY (SODIUM_LIBRARY_VERSION_MAJOR < 26 ? "libsodium.so.23" : "libsodium.so.26")
+#define NETTLE_LIBRARY (NETTLE_VERSION_MINOR >= 6 ? "libnettle.so.8" : NETTLE_VERSION_MINOR == 5 ? "libnettle.so.7" : "libnettle.so.6")
 #define KEEPALIVE_PROBES 3
+
+_Static_assert(NETTLE_VERSION_MAJOR == 3, "the calls and the library's name are those of Nettle 3");
 
 /* Every release keeps the first two fields. */
 struct greeting {
@@ -21,30 +25,37 @@ struct greeting {
 
 struct frame_header {
     uint32_t length;
-    unsigned char tag[crypto_aead_chacha20poly1305_ietf_ABYTES];
+    unsigned char tag[UMAC64_DIGEST_SIZE];
 };
+
+#define NETTLE_CALLS                                                                                         \
+    CALL(hmac_sha256_set_key)                                                                                \
+    CALL(hmac_sha256_update)                                                                                 \
+    CALL(hmac_sha256_digest)                                                                                 \
+    CALL(umac64_set_key)                                                                                     \
+    CALL(umac64_update)                                                                                      \
+    CALL(umac64_digest)                                                                                      \
+    CALL(memeql_sec)
 
 /* Threads that load it at once store the same. A stream may be used by two libraries, and each has its own table. */
 static struct {
-    __typeof__(&crypto_generichash) _Atomic hash;
-    __typeof__(&crypto_aead_chacha20poly1305_ietf_encrypt) _Atomic sign;
-    __typeof__(&crypto_aead_chacha20poly1305_ietf_decrypt) _Atomic check;
+#define CALL(name) __typeof__(&nettle_##name) _Atomic nettle_##name;
+    NETTLE_CALLS
+#undef CALL
     atomic_bool is_loaded;
-} sodium;
-
-#define SYMBOL(library, name) ((__typeof__(&(name)))dlsym(library, #name))
+} nettle;
 
 int sealed_load(void)
 {
-    if (sodium.is_loaded)
+    if (nettle.is_loaded)
         return 0;
-    void *library = dlopen(SODIUM_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!library || SYMBOL(library, sodium_init)() < 0)
-        return explain(-ELIBACC, "a bridge needs %s, which cannot be loaded. Install libsodium on this node", SODIUM_LIBRARY);
-    sodium.hash = SYMBOL(library, crypto_generichash);
-    sodium.sign = SYMBOL(library, crypto_aead_chacha20poly1305_ietf_encrypt);
-    sodium.check = SYMBOL(library, crypto_aead_chacha20poly1305_ietf_decrypt);
-    sodium.is_loaded = true;
+    void *library = dlopen(NETTLE_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return explain(-ELIBACC, "a bridge needs %s, which cannot be loaded. Install Nettle on this node", NETTLE_LIBRARY);
+#define CALL(name) nettle.nettle_##name = (__typeof__(&nettle_##name))dlsym(library, "nettle_" #name);
+    NETTLE_CALLS
+#undef CALL
+    nettle.is_loaded = true;
     return 0;
 }
 
@@ -65,7 +76,8 @@ int sealed_begin(struct sealed *stream, int socket, const unsigned char secret[S
     struct greeting greetings[2]; /* The client's, and the bridge's. */
     struct greeting *mine = &greetings[is_bridge];
     struct greeting *theirs = &greetings[!is_bridge];
-    unsigned char keys[2][sizeof stream->sending.key];
+    unsigned char keys[2][UMAC_KEY_SIZE];
+    struct hmac_sha256_ctx hmac;
     struct iovec part = {mine, sizeof *mine};
     int error = sealed_load();
 
@@ -79,37 +91,34 @@ int sealed_begin(struct sealed *stream, int socket, const unsigned char secret[S
     if (theirs->version != WIRE_VERSION)
         return explain(-EPROTO, "the bridge speaks protocol version %u and this program version %u. Use the same release of UniviStor for both",
                        theirs->version, WIRE_VERSION);
-    sodium.hash(keys[0], sizeof keys, (const unsigned char *)greetings, sizeof greetings, secret, SECRET_BYTES);
+    nettle.hmac_sha256_set_key(&hmac, SECRET_BYTES, secret);
+    nettle.hmac_sha256_update(&hmac, sizeof greetings, (const unsigned char *)greetings);
+    nettle.hmac_sha256_digest(&hmac, sizeof keys, (unsigned char *)keys);
+    nettle.umac64_set_key(&stream->sending, keys[is_bridge]);
+    nettle.umac64_set_key(&stream->receiving, keys[!is_bridge]);
     stream->socket = socket;
-    memcpy(stream->sending.key, keys[is_bridge], sizeof keys[0]);
-    memcpy(stream->receiving.key, keys[!is_bridge], sizeof keys[0]);
     return 0;
 }
 
-struct nonce {
-    unsigned char bytes[crypto_aead_chacha20poly1305_ietf_NPUBBYTES];
-};
-
-static struct nonce next_nonce(struct direction *direction)
+/* Nettle counts the nonce up with each tag. */
+static int make_tag(struct umac64_ctx *direction, const unsigned char *bytes, uint32_t length, unsigned char tag[UMAC64_DIGEST_SIZE])
 {
-    struct nonce nonce = {{0}};
-
-    memcpy(nonce.bytes, &direction->frames, sizeof direction->frames);
-    direction->frames++;
-    return nonce;
-}
-
-static int send_frame(struct sealed *stream, const unsigned char *bytes, uint32_t length)
-{
-    const struct nonce nonce = next_nonce(&stream->sending);
-    struct frame_header header = {.length = length};
-    struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, length}};
     const int error = sealed_load();
 
     if (error)
         return error;
-    sodium.sign(header.tag, NULL, bytes, 0, bytes, length, NULL, nonce.bytes, stream->sending.key);
-    return wire_send_all(stream->socket, parts, 2, NULL);
+    nettle.umac64_update(direction, length, bytes);
+    nettle.umac64_digest(direction, UMAC64_DIGEST_SIZE, tag);
+    return 0;
+}
+
+static int send_frame(struct sealed *stream, const unsigned char *bytes, uint32_t length)
+{
+    struct frame_header header = {.length = length};
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, length}};
+    const int error = make_tag(&stream->sending, bytes, length, header.tag);
+
+    return error ? error : wire_send_all(stream->socket, parts, 2, NULL);
 }
 
 int sealed_flush(struct sealed *stream)
@@ -137,19 +146,17 @@ int sealed_put(struct sealed *stream, const void *bytes, size_t length)
 /* Puts it into `room` if it fits there, and else into the stream's input. Returns how much of `room` it has filled. */
 static int receive_frame(struct sealed *stream, unsigned char *room, size_t room_length)
 {
-    const struct nonce nonce = next_nonce(&stream->receiving);
     struct frame_header header;
-    int error = sealed_load();
+    unsigned char tag[sizeof header.tag];
+    int error = receive_all(stream->socket, &header, sizeof header);
 
-    error = error ? error : receive_all(stream->socket, &header, sizeof header);
     if (error || header.length == 0 || header.length > FRAME_BYTES)
         return error ? error : -EBADMSG;
     unsigned char *into = header.length <= room_length ? room : stream->input;
     error = receive_all(stream->socket, into, header.length);
-    if (error)
-        return error;
-    if (sodium.check(into, NULL, NULL, header.tag, sizeof header.tag, into, header.length, nonce.bytes, stream->receiving.key) != 0)
-        return -EBADMSG;
+    error = error ? error : make_tag(&stream->receiving, into, header.length, tag);
+    if (error || !nettle.memeql_sec(tag, header.tag, sizeof tag))
+        return error ? error : -EBADMSG;
     stream->start = 0;
     stream->end = into == room ? 0 : header.length;
     return into == room ? (int)header.length : 0;

@@ -1,27 +1,24 @@
 /* A stream over TCP between two parties that know one secret. Every byte is authenticated, and none is encrypted.
  *
  * Each side sends a greeting with a random number. Both greetings and the secret give a key for each direction
- * (BLAKE2b). Then come frames: a length, a tag over the bytes and the frame's number (ChaCha20-Poly1305, with the bytes
- * as associated data), and the bytes. So a frame that is altered, replayed, reordered or reflected fails its check.
- * The ciphers are libsodium's, which is loaded at first use. */
+ * (HMAC-SHA256). Then come frames: a length, a tag (UMAC-64 of RFC 4418, with the frame's number as its nonce), and the
+ * bytes. So a frame that is altered, replayed, reordered or reflected fails its check. A forger gets one try for each pair
+ * of keys, and so 64 bits are enough, as they are for OpenSSH. The algorithms are Nettle's, which allocates nothing and is
+ * loaded at first use. */
 #pragma once
 
 #include "common/bridge_list.h"
 
+#include <nettle/umac.h>
 #include <stddef.h>
 
 #define FRAME_BYTES (128 << 10)
 #define GATHERED_BYTES (32 << 10)
 
-struct direction {
-    unsigned char key[32];
-    uint64_t frames;
-};
-
 /* Starts out zeroed. One thread uses it at a time. After an error it is of no more use. */
 struct sealed {
     int socket;
-    struct direction sending, receiving;
+    struct umac64_ctx sending, receiving;
     uint32_t gathered;
     uint32_t start, end; /* What has been checked and not yet read. */
     unsigned char output[GATHERED_BYTES];

@@ -135,7 +135,7 @@ struct lookup_reply {
 
 struct fetch_reply {
     uint32_t gap_count;
-    uint32_t in_tray;
+    uint32_t in_tray; /* 0, or in how many parts the bytes come apart. */
 };
 
 /* Bytes that a fetch did not bring. */

@@ -5,6 +5,7 @@
 
 #include "store/record.h"
 
+#define XXH_PREFETCH_DIST 2048 /* A copy is summed straight from memory. */
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

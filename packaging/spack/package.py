@@ -24,7 +24,7 @@ class Univistor(AutotoolsPackage):
     depends_on("c", type="build")
     for tool in ("autoconf", "automake", "libtool", "m4", "pkgconfig", "uthash"):
         depends_on(tool, type="build")
-    for library in ("mpi@3.1:", "hwloc@2:", "jansson", "leveldb", "libuv", "numactl", "xxhash"):
+    for library in ("mpi@3.1:", "hwloc@2:", "jansson", "leveldb", "libuv", "nettle@3", "numactl", "xxhash"):
         depends_on(library)
 
     def configure_args(self):

@@ -10,6 +10,9 @@
 #include "server/runtime/peers.h"
 #include "server/runtime/task.h"
 
+#define MOST_PARTS 16
+#define BYTES_PER_PART (256 * KIB) /* Smaller pieces are cheaper to copy than to send one by one. */
+
 /* A walk sorts the pieces into gaps and bytes to send. Their copying is planned under the same index mutex. */
 struct fetch {
     struct request *request;
@@ -31,9 +34,10 @@ struct shipment {
     struct server *server;
     int to;
     int tag;
-    uint64_t length;  /* 0 if there are none. */
-    uint64_t address; /* In DRAM, where they are pinned meanwhile, */
-    char *copy;       /* unless they are here. */
+    uint64_t length; /* 0 if there are none. */
+    char *copy;      /* NULL if they are sent from these pieces of DRAM, which are pinned meanwhile. */
+    struct extent pieces[MOST_PARTS];
+    uint32_t parts;
 };
 
 static void add_gap(struct fetch *fetch, struct fetch_gap gap)
@@ -115,37 +119,48 @@ static void ship(void *arg)
     struct shipment *shipment = arg;
     struct pool *pool = logs_pool(shipment->server);
 
-    peers_send_bulk(shipment->server, shipment->to, shipment->tag,
-                    shipment->copy ? shipment->copy : pool->memory + shipment->address, shipment->length);
-    if (!shipment->copy) {
-        pool_unpin(pool, shipment->address);
-        logs_reclaim(shipment->server);
+    if (shipment->copy)
+        peers_send_bulk(shipment->server, shipment->to, shipment->tag, shipment->copy, shipment->length);
+    for (const struct extent *piece = shipment->pieces; piece < shipment->pieces + shipment->parts; piece++) {
+        peers_send_bulk(shipment->server, shipment->to, shipment->tag, pool->memory + piece->address, piece->length);
+        pool_unpin(pool, piece->address);
     }
+    logs_reclaim(shipment->server);
     free(shipment->copy);
     free(shipment);
+}
+
+static bool can_ship_in_place(const struct fetch *fetch)
+{
+    for (size_t i = 0; i < fetch->piece_count; i++) {
+        if (i == MOST_PARTS || control_tier(fetch->request->server->control, fetch->pieces[i].address) != TIER_DRAM)
+            return false;
+    }
+    return fetch->piece_count <= 1 + fetch->bytes / BYTES_PER_PART;
 }
 
 static void plan_reply(struct fetch *fetch, struct shipment *shipment)
 {
     struct request *request = fetch->request;
     const size_t gap_bytes = fetch->gap_count * sizeof *fetch->gaps;
-    const struct fetch_reply reply = {fetch->gap_count, shipment->tag && !request->connection &&
-                                                            fetch->bytes > 0 && fetch->bytes <= TRAY_BYTES};
+    const bool is_apart = shipment->tag && !request->connection && fetch->bytes > 0 &&
+                          (fetch->bytes <= TRAY_BYTES || shipment->tag >= FIRST_FLUSH_TAG);
+    const bool is_in_place = is_apart && can_ship_in_place(fetch);
+    const struct fetch_reply reply = {fetch->gap_count, is_in_place ? (uint32_t)fetch->piece_count : is_apart};
 
-    fetch->into = reply_room(request, sizeof reply + gap_bytes + (reply.in_tray ? 0 : fetch->bytes));
+    fetch->into = reply_room(request, sizeof reply + gap_bytes + (is_apart ? 0 : fetch->bytes));
     fetch->into = mempcpy(fetch->into, &reply, sizeof reply);
     if (fetch->gaps)
         fetch->into = mempcpy(fetch->into, fetch->gaps, gap_bytes);
-    if (reply.in_tray) {
-        shipment->length = fetch->bytes;
-        shipment->address = fetch->pieces->address;
-        if (fetch->piece_count == 1 && control_tier(request->server->control, shipment->address) == TIER_DRAM) {
-            pool_pin(logs_pool(request->server), shipment->address);
-            return;
-        }
-        fetch->into = shipment->copy = must_have(malloc(fetch->bytes));
+    shipment->length = is_apart ? fetch->bytes : 0;
+    for (; is_in_place && shipment->parts < fetch->piece_count; shipment->parts++) {
+        shipment->pieces[shipment->parts] = fetch->pieces[shipment->parts];
+        pool_pin(logs_pool(request->server), fetch->pieces[shipment->parts].address);
     }
-    plan_copies(fetch);
+    if (is_apart && !is_in_place)
+        fetch->into = shipment->copy = must_have(malloc(fetch->bytes));
+    if (!is_in_place)
+        plan_copies(fetch);
 }
 
 static int answer(struct fetch *fetch, int tray)

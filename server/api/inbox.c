@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-_Static_assert(MAX_WRITERS *INBOX_TRAYS <= INT16_MAX, "every tray has an MPI tag");
+_Static_assert(MAX_WRITERS *INBOX_TRAYS < FIRST_PARCEL_TAG, "every tray has an MPI tag");
 
 struct inbox {
     char *memory;
@@ -63,8 +63,8 @@ int inbox_fetch(struct request *request, const struct fetch_message *message)
     int error = peer_call(request->server, (int)message->server,
                           (struct peer_message){MESSAGE_fetch, &passed, request->tail, request->tail_length},
                           &request->reply);
-    if (!error && ((const struct fetch_reply *)request->reply->body)->in_tray)
-        peers_receive_bulk(request->server, (int)message->server, passed.tray,
-                           session->inbox->memory + (message->tray - 1) * TRAY_BYTES, TRAY_BYTES);
+    if (!error)
+        peer_receive_shipment(request->server, (int)message->server, passed.tray, request->reply,
+                              session->inbox->memory + (message->tray - 1) * TRAY_BYTES, TRAY_BYTES);
     return error;
 }

@@ -8,6 +8,7 @@
 #include "server/member/logs.h"
 #include "server/member/private.h"
 #include "server/runtime/calls.h"
+#include "server/runtime/peers.h"
 #include "server/runtime/roles.h"
 #include "store/memory.h"
 
@@ -89,11 +90,11 @@ static int read_own(struct gathering *gathering, const struct source *source)
     return error ? error : unread;
 }
 
-static void scatter(struct flush_block *block, const struct source *source, const struct fetch_reply *reply)
+static void scatter(struct flush_block *block, const struct source *source, const struct fetch_reply *reply, const char *apart)
 {
     const struct fetch_gap *gap = (const void *)(reply + 1);
     const struct fetch_gap *gaps_end = gap + reply->gap_count;
-    const char *bytes = (const char *)gaps_end;
+    const char *bytes = apart ? apart : (const char *)gaps_end;
 
     for (size_t i = 0; i < source->count; i++) {
         for (struct range rest = source->ranges[i]; !range_is_empty(rest);) {
@@ -134,21 +135,26 @@ static int fill_gaps(struct gathering *gathering, const struct fetch_reply *repl
 static int fetch_once(struct gathering *gathering, const struct source *source, enum fetch_directness direct)
 {
     struct member *member = gathering->member;
-    struct peer_message fetch = TO_PEER(fetch, member->id, (uint32_t)source->server, (uint16_t)direct, 0);
+    const int tag = direct == DIRECT_LOANS ? peers_new_tag(member->server, FIRST_FLUSH_TAG) : 0;
+    struct peer_message fetch = TO_PEER(fetch, member->id, (uint32_t)source->server, (uint16_t)direct, (uint16_t)tag);
     struct packet *reply;
     int error = peer_call(member->server, source->server,
                           with_tail(fetch, source->ranges, source->count * sizeof *source->ranges), &reply);
 
     if (error)
         return error;
-    error = fill_gaps(gathering, (const void *)reply->body);
+    const struct fetch_reply *answer = (const void *)reply->body;
+    char *apart = answer->in_tray ? must_have(malloc(MAX_FETCH_BYTES)) : NULL;
+    peer_receive_shipment(member->server, source->server, tag, reply, apart, MAX_FETCH_BYTES);
+    error = fill_gaps(gathering, answer);
     if (!error)
-        scatter(gathering->block, source, (const void *)reply->body);
+        scatter(gathering->block, source, answer, apart);
+    free(apart);
     free(reply);
     return error;
 }
 
-/* A storage server spares the holder the sending of what it has sent before. That may have been freed meanwhile. */
+/* A storage server spares the holder all copying, and the sending of what it has sent before. That may have been freed meanwhile. */
 static int fetch_remote(struct gathering *gathering, const struct source *source)
 {
     if (own_role(gathering->member->server)->is_storage && fetch_once(gathering, source, DIRECT_LOANS) == 0)

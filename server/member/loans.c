@@ -19,7 +19,6 @@ struct loans {
     size_t vacant_count;
     size_t *unfilled; /* Those with room that nobody has taken. */
     size_t unfilled_count;
-    uint32_t parcels;
 };
 
 void loans_start(struct server *server)
@@ -82,11 +81,6 @@ void loan_put_back(struct server *server, const struct loan *loan, bool has_fail
     if (!has_failed && chunk_room(loan->used, loan->records) >= LEAST_ROOM)
         APPEND(loans->unfilled, loans->unfilled_count, number_of(loan->address));
     loan_release(server, loan->address, 1);
-}
-
-uint32_t loans_count_parcel(struct server *server)
-{
-    return server->loans->parcels++;
 }
 
 void loan_retain(struct server *server, uint64_t address, uint64_t amount)

@@ -26,9 +26,6 @@ int loan_take(struct server *server, int lender, struct loan *loan);
 /* The caller has filled it as far as `loan` says. After a failure it takes no more. */
 void loan_put_back(struct server *server, const struct loan *loan, bool has_failed);
 
-/* Returns how many parcels have been sent before. */
-uint32_t loans_count_parcel(struct server *server);
-
 /* Counts the uses of a chunk: its bytes in extents, and reads that are under way. */
 void loan_retain(struct server *server, uint64_t address, uint64_t amount);
 void loan_release(struct server *server, uint64_t address, uint64_t amount);

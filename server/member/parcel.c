@@ -11,10 +11,6 @@
 #define ALONE_FROM (256 * KIB) /* A stretch of this length is not gathered with others. */
 #define APART_FROM (32 * KIB)  /* Fewer bytes travel with their records. */
 
-/* Above those of the inboxes' trays, and below the least limit that MPI may have. */
-#define FIRST_TAG 8192
-#define TAGS 8192
-
 struct sending {
     struct parcel *parcel;
     struct peer_message message;
@@ -110,7 +106,7 @@ int parcel_send(struct parcel *parcel)
     const size_t list_bytes = parcel->count * sizeof(struct record);
     struct record *records = must_have(malloc(list_bytes + (is_in_place ? 0 : parcel->bytes)));
     char *data = is_in_place ? logs_pool(parcel->server)->memory + parcel->pieces->address : (char *)records + list_bytes;
-    const uint32_t tag = is_apart ? FIRST_TAG + loans_count_parcel(parcel->server) % TAGS : 0;
+    const uint32_t tag = is_apart ? (uint32_t)peers_new_tag(parcel->server, FIRST_PARCEL_TAG) : 0;
     struct sending sending = {parcel,
                               with_tail(TO_PEER(parcel, parcel->loan.records, (uint32_t)parcel->count, tag), records,
                                         list_bytes + (is_apart ? 0 : parcel->bytes)),

@@ -171,6 +171,14 @@ void replies_free(const struct server *server, struct packet **replies)
     free(replies);
 }
 
+void peer_receive_shipment(struct server *server, int from, int tag, const struct packet *reply, char *into, size_t room)
+{
+    size_t done = 0;
+
+    for (uint32_t parts = ((const struct fetch_reply *)reply->body)->in_tray; parts > 0; parts--)
+        done += peers_receive_bulk(server, from, tag, into + done, room - done);
+}
+
 struct peer_message request_as_message(const struct request *request)
 {
     const struct packet *packet = request->packet;

@@ -25,7 +25,8 @@
 
 struct bulk {
     MPI_Request transfer;
-    bool sending;
+    MPI_Status status;
+    bool is_urgent;
     struct event done;
     struct bulk *prev, *next;
 };
@@ -129,11 +130,11 @@ void peers_send(struct server *server, struct packet *packet)
 
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): requests end in a later call. */
 
-static bool is_through(MPI_Request *transfer)
+static bool is_through(MPI_Request *transfer, MPI_Status *status)
 {
     int done = 0;
 
-    MPI_Test(transfer, &done, MPI_STATUS_IGNORE);
+    MPI_Test(transfer, &done, status);
     return done;
 }
 
@@ -146,7 +147,7 @@ static void await_bulk(struct peers *peers, struct bulk *bulk)
 
 void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, size_t length)
 {
-    struct bulk bulk = {.sending = true};
+    struct bulk bulk = {.is_urgent = true};
 
     cross(server->peers);
     MPI_Isend(bytes, (int)length, MPI_BYTE, to, tag, MPI_COMM_WORLD, &bulk.transfer);
@@ -154,12 +155,15 @@ void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, 
     await_bulk(server->peers, &bulk);
 }
 
-void peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room)
+size_t peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room)
 {
-    struct bulk bulk = {0};
+    struct bulk bulk = {.is_urgent = tag >= FIRST_PARCEL_TAG};
+    int length;
 
     MPI_Irecv(into, (int)room, MPI_BYTE, from, tag, MPI_COMM_WORLD, &bulk.transfer);
     await_bulk(server->peers, &bulk);
+    MPI_Get_count(&bulk.status, MPI_BYTE, &length);
+    return (size_t)length;
 }
 
 static bool finish_bulks(struct peers *peers)
@@ -169,7 +173,7 @@ static bool finish_bulks(struct peers *peers)
     struct bulk *next;
 
     DL_FOREACH_SAFE (peers->bulks, bulk, next) {
-        if (is_through(&bulk->transfer)) {
+        if (is_through(&bulk->transfer, &bulk->status)) {
             DL_DELETE(peers->bulks, bulk);
             event_set(&bulk->done);
             progressed = true;
@@ -191,7 +195,7 @@ static bool send_some(struct peers *peers)
     DL_CONCAT(peers->sending, peers->unsent);
     peers->unsent = NULL;
     DL_FOREACH_SAFE (peers->sending, packet, next) {
-        if (is_through(request_of(packet))) {
+        if (is_through(request_of(packet), MPI_STATUS_IGNORE)) {
             DL_DELETE(peers->sending, packet);
             free(packet);
             progressed = true;
@@ -226,7 +230,7 @@ static bool receive_some(struct server *server, void (*deliver)(struct server *,
         progressed = true;
     }
     /* In the order they were sent. */
-    for (struct packet *packet; (packet = peers->receiving) && is_through(request_of(packet));) {
+    for (struct packet *packet; (packet = peers->receiving) && is_through(request_of(packet), MPI_STATUS_IGNORE);) {
         DL_DELETE(peers->receiving, packet);
         deliver(server, packet);
         progressed = true;
@@ -237,12 +241,12 @@ static bool receive_some(struct server *server, void (*deliver)(struct server *,
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 /* Over TCP, bytes leave only while their sender polls. The receiver's kernel buffers them, and its core is of
- * more use to the rank that copies them out. */
+ * more use to the rank that copies them out. But for a parcel no rank needs that core, and a close is waiting. */
 static double spin_seconds(const struct peers *peers)
 {
     if (!peers->bulks)
         return SPIN_SECONDS;
-    return peers->bulks->sending ? SPIN_SECONDS_FOR_BULK : 0;
+    return peers->bulks->is_urgent ? SPIN_SECONDS_FOR_BULK : 0;
 }
 
 bool peers_poll(struct server *server, bool is_in_use, void (*deliver)(struct server *, struct packet *))

@@ -25,9 +25,20 @@ void peers_share(const struct server *server, const void *mine, size_t length, v
 /* Takes the packet, and sends it to its `peer`. */
 void peers_send(struct server *server, struct packet *packet);
 
-/* Bytes outside any packet, straight from and to the caller's memory. `tag` is above 0. Both wait. */
+/* The tags of bulk: from 1 on those of the inboxes' trays, then so many each for parcels and for the flush. */
+#define FIRST_PARCEL_TAG 8192
+#define FIRST_FLUSH_TAG (FIRST_PARCEL_TAG + BULK_TAGS)
+#define BULK_TAGS 4096
+
+/* One of those from `first` on, that no transfer under way has. */
+static inline int peers_new_tag(struct server *server, int first)
+{
+    return first + (int)(server->bulk_count++ % BULK_TAGS);
+}
+
+/* Bytes outside any packet, straight from and to the caller's memory. `tag` is above 0. Both wait, and the second returns how many came. */
 void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, size_t length);
-void peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room);
+size_t peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room);
 
 /* Moves packets, and hands those that have arrived to `deliver`. Returns whether to come back at once; if
  * not, `loop_run` will return in time, and sooner if the server `is_in_use`. */

@@ -36,6 +36,7 @@ struct server {
     int place_lock;        /* On this server's place in that folder. */
 
     uint64_t last_number;
+    uint64_t bulk_count;
     bool is_stopping; /* It takes no more opens or writes. */
     struct activity activity;
     struct control *control;

@@ -60,11 +60,15 @@ static void as_stranger(const int ends[2], const uint8_t *data, size_t size)
         assert(sealed_read(&bridge, room, 1 + size % sizeof room) != 0);
 }
 
-/* Both have the keys of zeros. */
 static void as_guest(const int ends[2], const uint8_t *data, size_t size, size_t frame)
 {
+    const uint16_t greeting[16] = {WIRE_MAGIC, WIRE_VERSION};
+
+    /* One thread cannot wait on both sides, so the guest takes the bridge's key. */
+    wire_send(ends[0], &(struct iovec){(void *)greeting, sizeof greeting}, 1, NULL, 0);
+    assert(sealed_begin(&bridge, ends[1], secret, true) == 0);
     guest.socket = ends[0];
-    bridge.socket = ends[1];
+    guest.sending = bridge.receiving;
     for (size_t done = 0; done < size; done += frame) {
         sealed_put(&guest, data + done, min_u64(frame, size - done));
         sealed_flush(&guest);

@@ -328,7 +328,7 @@ END
         assert_equal "$(on_node "$node" univistor plan stripes --size 64G --servers 4 --osts 32 --json | jq .stripe_count)" 32
         assert_equal "$(on_node "$node" univistor plan cores --programs 1 --json | jq '.programs[0] | length')" 1
         assert_contains "$(on_node "$node" univistor help put)" --manifest
-        run -1 on_node "$node" univistor lustre-check .
+        run -1 on_node "$node" univistor lustre-check "$TEST_SHM"
         assert_contains "$output" "not on Lustre"
     done
 }

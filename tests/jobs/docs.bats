@@ -52,6 +52,22 @@ END
     assert_on_disk out.h5 1 0 1M
 }
 
+@test "the_scripts_for_a_storage_node_and_for_a_restart_run" {
+    printf '#!/bin/sh\nhostname\n' >"$TEST_ROOT/bin/scontrol"
+    printf '#!/bin/sh\necho 1 survivor\n' >"$TEST_ROOT/bin/squeue"
+    chmod +x "$TEST_ROOT"/bin/*
+    on_node 1 bash "$TEST_SOURCE/examples/storage.slurm" </dev/null
+    assert_on_disk out.h5 1 0 1M
+
+    rm out.h5
+    mv sim real
+    # shellcheck disable=SC2016 # For the script.
+    printf '#!/bin/sh\n[ "$SLURM_JOB_NODELIST" = survivor ] && exec ./real "$@"\n' >sim
+    chmod +x sim
+    SLURM_JOB_NUM_NODES=2 UNIVISTOR_LAUNCHER=env on_node 1 bash "$TEST_SOURCE/examples/restart.slurm" </dev/null
+    assert_on_disk out.h5 1 0 1M
+}
+
 @test "the_settings_page_is_current_and_links_lead_somewhere" {
     local page link links=0
     univistor help --markdown >table
@@ -108,7 +124,7 @@ END
 }
 
 @test "the_lint_finds_includes_that_point_up_or_go_round" {
-    cp -r "$TEST_SOURCE"/{cli,client,common,flush,metadata,mpiio,pmpi,preload,protocol,recovery,romio-adio,scheduler} \
+    cp -r "$TEST_SOURCE"/{bridge,cli,client,common,flush,metadata,mpiio,pmpi,preload,protocol,recovery,romio-adio,scheduler} \
         "$TEST_SOURCE"/{server,store,workflow} .
     "$TEST_SOURCE/scripts/check-includes" .
     echo '#include "server/home/private.h"' | tee -a server/member/rings.c >>server/api/stop.c

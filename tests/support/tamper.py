@@ -20,7 +20,7 @@ STATE = Path(os.environ["UNIVISTOR_STATE_DIR"])
 LIST = Path("bridges-1", os.environ["UNIVISTOR_INSTANCE"])
 LISTED = (STATE / LIST).read_bytes()
 BRIDGE = (socket.inet_ntoa(LISTED[52:56]), struct.unpack("!H", LISTED[50:52])[0])
-GREETING, FRAME_HEADER, LARGE = 32, 20, 65536
+GREETING, FRAME_HEADER, LARGE = 32, 12, 65536
 
 
 def read_exactly(source, length):

@@ -254,7 +254,7 @@ void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, 
     network_send(&network, server->rank, to, make_due, must_copy(&callback, sizeof callback));
 }
 
-void peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room)
+size_t peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room)
 {
     struct platform *platform = servers.platforms[server->rank];
 
@@ -262,11 +262,12 @@ void peers_receive_bulk(struct server *server, int from, int tag, void *into, si
         for (struct bulk *bulk = platform->bulks; bulk; bulk = bulk->next) {
             if (bulk->from != from || bulk->tag != tag)
                 continue;
-            memcpy(into, bulk->bytes, min_u64(bulk->length, room));
+            const size_t length = min_u64(bulk->length, room);
+            memcpy(into, bulk->bytes, length);
             DL_DELETE(platform->bulks, bulk);
             free(bulk->bytes);
             free(bulk);
-            return;
+            return length;
         }
     }
 }
