@@ -41,14 +41,16 @@ static struct {
     unsigned known;
 } table = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static int send_reply(struct connection *connection, const struct wire_header *asked, int status, struct response response)
+static int send_reply(struct connection *connection, const struct wire_header *asked, int status,
+                      struct response response)
 {
     if (status < 0) {
         response.tail = explanation(status);
         response.tail_length = strlen(response.tail);
         response.size = 0;
     }
-    struct wire_header header = wire_header_make(asked->type, asked->tag, response.size + response.tail_length);
+    struct wire_header header =
+        wire_header_make(asked->type, asked->tag, response.size + response.tail_length);
     header.is_reply = true;
     header.status = status;
     int error = sealed_put(&connection->stream, &header, sizeof header);
@@ -82,7 +84,8 @@ static int receive_request(struct connection *connection, struct wire_header *he
     if (error == -EBADMSG || error == -EPROTO || error == -EMSGSIZE)
         send_reply(connection, header,
                    explain(error, error == -EMSGSIZE ? "a request to a bridge may have 1 MiB at most"
-                                                     : "the cache's bridge has had a message that was altered, or that it does not understand"),
+                                                     : "the cache's bridge has had a message that was "
+                                                       "altered, or that it does not understand"),
                    (struct response){0});
     return error;
 }
@@ -97,7 +100,10 @@ static int admit(struct connection *connection, const struct wire_header *header
     const bool has_room = ++table.known <= MOST_CONNECTIONS;
     pthread_mutex_unlock(&table.lock);
     const int error = has_room ? guest_enter(connection->settings, connection->request.fields, &guest)
-                               : explain(-EUSERS, "the cache's bridge takes %d connections at most. Use fewer remote processes, or more servers", MOST_CONNECTIONS);
+                               : explain(-EUSERS,
+                                         "the cache's bridge takes %d connections at most. Use fewer remote "
+                                         "processes, or more servers",
+                                         MOST_CONNECTIONS);
     if (error) {
         send_reply(connection, header, error, (struct response){0});
         return error;
@@ -108,7 +114,9 @@ static int admit(struct connection *connection, const struct wire_header *header
     struct link *link = proxy_link(guest_client(guest));
     char *end = mempcpy(connection->room, &link->server, sizeof link->server);
     end = mempcpy(end, connection->settings, sizeof(struct settings));
-    return send_reply(connection, header, 0, (struct response){.tail = connection->room, .tail_length = (size_t)(end - connection->room)});
+    return send_reply(
+        connection, header, 0,
+        (struct response){.tail = connection->room, .tail_length = (size_t)(end - connection->room)});
 }
 
 static int answer(struct connection *connection, const struct wire_header *header)
@@ -117,9 +125,10 @@ static int answer(struct connection *connection, const struct wire_header *heade
     struct response response = {0};
 
     set_awaited(connection, header->tag != 0 || is_write);
-    const int status = is_write && connection->deferred.error
-                           ? error_restore(&connection->deferred)
-                           : request_carry_out(connection->guest, &connection->request, header->tag != 0, &response);
+    const int status =
+        is_write && connection->deferred.error
+            ? error_restore(&connection->deferred)
+            : request_carry_out(connection->guest, &connection->request, header->tag != 0, &response);
     if (is_write && status && !header->tag)
         error_hold(&connection->deferred, status);
     else if (is_write)
@@ -158,7 +167,8 @@ static void *converse(void *arg)
 
 static void welcome(int socket, const struct settings *settings, const unsigned char *secret)
 {
-    struct connection *connection = mmap(NULL, sizeof *connection, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct connection *connection =
+        mmap(NULL, sizeof *connection, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     pthread_attr_t attributes;
     pthread_t thread;
 
@@ -204,7 +214,8 @@ static void make_round(bool is_crowded)
     }
 }
 
-void connections_serve(int listener, const struct settings *settings, const unsigned char secret[SECRET_BYTES])
+void connections_serve(int listener, const struct settings *settings,
+                       const unsigned char secret[SECRET_BYTES])
 {
     for (double round_at = 0;;) {
         pthread_mutex_lock(&table.lock);
@@ -215,7 +226,8 @@ void connections_serve(int listener, const struct settings *settings, const unsi
             round_at = seconds_now();
         }
         pthread_mutex_unlock(&table.lock);
-        if (!is_crowded && poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, is_idle ? -1 : (int)(ROUND_SECONDS * 1000)) <= 0)
+        if (!is_crowded && poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1,
+                                is_idle ? -1 : (int)(ROUND_SECONDS * 1000)) <= 0)
             continue;
         const int socket = is_crowded ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         if (socket >= 0)

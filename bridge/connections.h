@@ -8,7 +8,8 @@
 #define STRANGER_SECONDS 5
 
 /* Accepts and serves connections for ever. */
-_Noreturn void connections_serve(int listener, const struct settings *settings, const unsigned char secret[SECRET_BYTES]);
+_Noreturn void connections_serve(int listener, const struct settings *settings,
+                                 const unsigned char secret[SECRET_BYTES]);
 
 /* Waits, for a second at most, until all requests have had their replies. */
 void connections_await_replies(void);

@@ -39,7 +39,8 @@ static int rejoin(uint64_t session, struct guest **result)
 
 int guest_enter(const struct settings *settings, const struct hello_message *hello, struct guest **result)
 {
-    const struct client_identity identity = {hello->role, hello->job, hello->rank, hello->node_rank, hello->node_size, NULL, hello->origin | 1};
+    const struct client_identity identity = {hello->role,      hello->job, hello->rank,      hello->node_rank,
+                                             hello->node_size, NULL,       hello->origin | 1};
     struct client *client;
 
     if (hello->session)
@@ -48,7 +49,8 @@ int guest_enter(const struct settings *settings, const struct hello_message *hel
     if (error)
         return error;
     struct guest *guest = *result = NEW(struct guest);
-    *guest = (struct guest){.session = proxy_link(client)->server.session, .client = client, .connections = 1};
+    *guest =
+        (struct guest){.session = proxy_link(client)->server.session, .client = client, .connections = 1};
     pthread_mutex_lock(&lock);
     HASH_ADD(hh, guests, session, sizeof guest->session, guest);
     pthread_mutex_unlock(&lock);

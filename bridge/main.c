@@ -1,5 +1,5 @@
-/* univistor-bridge: serves remote processes as a client of its node's first server. That server starts it, with the
- * listening socket as its standard input, and it ends when that server does. */
+/* univistor-bridge: serves remote processes as a client of its node's first server. That server starts it,
+ * with the listening socket as its standard input, and it ends when that server does. */
 #include "bridge/connections.h"
 #include "client/link.h"
 #include "common/clock.h"
@@ -37,8 +37,10 @@ static struct bridge_list *await_list(const struct settings *settings, uint64_t 
         if (!error)
             free(list);
         if (seconds_now() > deadline)
-            give_up(explain(-ENOENT, "it does not find its secret in %s. Set UNIVISTOR_STATE_DIR to a folder that all nodes share",
-                            settings->state_dir));
+            give_up(explain(
+                -ENOENT,
+                "it does not find its secret in %s. Set UNIVISTOR_STATE_DIR to a folder that all nodes share",
+                settings->state_dir));
     }
 }
 

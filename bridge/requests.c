@@ -15,7 +15,8 @@ static int look_for(struct client *client, const struct looking *looking, const 
     struct file_key found = {0};
     const int fd = direct_open(AT_FDCWD, looking->path, O_PATH, 0);
 
-    if (fd >= 0 && file_describe(fd, &found, NULL) == 0 && file_key_equal(&found, key) && client_catch_up(client, fd, NULL, false) == 0)
+    if (fd >= 0 && file_describe(fd, &found, NULL) == 0 && file_key_equal(&found, key) &&
+        client_catch_up(client, fd, NULL, false) == 0)
         return fd;
     path_folder(looking->path, folder);
     const int near = fd >= 0 ? fd : direct_open(AT_FDCWD, folder, O_PATH, 0);
@@ -38,7 +39,9 @@ static int find_file(struct client *client, const char *path, const struct file_
     if (fd != -ESTALE && fd != -EXDEV)
         return fd;
     gethostname(host, sizeof host);
-    return explain(fd, "%s names another file, or none, on %s, where the cache's bridge runs. Put it on a file system that both nodes mount at the same path",
+    return explain(fd,
+                   "%s names another file, or none, on %s, where the cache's bridge runs. Put it on a file "
+                   "system that both nodes mount at the same path",
                    path, host);
 }
 
@@ -51,14 +54,16 @@ static void reply_about(const struct client_file *file, uint64_t value, struct r
 static int pass_on(struct client *client, struct call call, const int *fd, struct response *response)
 {
     struct answer answer = {.wants_tail = true};
-    const int error = fd ? link_call_about(proxy_link(client), call, *fd, true, &answer) : link_call(proxy_link(client), call, &answer);
+    const int error = fd ? link_call_about(proxy_link(client), call, *fd, true, &answer)
+                         : link_call(proxy_link(client), call, &answer);
 
     response->tail = response->owned = answer.tail;
     response->tail_length = answer.tail_length;
     return error;
 }
 
-static int lead(struct client *client, const struct remote_request *request, int fd, struct client_file **file)
+static int lead(struct client *client, const struct remote_request *request, int fd,
+                struct client_file **file)
 {
     const struct remote_open_message *message = request->fields;
     const struct open_terms *terms = &message->terms;
@@ -71,26 +76,29 @@ static int lead(struct client *client, const struct remote_request *request, int
     settings.source.flush = settings.source.consistency = settings.source.tier = SOURCE_HINT;
     settings.source.laminate = settings.source.copies = SOURCE_HINT;
     /* This node cannot tell whether the guest's uses the disk's copy, so a demoted file stays so. */
-    return client_open(client,
-                       &(struct open_request){.path = request->path,
-                                              .flags = terms->flags,
-                                              .settings = &settings,
-                                              .stripes = terms->stripes,
-                                              .servers = message->server_count > 0 ? (const uint16_t *)request->tail : NULL,
-                                              .server_count = message->server_count,
-                                              .kind = terms->kind,
-                                              .stays_demoted = true,
-                                              .found = &fd,
-                                              .coupled = terms->coupled},
-                       file);
+    return client_open(
+        client,
+        &(struct open_request){.path = request->path,
+                               .flags = terms->flags,
+                               .settings = &settings,
+                               .stripes = terms->stripes,
+                               .servers = message->server_count > 0 ? (const uint16_t *)request->tail : NULL,
+                               .server_count = message->server_count,
+                               .kind = terms->kind,
+                               .stays_demoted = true,
+                               .found = &fd,
+                               .coupled = terms->coupled},
+        file);
 }
 
-static int open_file(struct guest *guest, const struct remote_request *request, int fd, struct response *response)
+static int open_file(struct guest *guest, const struct remote_request *request, int fd,
+                     struct response *response)
 {
     struct client *client = guest_client(guest);
     struct client_file *file;
-    const int error = request->type == MESSAGE_remote_open ? lead(client, request, fd, &file)
-                                                           : client_join(client, request->path, request->tail, request->tail_length, &file);
+    const int error = request->type == MESSAGE_remote_open
+                          ? lead(client, request, fd, &file)
+                          : client_join(client, request->path, request->tail, request->tail_length, &file);
 
     if (error)
         return error;
@@ -101,14 +109,19 @@ static int open_file(struct guest *guest, const struct remote_request *request, 
     return 0;
 }
 
-static int ask_about(struct client *client, const struct remote_request *request, int fd, struct response *response)
+static int ask_about(struct client *client, const struct remote_request *request, int fd,
+                     struct response *response)
 {
     const enum message_type type = ((const struct remote_about_message *)request->fields)->type;
     const size_t size = wire_fields_size(type);
     int error = type == MESSAGE_doomed ? client_catch_up(client, fd, NULL, true) : 0;
 
     error = error ? error : file_examine(fd, (struct file_facts *)request->tail);
-    return error ? error : pass_on(client, (struct call){type, request->tail, request->tail + size, request->tail_length - size, NULL}, &fd, response);
+    return error ? error
+                 : pass_on(client,
+                           (struct call){type, request->tail, request->tail + size,
+                                         request->tail_length - size, NULL},
+                           &fd, response);
 }
 
 /* The key is the first field of each such message. */
@@ -131,11 +144,13 @@ static int act_on_path(struct guest *guest, const struct remote_request *request
     return error;
 }
 
-/* Once the guest hears that the file is demoted it uses the disk itself, and has to find these bytes there. */
+/* Once the guest hears that the file is demoted it uses the disk itself, and has to find these bytes there.
+ */
 static int write_pieces(struct client_file *file, struct remote_request *request, uint64_t *offset)
 {
     const bool is_append = ((const struct remote_write_message *)request->fields)->is_append;
-    const int error = is_append ? client_append(file, request->pieces, request->count) : client_write(file, request->pieces, request->count);
+    const int error = is_append ? client_append(file, request->pieces, request->count)
+                                : client_write(file, request->pieces, request->count);
 
     *offset = request->count > 0 ? request->pieces->offset : 0;
     return error || is_append || !client_is_demoted(file) ? error : client_sync(file, 0);
@@ -153,7 +168,8 @@ static int call_file(struct client_file *file, const struct remote_file_message 
 static int act_on_file(struct guest *guest, struct remote_request *request, struct response *response)
 {
     const uint64_t number = *(const uint64_t *)request->fields;
-    const bool closes = request->type == MESSAGE_remote_file && ((const struct remote_file_message *)request->fields)->call == REMOTE_CLOSE;
+    const bool closes = request->type == MESSAGE_remote_file &&
+                        ((const struct remote_file_message *)request->fields)->call == REMOTE_CLOSE;
     struct client_file *file = guest_get_file(guest, number, closes);
     uint64_t value = 0;
     int error;
@@ -177,7 +193,8 @@ static int act_on_file(struct guest *guest, struct remote_request *request, stru
     return error;
 }
 
-int request_carry_out(struct guest *guest, struct remote_request *request, bool wants_reply, struct response *response)
+int request_carry_out(struct guest *guest, struct remote_request *request, bool wants_reply,
+                      struct response *response)
 {
     struct client *client = guest_client(guest);
     const struct call call = {request->type, request->fields, request->tail, request->tail_length, NULL};

@@ -17,4 +17,5 @@ struct response {
 };
 
 /* For any request but `hello`. An error is explained. */
-int request_carry_out(struct guest *guest, struct remote_request *request, bool wants_reply, struct response *response);
+int request_carry_out(struct guest *guest, struct remote_request *request, bool wants_reply,
+                      struct response *response);

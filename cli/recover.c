@@ -102,7 +102,8 @@ static void step_elsewhere(const struct settings *settings, const struct errand 
     const bool has_launcher = settings->launcher[0];
 
     signal(SIGCHLD, SIG_DFL);
-    if (has_launcher && errand->loss != LOSS_KNOWN && (step_on_all(settings, errand) || errand->loss == LOSS_UNKNOWN))
+    if (has_launcher && errand->loss != LOSS_KNOWN &&
+        (step_on_all(settings, errand) || errand->loss == LOSS_UNKNOWN))
         return;
     names_work |= step_on_named_hosts(*settings, errand);
     if (!names_work && has_launcher && errand->lost_hosts)
@@ -116,7 +117,9 @@ static bool call_roll(const char *folder)
 
 bool recover_own_node(const struct settings *settings, bool gives_up_silent_hosts)
 {
-    return recover_runs(&(struct recovery_terms){settings, stderr, NULL, step_elsewhere, call_roll, gives_up_silent_hosts}, false);
+    return recover_runs(
+        &(struct recovery_terms){settings, stderr, NULL, step_elsewhere, call_roll, gives_up_silent_hosts},
+        false);
 }
 
 static int take_one_step(struct recovery_terms terms, const char *name)
@@ -161,8 +164,8 @@ static int accept_file(const struct settings *settings, const char *path)
 
 static int run_recover(struct invocation *invocation)
 {
-    const struct recovery_terms terms = {&invocation->settings, stdout, flag_value(invocation, "lost"),
-step_elsewhere, call_roll, false};
+    const struct recovery_terms terms = {&invocation->settings, stdout,    flag_value(invocation, "lost"),
+                                         step_elsewhere,        call_roll, false};
     int status = EXIT_SUCCESS;
 
     if (flag_given(invocation, "accept") != (invocation->count > 0))
@@ -182,7 +185,8 @@ const struct command recover_command = {
                "finished, "
                "and fails if one did not arrive whole. It is safe to kill it and to run it again, and it "
                "leaves running "
-               "instances alone, unless their servers wait for a host that --lost names. `start` and `run` do the same first, for instances that had a server on "
+               "instances alone, unless their servers wait for a host that --lost names. `start` and `run` "
+               "do the same first, for instances that had a server on "
                "their node.",
     .flags = {{"lost", "HOSTS", "Give up what these hosts held; shell patterns, with commas between", 0},
               {"accept", NULL,

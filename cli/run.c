@@ -86,8 +86,8 @@ static bool recover(const struct settings *settings)
     return recover_own_node(settings, true);
 }
 
-/* A program that waits for ranks on a lost node may never end, so its files are recovered beside it. Returns the process
- * that does so, or 0 if it is not time for that. */
+/* A program that waits for ranks on a lost node may never end, so its files are recovered beside it. Returns
+ * the process that does so, or 0 if it is not time for that. */
 static pid_t recover_if_node_is_lost(const struct settings *settings, const struct servers *servers)
 {
     const struct board board = board_of(settings->state_dir, client_run(servers->client));
@@ -101,7 +101,8 @@ static pid_t recover_if_node_is_lost(const struct settings *settings, const stru
 }
 
 /* Returns the program's status as a shell would. The forwarded signals stay blocked. */
-static int run_program(const struct settings *settings, char **words, const struct servers *servers, pid_t *recovery)
+static int run_program(const struct settings *settings, char **words, const struct servers *servers,
+                       pid_t *recovery)
 {
     sigset_t awaited;
     sigset_t before;
@@ -247,8 +248,9 @@ static int run_run(struct invocation *invocation)
     int status = error ? fail(error) : run_program(settings, invocation->arguments, &servers, &recovery);
 
     allow_only_keyboard_interrupt();
-    error = recovery ? await_recovery(recovery) : servers.started ? finish_own_servers(invocation, &servers)
-                            : flush_and_summarize(invocation, &servers);
+    error = recovery          ? await_recovery(recovery)
+            : servers.started ? finish_own_servers(invocation, &servers)
+                              : flush_and_summarize(invocation, &servers);
     if (error)
         fail(error);
     client_disconnect(servers.client);

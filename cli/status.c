@@ -217,7 +217,8 @@ static void print_storage(const json_t *status)
         last = host;
     }
     if (last)
-        printf("; %s of overflow there now\n", size_text(json_count(json_object_get(status, "overflow"), "held_bytes")).text);
+        printf("; %s of overflow there now\n",
+               size_text(json_count(json_object_get(status, "overflow"), "held_bytes")).text);
 }
 
 static void print_other_nodes(const json_t *status)
@@ -225,12 +226,14 @@ static void print_other_nodes(const json_t *status)
     const json_t *servers = json_object_get(status, "servers");
     const json_t *copies = json_object_get(status, "copies");
 
-    if (json_count(copies, "wanted") > 1 || json_count(copies, "sent_bytes") > 0 || json_count(copies, "disk_waits") > 0)
+    if (json_count(copies, "wanted") > 1 || json_count(copies, "sent_bytes") > 0 ||
+        json_count(copies, "disk_waits") > 0)
         printf("Copies    %s on partners now; closes and syncs that waited for the disk instead: %ju\n",
                size_text(json_count(copies, "held_bytes")).text, (uintmax_t)json_count(copies, "disk_waits"));
     print_storage(status);
     if (sum_of(servers, "bridge") > 0)
-        printf("Bridges   %ju; remote clients: %ju\n", (uintmax_t)sum_of(servers, "bridge"), (uintmax_t)sum_of(servers, "remote_clients"));
+        printf("Bridges   %ju; remote clients: %ju\n", (uintmax_t)sum_of(servers, "bridge"),
+               (uintmax_t)sum_of(servers, "remote_clients"));
 }
 
 static void print_status(const char *instance, const json_t *status)
@@ -309,9 +312,9 @@ static int run_status(struct invocation *invocation)
 const struct command status_command = {
     .name = "status",
     .summary = "Show the servers, and what is cached where",
-    .details =
-        "It covers the whole instance, from any of its nodes or through a bridge. With --watch it goes on until the servers "
-        "stop, and JSON comes as one object a line.",
+    .details = "It covers the whole instance, from any of its nodes or through a bridge. With --watch it "
+               "goes on until the servers "
+               "stop, and JSON comes as one object a line.",
     .flags = {JSON_FLAG,
               {"watch", NULL, "Show it again and again", 'w'},
               {"interval", "TIME", "The pause for --watch (default 1)", 'n'}},

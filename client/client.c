@@ -56,7 +56,9 @@ static int reach_server(struct client *client, const struct keeper *keeper, cons
         if (error != -ENOENT && error != -ECONNREFUSED && error != -EIO)
             return error;
         if (seconds_now() >= deadline && error == -ECONNREFUSED)
-            return explain(error, "no server of instance '%s' runs on this node, and %s. If its servers have died, run `univistor recover`",
+            return explain(error,
+                           "no server of instance '%s' runs on this node, and %s. If its servers have died, "
+                           "run `univistor recover`",
                            client->settings.instance, explanation(error));
         if (seconds_now() >= deadline)
             return explain(-ECONNREFUSED,
@@ -90,7 +92,7 @@ int client_connect(const struct settings *settings, const struct client_identity
                                   .rank = identity->rank,
                                   .node_rank = identity->node_rank,
                                   .node_size = identity->node_size,
-.origin = identity->origin};
+                                  .origin = identity->origin};
     int error = reach_server(client, identity->keeper, &hello, patience);
     if (error == 0 && identity->role != ROLE_TOOL)
         error = client_attach(client);

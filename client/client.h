@@ -27,8 +27,9 @@ struct client_identity {
     uint64_t origin;             /* 0 unless a bridge acts for a remote process. */
 };
 
-/* Waits up to `patience` seconds for the server to start. On a node without one it goes through a bridge, if the instance has any. -ECONNREFUSED if none does, -EPROTO if it is of
- * another protocol version. Copies `settings`. */
+/* Waits up to `patience` seconds for the server to start. On a node without one it goes through a bridge, if
+ * the instance has any. -ECONNREFUSED if none does, -EPROTO if it is of another protocol version. Copies
+ * `settings`. */
 int client_connect(const struct settings *settings, const struct client_identity *identity, double patience,
                    struct client **client);
 
@@ -187,8 +188,8 @@ int client_flush_all(struct client *client, bool start);
  * dirty byte, or `leave` has them exit and keep their logs for `univistor recover`. */
 int client_stop(struct client *client, bool discard, bool leave);
 
-/* Has the first server of the instance with that folder call the roll (server/api/roll_call.h). Returns how many servers
- * are silent, or an error. */
+/* Has the first server of the instance with that folder call the roll (server/api/roll_call.h). Returns how
+ * many servers are silent, or an error. */
 int client_call_roll(const char *folder);
 
 /* Returns when the server has ended. */

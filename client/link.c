@@ -36,7 +36,8 @@ static int lose(struct channel *channel, int error)
     if (!channel->sealed)
         return link_lost();
     return explain(-EIO, "%s. What was written before is safe in the cache: see `univistor status`",
-                   error == -EBADMSG ? "a message from the cache's bridge was altered on its way" : "the connection to the cache's bridge has ended");
+                   error == -EBADMSG ? "a message from the cache's bridge was altered on its way"
+                                     : "the connection to the cache's bridge has ended");
 }
 
 int channel_put(struct channel *channel, const void *bytes, size_t length)
@@ -198,11 +199,14 @@ static int greet_bridge(const struct link *link, struct channel *channel)
     do
         error = direct_result(connect(channel->socket, &bridge->address.any, sizeof bridge->address));
     while (error == -EINTR);
-    error = error && error != -EISCONN ? error : sealed_begin(channel->sealed, channel->socket, bridge->secret, false);
+    error = error && error != -EISCONN
+                ? error
+                : sealed_begin(channel->sealed, channel->socket, bridge->secret, false);
     limit_waits(channel->socket, 0);
     if (!error || error == -EPROTO || error == -ELIBACC)
         return error;
-    return explain(-ECONNREFUSED, "cannot reach the cache's bridge at %s: %s", bridge_address_text(&bridge->address).text,
+    return explain(-ECONNREFUSED, "cannot reach the cache's bridge at %s: %s",
+                   bridge_address_text(&bridge->address).text,
                    error_text(error == -EINPROGRESS || error == -EAGAIN ? -ETIMEDOUT : error));
 }
 
@@ -214,8 +218,9 @@ static int channel_open(struct link *link, const struct hello_message *hello, st
     if (!channel)
         return -ENOMEM;
     channel->socket = link->keeper->hide(
-        link_is_remote(link) ? direct_result(socket(link->bridge.address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0))
-                             : instance_connect(link->folder, (int)link->server.local_index));
+        link_is_remote(link)
+            ? direct_result(socket(link->bridge.address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0))
+            : instance_connect(link->folder, (int)link->server.local_index));
     if (channel->socket < 0) {
         int error = channel->socket;
         link->keeper->free(channel);
@@ -226,10 +231,13 @@ static int channel_open(struct link *link, const struct hello_message *hello, st
     link->open = channel;
     pthread_mutex_unlock(&link->lock);
     int error = link_is_remote(link) ? greet_bridge(link, channel) : 0;
-    error = error ? error : channel_call(channel, (struct call){.type = MESSAGE_hello, .fields = hello}, answer);
+    error =
+        error ? error : channel_call(channel, (struct call){.type = MESSAGE_hello, .fields = hello}, answer);
     /* A bridge answers a wrong secret with a frame under its own. */
     if (error == -EIO && channel->is_forged)
-        error = explain(-EACCES, "the bridge at %s does not have the secret in the state folder, or the network alters messages. Check UNIVISTOR_STATE_DIR",
+        error = explain(-EACCES,
+                        "the bridge at %s does not have the secret in the state folder, or the network "
+                        "alters messages. Check UNIVISTOR_STATE_DIR",
                         bridge_address_text(&link->bridge.address).text);
     if (error)
         channel_close(link, channel);
@@ -238,7 +246,8 @@ static int channel_open(struct link *link, const struct hello_message *hello, st
     return error;
 }
 
-static int greet(struct link *link, const struct keeper *keeper, const struct hello_message *hello, struct settings *settings)
+static int greet(struct link *link, const struct keeper *keeper, const struct hello_message *hello,
+                 struct settings *settings)
 {
     int error = 0;
 
@@ -356,7 +365,8 @@ static int call_bridge_about(struct link *link, struct call call, int fd, struct
 {
     const size_t size = wire_fields_size(call.type);
     const size_t length = size + call.tail_length;
-    struct call about = CALL(remote_about, ((const struct file_facts *)call.fields)->key, call.type, (uint32_t)length);
+    struct call about =
+        CALL(remote_about, ((const struct file_facts *)call.fields)->key, call.type, (uint32_t)length);
     char *inner = malloc(length);
 
     if (!inner)

@@ -1,5 +1,6 @@
-/* Calls from a process to its server, or to a bridge. Thread-safe: a call that waits holds up no other thread, since each
- * takes a connection of its own. The server sees the process die when its last connection closes. */
+/* Calls from a process to its server, or to a bridge. Thread-safe: a call that waits holds up no other
+ * thread, since each takes a connection of its own. The server sees the process die when its last connection
+ * closes. */
 #pragma once
 
 #include "client/keeper.h"

@@ -109,7 +109,8 @@ int client_stop(struct client *client, bool discard, bool leave)
 static int limit_waits(int socket)
 {
     if (socket >= 0)
-        setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = ROLL_CALL_SECONDS}, sizeof(struct timeval));
+        setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = ROLL_CALL_SECONDS},
+                   sizeof(struct timeval));
     return socket;
 }
 
@@ -119,7 +120,8 @@ int client_call_roll(const char *folder)
     static const struct keeper keeper = {calloc, free, limit_waits, close};
     struct link link;
     uint64_t silent = 0;
-    int error = link_open(&link, &keeper, folder, &(struct hello_message){.role = ROLE_TOOL}, &(struct settings){0});
+    int error =
+        link_open(&link, &keeper, folder, &(struct hello_message){.role = ROLE_TOOL}, &(struct settings){0});
 
     if (error)
         return error;

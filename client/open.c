@@ -178,7 +178,8 @@ static int announce_as_leader(struct client_file *file, const struct open_reques
     const struct settings *settings = &file->client->settings;
     struct open_message message = {.terms = {request->stripes, settings->max_lag, ticket->flags,
                                              ticket->flush, ticket->consistency, file->laminate,
-                                             request->coupled, settings->wait_at_exit, (uint8_t)file->kind, ticket->wants_copy},
+                                             request->coupled, settings->wait_at_exit, (uint8_t)file->kind,
+                                             ticket->wants_copy},
                                    .server_count = request->servers ? (uint32_t)request->server_count : 0};
     const size_t list_bytes = message.server_count * sizeof *request->servers;
     struct open_reply reply;
@@ -382,11 +383,11 @@ static int close_at_server(struct client_file *file)
     if (!error && file->leads && flags & OPEN_WRITE && file->laminate)
         error = client_make_read_only(file->fd);
     /* With one server, what any process asks next queues behind this message. */
-    bool must_wait =
-        client_server_count(client) > 1 || client->is_proxy ||
-        (file->leads && flags & OPEN_WRITE &&
-         (file->ticket->flush == FLUSH_SYNC || file->ticket->wants_copy || file->laminate || isfinite(client->settings.max_lag))) ||
-        flags & OPEN_STAGE;
+    bool must_wait = client_server_count(client) > 1 || client->is_proxy ||
+                     (file->leads && flags & OPEN_WRITE &&
+                      (file->ticket->flush == FLUSH_SYNC || file->ticket->wants_copy || file->laminate ||
+                       isfinite(client->settings.max_lag))) ||
+                     flags & OPEN_STAGE;
     int closed = 0;
     if (file->delegated)
         delegated_return(file);

@@ -249,7 +249,8 @@ int client_read(struct client_file *file, const struct piece *pieces, size_t cou
     if (error)
         return error;
     if (is_remote(file))
-        return client_is_demoted(file) ? demoted_read(file, pieces, count, done) : remote_read(file, pieces, count, done);
+        return client_is_demoted(file) ? demoted_read(file, pieces, count, done)
+                                       : remote_read(file, pieces, count, done);
     if (!control_is_live(client->control))
         return link_lost();
     if (file->delegated &&

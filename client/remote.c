@@ -34,8 +34,10 @@ static uint64_t own_origin(void)
     return hash_bytes(hash_name(host), &pid, sizeof pid) | 1;
 }
 
-/* The ranks of a job take the bridges in turn, and other processes take any. A process always takes the same one. */
-int remote_connect(struct client *client, const struct keeper *keeper, struct hello_message hello, struct settings *servers)
+/* The ranks of a job take the bridges in turn, and other processes take any. A process always takes the same
+ * one. */
+int remote_connect(struct client *client, const struct keeper *keeper, struct hello_message hello,
+                   struct settings *servers)
 {
     struct bridge_list *list;
     int error = bridge_list_get(&client->settings, &list);
@@ -43,10 +45,12 @@ int remote_connect(struct client *client, const struct keeper *keeper, struct he
     if (error)
         return error;
     hello.origin = own_origin();
-    const uint64_t first = hello.role == ROLE_APPLICATION ? hello.job % list->count + hello.rank : hello.origin >> 32;
+    const uint64_t first =
+        hello.role == ROLE_APPLICATION ? hello.job % list->count + hello.rank : hello.origin >> 32;
     error = run_has_roster(client->settings.state_dir, list->run) ? -ECONNREFUSED : -ENOENT;
     for (uint64_t i = 0; error == -ECONNREFUSED && i < min_u64(BRIDGES_TRIED, list->count); i++) {
-        struct bridge bridge = {.address = list->addresses[(first + i) % list->count], .timeout = client->settings.peer_timeout};
+        struct bridge bridge = {.address = list->addresses[(first + i) % list->count],
+                                .timeout = client->settings.peer_timeout};
 
         memcpy(bridge.secret, list->secret, SECRET_BYTES);
         error = link_open_remote(&client->link, keeper, &bridge, &hello, servers);
@@ -58,10 +62,12 @@ int remote_connect(struct client *client, const struct keeper *keeper, struct he
 int remote_attach(struct client *client)
 {
     const struct settings *settings = &client->settings;
-    const int error =
-        client->is_known_to_bridge
-            ? 0
-            : link_call(&client->link, CALL(remote_settings, settings->max_lag, settings->flush_interval, settings->wait_at_exit), NULL);
+    const int error = client->is_known_to_bridge
+                          ? 0
+                          : link_call(&client->link,
+                                      CALL(remote_settings, settings->max_lag, settings->flush_interval,
+                                           settings->wait_at_exit),
+                                      NULL);
 
     if (!error)
         client->is_known_to_bridge = true;
@@ -126,7 +132,8 @@ int remote_join(struct client_file *file)
 
     if (error)
         return error;
-    struct call call = CALL(remote_join, facts.key, (uint32_t)(sizeof *file->ticket + file->ticket->head_length));
+    struct call call =
+        CALL(remote_join, facts.key, (uint32_t)(sizeof *file->ticket + file->ticket->head_length));
     call.tail = client_ticket(file, &call.tail_length);
     return open_at_bridge(file, call);
 }
@@ -182,7 +189,8 @@ static int move_bytes(struct channel *channel, const struct batch *batch, uint64
 }
 
 /* `most` is how many bytes may follow the reply. */
-static int await_reply(struct client_file *file, struct channel *channel, uint64_t most, struct remote_reply *reply)
+static int await_reply(struct client_file *file, struct channel *channel, uint64_t most,
+                       struct remote_reply *reply)
 {
     struct wire_header header;
     int error = channel_flush(channel);
@@ -220,8 +228,9 @@ static int write_batches(struct transfer *transfer, bool is_append)
         is_last = is_at_end(&transfer->cursor);
         if (is_append && !is_last)
             return -ERR_DEMOTED;
-        error = channel_begin(channel, with_spans(CALL(remote_write, transfer->file->handle, batch->count, is_append), batch),
-                              batch->bytes, is_last);
+        error = channel_begin(
+            channel, with_spans(CALL(remote_write, transfer->file->handle, batch->count, is_append), batch),
+            batch->bytes, is_last);
         error = error ? error : move_bytes(channel, batch, batch->bytes, true);
     }
     error = error ? error : await_reply(transfer->file, channel, 0, &reply);
@@ -237,7 +246,8 @@ static int read_batches(struct transfer *transfer)
 
     while (!is_at_end(&transfer->cursor)) {
         fill_batch(transfer->batch, &transfer->cursor, REMOTE_READ_BYTES);
-        int error = channel_begin(channel, with_spans(CALL(remote_read, transfer->file->handle, batch->count), batch), 0, 1);
+        int error = channel_begin(
+            channel, with_spans(CALL(remote_read, transfer->file->handle, batch->count), batch), 0, 1);
         const int got = error ? error : await_reply(transfer->file, channel, batch->bytes, &reply);
         error = got < 0 ? got : move_bytes(channel, batch, (uint64_t)got, false);
         if (error)
@@ -251,10 +261,12 @@ static int read_batches(struct transfer *transfer)
 
 enum way { READS, WRITES, APPENDS };
 
-static int run_transfer(struct client_file *file, const struct piece *pieces, size_t count, enum way way, uint64_t *result)
+static int run_transfer(struct client_file *file, const struct piece *pieces, size_t count, enum way way,
+                        uint64_t *result)
 {
     struct link *link = &file->client->link;
-    struct transfer transfer = {.file = file, .cursor = {pieces, pieces + count, 0}, .batch = malloc(sizeof(struct batch))};
+    struct transfer transfer = {
+        .file = file, .cursor = {pieces, pieces + count, 0}, .batch = malloc(sizeof(struct batch))};
     int error = transfer.batch ? link_acquire(link, &transfer.channel) : -ENOMEM;
 
     if (!error) {
@@ -314,7 +326,8 @@ int remote_catch_up(struct client *client, int fd, const struct looking *looking
     error = link_call_with_path(&client->link, CALL(remote_look, here.key), fd, ANSWER(there));
     if (error == -EXDEV || (error == -ESTALE && (!looking || looking->is_last)))
         return 0;
-    if (!error && (there.size != here.disk.size || there.mtime_ns != here.disk.mtime_ns || there.ctime_ns != here.disk.ctime_ns))
+    if (!error && (there.size != here.disk.size || there.mtime_ns != here.disk.mtime_ns ||
+                   there.ctime_ns != here.disk.ctime_ns))
         file_renew_and_wait(fd);
     return error;
 }

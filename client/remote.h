@@ -1,5 +1,5 @@
-/* The calls of client.h for a process on a node without a server. It opens the real file itself, and a bridge does the
- * rest for it, as a client on a server's node. Its files have no slots. */
+/* The calls of client.h for a process on a node without a server. It opens the real file itself, and a bridge
+ * does the rest for it, as a client on a server's node. Its files have no slots. */
 #pragma once
 
 #include "client/fresh.h"
@@ -7,7 +7,8 @@
 #include "protocol/remote.h"
 
 /* Connects to one of the instance's bridges. -ENOENT if it has none. */
-int remote_connect(struct client *client, const struct keeper *keeper, struct hello_message hello, struct settings *servers);
+int remote_connect(struct client *client, const struct keeper *keeper, struct hello_message hello,
+                   struct settings *servers);
 
 /* Comes before the first open. */
 int remote_attach(struct client *client);
@@ -23,5 +24,6 @@ int remote_read(struct client_file *file, const struct piece *pieces, size_t cou
 /* `value` may be NULL. */
 int remote_call(struct client_file *file, enum remote_call call, uint64_t clock, uint64_t *value);
 
-/* As `client_catch_up`. No server knows what this node remembers, so it compares its view with the bridge's. */
+/* As `client_catch_up`. No server knows what this node remembers, so it compares its view with the bridge's.
+ */
 int remote_catch_up(struct client *client, int fd, const struct looking *looking);

@@ -117,8 +117,9 @@ int client_sync(struct client_file *file, uint64_t clock)
         return 0;
     struct call call = CALL(sync, file->ticket->home.file, file->client->settings.flush_interval,
                             file->ticket->flush == FLUSH_SYNC, file->ticket->wants_copy);
-    return file->ticket->flush == FLUSH_SYNC || file->ticket->wants_copy ? client_call_and_tell(file->client, call)
-                                             : link_post(&file->client->link, call);
+    return file->ticket->flush == FLUSH_SYNC || file->ticket->wants_copy
+               ? client_call_and_tell(file->client, call)
+               : link_post(&file->client->link, call);
 }
 
 int client_pointer_add(struct client_file *file, int64_t amount, int64_t *before)

@@ -326,7 +326,9 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
     int error = pieces_check(file, pieces, count, true);
 
     error = error ? error : check_writable(file);
-    error = error ? error : is_remote(file) ? remote_write(file, pieces, count) : write_to_cache(file, pieces, count, false);
+    error = error             ? error
+            : is_remote(file) ? remote_write(file, pieces, count)
+                              : write_to_cache(file, pieces, count, false);
     return error == -ERR_DEMOTED ? demoted_write(file, pieces, count) : error;
 }
 

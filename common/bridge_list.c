@@ -19,7 +19,8 @@ struct address_text bridge_address_text(const union bridge_address *address)
     char host[INET6_ADDRSTRLEN] = "";
     struct address_text text;
 
-    inet_ntop(address->any.sa_family, is_v6 ? (const void *)&address->v6.sin6_addr : &address->v4.sin_addr, host, sizeof host);
+    inet_ntop(address->any.sa_family, is_v6 ? (const void *)&address->v6.sin6_addr : &address->v4.sin_addr,
+              host, sizeof host);
     snprintf(text.text, sizeof text.text, is_v6 ? "[%s]:%u" : "%s:%u", host, ntohs(address->v4.sin_port));
     return text;
 }
@@ -41,15 +42,19 @@ int bridge_list_put(const struct settings *settings, const struct bridge_list *l
     make_parents_of(path);
     const int fd = direct_open(AT_FDCWD, fresh, O_WRONLY | O_CREAT | O_EXCL, 0600);
     int error = fd < 0 ? fd : direct_fstat(fd, &status);
-    error = error ? error : is_private(&status) ? write_fully(fd, list, bridge_list_size(list->count), 0) : -EPERM;
+    error = error                 ? error
+            : is_private(&status) ? write_fully(fd, list, bridge_list_size(list->count), 0)
+                                  : -EPERM;
     if (fd >= 0 && close(fd) != 0 && !error)
         error = -errno;
     error = error ? error : direct_rename(AT_FDCWD, fresh, AT_FDCWD, path, 0);
     if (!error)
         return 0;
     direct_unlink(AT_FDCWD, fresh, 0);
-    return explain(error, "cannot keep the bridges' secret in %s: %s. Set UNIVISTOR_STATE_DIR to a shared folder of your own.", path,
-                   error_text(error));
+    return explain(
+        error,
+        "cannot keep the bridges' secret in %s: %s. Set UNIVISTOR_STATE_DIR to a shared folder of your own.",
+        path, error_text(error));
 }
 
 static int read_list(int fd, const char *path, struct bridge_list **result)
@@ -60,18 +65,23 @@ static int read_list(int fd, const char *path, struct bridge_list **result)
     if (error)
         return error;
     if (!is_private(&status))
-        return explain(-EPERM,
-                       "the bridges' secret in %s is open to other users, or is another user's, and so is not used. "
-                       "Stop the instance, remove that file, and start again",
-                       path);
+        return explain(
+            -EPERM,
+            "the bridges' secret in %s is open to other users, or is another user's, and so is not used. "
+            "Stop the instance, remove that file, and start again",
+            path);
     const size_t size = (size_t)status.st_size;
-    struct bridge_list *list = size >= bridge_list_size(1) && size <= bridge_list_size(MAX_SERVERS) ? malloc(size) : NULL;
-    if (list && read_fully(fd, list, size, 0) == (int64_t)size && list->count <= MAX_SERVERS && bridge_list_size(list->count) == size) {
+    struct bridge_list *list =
+        size >= bridge_list_size(1) && size <= bridge_list_size(MAX_SERVERS) ? malloc(size) : NULL;
+    if (list && read_fully(fd, list, size, 0) == (int64_t)size && list->count <= MAX_SERVERS &&
+        bridge_list_size(list->count) == size) {
         *result = list;
         return 0;
     }
     free(list);
-    return explain(-EBADMSG, "the list of bridges in %s is damaged. Stop the instance, remove that file, and start again", path);
+    return explain(
+        -EBADMSG,
+        "the list of bridges in %s is damaged. Stop the instance, remove that file, and start again", path);
 }
 
 /* A state folder that cannot be read has no bridges to offer. */

@@ -1,5 +1,5 @@
-/* Where an instance's bridges listen, and the secret that they ask for: STATE_DIR/bridges-1/INSTANCE, which only its
- * user can read. See docs/formats.md. */
+/* Where an instance's bridges listen, and the secret that they ask for: STATE_DIR/bridges-1/INSTANCE, which
+ * only its user can read. See docs/formats.md. */
 #pragma once
 
 #include "common/settings.h"
@@ -32,8 +32,8 @@ struct address_text {
 };
 struct address_text bridge_address_text(const union bridge_address *address);
 
-/* Errors are explained, but for -ENOENT. The second refuses a file that others could read or write, and the caller frees
- * its list. */
+/* Errors are explained, but for -ENOENT. The second refuses a file that others could read or write, and the
+ * caller frees its list. */
 int bridge_list_put(const struct settings *settings, const struct bridge_list *list);
 int bridge_list_get(const struct settings *settings, struct bridge_list **list);
 

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Closes the descriptors that it has inherited, other than the standard ones and these two, which may be -1. */
+/* Closes the descriptors that it has inherited, other than the standard ones and these two, which may be -1.
+ */
 static inline void close_all_but(int first, int second)
 {
     DIR *open_files = opendir("/proc/self/fd");

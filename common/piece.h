@@ -15,7 +15,8 @@ struct piece {
     int64_t memory_stride;
 };
 
-/* What is left of `runs` after its first `done` bytes, as far as one piece of at most `limit` bytes can describe it. */
+/* What is left of `runs` after its first `done` bytes, as far as one piece of at most `limit` bytes can
+ * describe it. */
 static inline struct piece piece_front(const struct piece *runs, uint64_t done, uint64_t limit)
 {
     const uint64_t run = done < runs->length ? 0 : done / runs->length;
@@ -25,6 +26,7 @@ static inline struct piece piece_front(const struct piece *runs, uint64_t done, 
     part.offset += run * runs->stride + skip;
     part.memory += (int64_t)run * runs->memory_stride + (int64_t)skip;
     part.length = min_u64(runs->length - skip, limit);
-    part.count = part.length == runs->length && runs->count > 1 ? min_u64(runs->count - run, limit / runs->length) : 1;
+    part.count =
+        part.length == runs->length && runs->count > 1 ? min_u64(runs->count - run, limit / runs->length) : 1;
     return part;
 }

@@ -116,7 +116,8 @@ static bool is_storage_host(const struct settings *settings)
 {
     char host[HOST_NAME_MAX + 1] = "";
 
-    return *settings->storage_hosts && gethostname(host, sizeof host) == 0 && pattern_list_matches_host(settings->storage_hosts, host);
+    return *settings->storage_hosts && gethostname(host, sizeof host) == 0 &&
+           pattern_list_matches_host(settings->storage_hosts, host);
 }
 
 static void work_out_defaults(struct settings *settings)

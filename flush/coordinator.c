@@ -50,7 +50,7 @@ static int write_target(struct attempt *attempt)
                                 .range = {0, size > 0 ? round_down(size - 1, END_BYTES) : 0},
                                 .plan = attempt->preparation.plan,
                                 .holder_count = (uint32_t)snapshot->holder_count,
-.writer_count = (uint32_t)snapshot->writer_count,
+                                .writer_count = (uint32_t)snapshot->writer_count,
                                 .alone = size < SPREAD_FROM || !in_place || snapshot->holder_count == 1,
                                 .urgent = host->is_urgent(attempt->file)};
 

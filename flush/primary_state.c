@@ -57,7 +57,8 @@ static bool path_has_our_mark(const struct job *job)
 {
     struct mark mark;
     const int fd = direct_open(AT_FDCWD, job->path, O_PATH | O_NOFOLLOW, 0);
-    const bool has_it = fd >= 0 && mark_read(fd, &mark) == 0 && mark.run == job->primary.mark.run && mark.file == job->primary.mark.file;
+    const bool has_it = fd >= 0 && mark_read(fd, &mark) == 0 && mark.run == job->primary.mark.run &&
+                        mark.file == job->primary.mark.file;
 
     if (fd >= 0)
         close(fd);
@@ -68,7 +69,8 @@ int job_describe_or_find_gone(struct job *job)
 {
     const int error = job_describe(job);
 
-    if ((error != -ESTALE && error != -ENOENT) || traits_of(job->primary.fd).is_private || path_has_our_mark(job))
+    if ((error != -ESTALE && error != -ENOENT) || traits_of(job->primary.fd).is_private ||
+        path_has_our_mark(job))
         return error;
     job->disk = (struct disk_state){.mode = job->primary.left.mode};
     return 0;

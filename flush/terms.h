@@ -51,6 +51,6 @@ struct share_terms {
     struct flush_plan plan;
     uint32_t holder_count;
     uint32_t writer_count; /* The first so many holders have a share. */
-    bool alone;  /* It writes all of `range`, and not only the units that the plan gives it. */
-    bool urgent; /* Somebody waits, so it does not yield to applications. */
+    bool alone;            /* It writes all of `range`, and not only the units that the plan gives it. */
+    bool urgent;           /* Somebody waits, so it does not yield to applications. */
 };

@@ -65,8 +65,8 @@ void hints_warn_of_unknown(MPI_Info info)
     for (int i = 0; i < count; i++) {
         PMPI_Info_get_nthkey(info, i, key);
         if (is_unknown(key) && !atomic_exchange(&warned, true))
-            log_warning("ignoring the unknown hint %s. The hints are %s, %s, %s, %s and %s.", key, keys[FLUSH],
-                        keys[TIER], keys[CONSISTENCY], keys[LAMINATE], keys[COPIES]);
+            log_warning("ignoring the unknown hint %s. The hints are %s, %s, %s, %s and %s.", key,
+                        keys[FLUSH], keys[TIER], keys[CONSISTENCY], keys[LAMINATE], keys[COPIES]);
     }
 }
 
@@ -114,7 +114,8 @@ static int apply_hint(enum hint hint, const char *text, struct open_plan *plan, 
     int error = settings_set(settings, keys[hint] + strlen(PREFIX), text, SOURCE_HINT);
     if (error)
         return explain(ERROR_HINT_VALUE, "%s", explanation(error));
-    const int64_t values[] = {settings->flush, settings->tier, settings->consistency, settings->laminate, (int64_t)settings->copies};
+    const int64_t values[] = {settings->flush, settings->tier, settings->consistency, settings->laminate,
+                              (int64_t)settings->copies};
     *value = values[hint];
     return 0;
 }

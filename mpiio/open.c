@@ -97,8 +97,8 @@ static int open_as_leader(struct open_file *file, const struct open_plan *plan, 
         file->cached = NULL;
     if (error || file->team.rank != 0)
         return error;
-    opened->options =
-        (struct file_options){settings->flush, settings->tier, settings->consistency, settings->laminate, (int)settings->copies};
+    opened->options = (struct file_options){settings->flush, settings->tier, settings->consistency,
+                                            settings->laminate, (int)settings->copies};
     client_ticket(file->cached, &opened->ticket_length);
     return file->mode & MPI_MODE_APPEND ? client_size(file->cached, &opened->size) : 0;
 }

@@ -19,7 +19,8 @@ static bool is_sound(const struct remote_span *span)
     uint64_t end;
 
     return span->length > 0 && span->count > 0 && (span->count == 1 || span->stride >= span->length) &&
-           !__builtin_mul_overflow(span->count - 1, span->stride, &end) && !__builtin_add_overflow(end, span->offset, &end) &&
+           !__builtin_mul_overflow(span->count - 1, span->stride, &end) &&
+           !__builtin_add_overflow(end, span->offset, &end) &&
            !__builtin_add_overflow(end, span->length, &end) && end <= OFFSET_LIMIT;
 }
 
@@ -34,8 +35,8 @@ static int take_pieces(struct remote_request *request, uint32_t count, char *mem
             return -EBADMSG;
         if (span->length * span->count > room - request->bytes)
             return -EMSGSIZE;
-        request->pieces[request->count] = (struct piece){
-            span->offset, span->length, memory + request->bytes, span->count, span->stride, (int64_t)span->length};
+        request->pieces[request->count] = (struct piece){span->offset, span->length, memory + request->bytes,
+                                                         span->count,  span->stride, (int64_t)span->length};
         request->bytes += span->length * span->count;
     }
     return 0;
@@ -57,7 +58,8 @@ static int parse_write(struct remote_request *request, const struct remote_write
 
 static int parse_read(struct remote_request *request, const struct remote_read_message *message, char *room)
 {
-    if (message->count > REMOTE_SPANS || (uint64_t)message->count * sizeof(struct remote_span) != request->tail_length)
+    if (message->count > REMOTE_SPANS ||
+        (uint64_t)message->count * sizeof(struct remote_span) != request->tail_length)
         return -EBADMSG;
     return take_pieces(request, message->count, room, REMOTE_READ_BYTES);
 }
@@ -74,12 +76,14 @@ static int parse_open(struct remote_request *request, const struct remote_open_m
 
 static int parse_about(struct remote_request *request, const struct remote_about_message *message)
 {
-    if ((message->type != MESSAGE_act && message->type != MESSAGE_doomed) || message->length < wire_fields_size(message->type))
+    if ((message->type != MESSAGE_act && message->type != MESSAGE_doomed) ||
+        message->length < wire_fields_size(message->type))
         return -EBADMSG;
     return take_path(request, message->length);
 }
 
-int remote_request_parse(const struct wire_header *header, char *body, char *room, struct remote_request *request)
+int remote_request_parse(const struct wire_header *header, char *body, char *room,
+                         struct remote_request *request)
 {
     const size_t size = wire_fields_size(header->type);
     const void *fields = body;
@@ -107,7 +111,8 @@ int remote_request_parse(const struct wire_header *header, char *body, char *roo
         return take_path(request, 0);
     case MESSAGE_hello:
         return ((const struct hello_message *)fields)->role <= ROLE_POSIX ? 0 : -EBADMSG;
-    case MESSAGE_act: /* A file that has lost its name cannot be looked up, so the facts are those from `doomed`. */
+    case MESSAGE_act: /* A file that has lost its name cannot be looked up, so the facts are those from
+                         `doomed`. */
         return ((const struct act_message *)fields)->action == FILE_UNLINKED ? 0 : -EBADMSG;
     default:
         return 0;

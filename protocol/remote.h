@@ -4,8 +4,9 @@
 #include "common/piece.h"
 #include "protocol/wire.h"
 
-#define REMOTE_SPANS 1024               /* In one read or write. */
-#define REMOTE_WRITE_BYTES (512 * KIB)  /* A longer write takes several messages, and a longer append cannot be made. */
+#define REMOTE_SPANS 1024 /* In one read or write. */
+#define REMOTE_WRITE_BYTES                                                                                   \
+    (512 * KIB) /* A longer write takes several messages, and a longer append cannot be made. */
 #define REMOTE_READ_BYTES (4 * MIB)
 
 /* A piece whose bytes lie back to back in the message. */
@@ -35,6 +36,8 @@ struct remote_request {
     struct piece pieces[REMOTE_SPANS];
 };
 
-/* `body` is aligned to 8 and followed by a zero, and its header has passed `wire_check_request`. The pieces of a read
- * are laid out in `room`, which has REMOTE_READ_BYTES. -EBADMSG or -EMSGSIZE for what a bridge must not act on. */
-int remote_request_parse(const struct wire_header *header, char *body, char *room, struct remote_request *request);
+/* `body` is aligned to 8 and followed by a zero, and its header has passed `wire_check_request`. The pieces
+ * of a read are laid out in `room`, which has REMOTE_READ_BYTES. -EBADMSG or -EMSGSIZE for what a bridge must
+ * not act on. */
+int remote_request_parse(const struct wire_header *header, char *body, char *room,
+                         struct remote_request *request);

@@ -11,7 +11,10 @@
 #include <stdatomic.h>
 #include <sys/random.h>
 
-#define NETTLE_LIBRARY (NETTLE_VERSION_MINOR >= 6 ? "libnettle.so.8" : NETTLE_VERSION_MINOR == 5 ? "libnettle.so.7" : "libnettle.so.6")
+#define NETTLE_LIBRARY                                                                                       \
+    (NETTLE_VERSION_MINOR >= 6   ? "libnettle.so.8"                                                          \
+     : NETTLE_VERSION_MINOR == 5 ? "libnettle.so.7"                                                          \
+                                 : "libnettle.so.6")
 #define KEEPALIVE_PROBES 3
 
 _Static_assert(NETTLE_VERSION_MAJOR == 3, "the calls and the library's name are those of Nettle 3");
@@ -37,7 +40,8 @@ struct frame_header {
     CALL(umac64_digest)                                                                                      \
     CALL(memeql_sec)
 
-/* Threads that load it at once store the same. A stream may be used by two libraries, and each has its own table. */
+/* Threads that load it at once store the same. A stream may be used by two libraries, and each has its own
+ * table. */
 static struct {
 #define CALL(name) __typeof__(&nettle_##name) _Atomic nettle_##name;
     NETTLE_CALLS
@@ -51,7 +55,8 @@ int sealed_load(void)
         return 0;
     void *library = dlopen(NETTLE_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!library)
-        return explain(-ELIBACC, "a bridge needs %s, which cannot be loaded. Install Nettle on this node", NETTLE_LIBRARY);
+        return explain(-ELIBACC, "a bridge needs %s, which cannot be loaded. Install Nettle on this node",
+                       NETTLE_LIBRARY);
 #define CALL(name) nettle.nettle_##name = (__typeof__(&nettle_##name))dlsym(library, "nettle_" #name);
     NETTLE_CALLS
 #undef CALL
@@ -89,7 +94,9 @@ int sealed_begin(struct sealed *stream, int socket, const unsigned char secret[S
     if (error || theirs->magic != WIRE_MAGIC)
         return error ? error : -EBADMSG;
     if (theirs->version != WIRE_VERSION)
-        return explain(-EPROTO, "the bridge speaks protocol version %u and this program version %u. Use the same release of UniviStor for both",
+        return explain(-EPROTO,
+                       "the bridge speaks protocol version %u and this program version %u. Use the same "
+                       "release of UniviStor for both",
                        theirs->version, WIRE_VERSION);
     nettle.hmac_sha256_set_key(&hmac, SECRET_BYTES, secret);
     nettle.hmac_sha256_update(&hmac, sizeof greetings, (const unsigned char *)greetings);
@@ -101,7 +108,8 @@ int sealed_begin(struct sealed *stream, int socket, const unsigned char secret[S
 }
 
 /* Nettle counts the nonce up with each tag. */
-static int make_tag(struct umac64_ctx *direction, const unsigned char *bytes, uint32_t length, unsigned char tag[UMAC64_DIGEST_SIZE])
+static int make_tag(struct umac64_ctx *direction, const unsigned char *bytes, uint32_t length,
+                    unsigned char tag[UMAC64_DIGEST_SIZE])
 {
     const int error = sealed_load();
 
@@ -139,11 +147,13 @@ int sealed_put(struct sealed *stream, const void *bytes, size_t length)
         return 0;
     }
     for (size_t done = 0; !error && done < length; done += FRAME_BYTES)
-        error = send_frame(stream, (const unsigned char *)bytes + done, (uint32_t)min_u64(FRAME_BYTES, length - done));
+        error = send_frame(stream, (const unsigned char *)bytes + done,
+                           (uint32_t)min_u64(FRAME_BYTES, length - done));
     return error;
 }
 
-/* Puts it into `room` if it fits there, and else into the stream's input. Returns how much of `room` it has filled. */
+/* Puts it into `room` if it fits there, and else into the stream's input. Returns how much of `room` it has
+ * filled. */
 static int receive_frame(struct sealed *stream, unsigned char *room, size_t room_length)
 {
     struct frame_header header;
@@ -166,7 +176,8 @@ int sealed_read(struct sealed *stream, void *into, size_t length)
 {
     for (size_t done = 0; done < length;) {
         const size_t held = min_u64(length - done, stream->end - stream->start);
-        const int got = held > 0 ? (int)held : receive_frame(stream, (unsigned char *)into + done, length - done);
+        const int got =
+            held > 0 ? (int)held : receive_frame(stream, (unsigned char *)into + done, length - done);
 
         if (got < 0)
             return got;

@@ -1,10 +1,11 @@
-/* A stream over TCP between two parties that know one secret. Every byte is authenticated, and none is encrypted.
+/* A stream over TCP between two parties that know one secret. Every byte is authenticated, and none is
+ * encrypted.
  *
- * Each side sends a greeting with a random number. Both greetings and the secret give a key for each direction
- * (HMAC-SHA256). Then come frames: a length, a tag (UMAC-64 of RFC 4418, with the frame's number as its nonce), and the
- * bytes. So a frame that is altered, replayed, reordered or reflected fails its check. A forger gets one try for each pair
- * of keys, and so 64 bits are enough, as they are for OpenSSH. The algorithms are Nettle's, which allocates nothing and is
- * loaded at first use. */
+ * Each side sends a greeting with a random number. Both greetings and the secret give a key for each
+ * direction (HMAC-SHA256). Then come frames: a length, a tag (UMAC-64 of RFC 4418, with the frame's number as
+ * its nonce), and the bytes. So a frame that is altered, replayed, reordered or reflected fails its check. A
+ * forger gets one try for each pair of keys, and so 64 bits are enough, as they are for OpenSSH. The
+ * algorithms are Nettle's, which allocates nothing and is loaded at first use. */
 #pragma once
 
 #include "common/bridge_list.h"
@@ -28,8 +29,8 @@ struct sealed {
 /* An error is explained. */
 int sealed_load(void);
 
-/* Exchanges the greetings, which proves nothing yet: the first frame does. -EBADMSG if the other side is no UniviStor,
- * and -EPROTO, explained, if it is of another release. */
+/* Exchanges the greetings, which proves nothing yet: the first frame does. -EBADMSG if the other side is no
+ * UniviStor, and -EPROTO, explained, if it is of another release. */
 int sealed_begin(struct sealed *stream, int socket, const unsigned char secret[SECRET_BYTES], bool is_bridge);
 
 /* Small parts wait for `sealed_flush`. */

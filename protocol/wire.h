@@ -143,7 +143,8 @@ struct fetch_gap {
     uint64_t position; /* Among all the bytes asked for. */
     uint64_t offset;   /* In the file. */
     uint64_t length;
-    /* In the server's burst buffer log, or else the address at the lender; UINT64_MAX if the real file has them. */
+    /* In the server's burst buffer log, or else the address at the lender; UINT64_MAX if the real file has
+     * them. */
     uint64_t log_position;
     uint32_t generation; /* These two are as in a lent_span. */
     uint32_t lender;

@@ -24,7 +24,8 @@ bool dead_run_is_among(const struct dead_run *run, size_t rank, const char *host
 const char *dead_run_live_folder(const struct dead_run *run)
 {
     for (size_t rank = 0; run->roster && rank < run->count; rank++) {
-        if (dead_run_is_here(run, rank) && leftover_is_alive(&(struct leftover){run->id, (int)rank, run->roster[rank].folder}))
+        if (dead_run_is_here(run, rank) &&
+            leftover_is_alive(&(struct leftover){run->id, (int)rank, run->roster[rank].folder}))
             return run->roster[rank].folder;
     }
     return NULL;
@@ -205,10 +206,12 @@ int dead_run_use_copies(struct dead_run *run)
             const struct borrower *borrower = &partner->borrowers[i];
             struct part *part = (size_t)borrower->rank < run->count ? &run->parts[borrower->rank] : NULL;
 
-            if (!part || !borrower->catalog || part->flaws != PART_LOST || part->folder || part->server_count > 0)
+            if (!part || !borrower->catalog || part->flaws != PART_LOST || part->folder ||
+                part->server_count > 0)
                 continue;
             free(part->catalog);
-            error = part_parse_catalog(part, must_copy(borrower->catalog, borrower->length), borrower->length);
+            error =
+                part_parse_catalog(part, must_copy(borrower->catalog, borrower->length), borrower->length);
             part->copied_by = part->flaws == PART_LOST && part->server_count > 0 ? partner : NULL;
         }
     }

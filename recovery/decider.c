@@ -88,7 +88,8 @@ static int decide_in_place(struct decider *decider, struct planned_file *file, c
         return target;
     /* A later recovery must not take our own writes for another program's. */
     changing.value = true;
-    error = changing.kind && !file->noted.disk.value ? part_note_about(decider->part, &file->noted, &changing) : 0;
+    error = changing.kind && !file->noted.disk.value ? part_note_about(decider->part, &file->noted, &changing)
+                                                     : 0;
     /* The holders write all that lies beyond the limit anew, so this can be repeated. */
     if (!error && located->disk.size > file->disk_limit)
         error = direct_result(ftruncate(target, (off_t)file->disk_limit));
@@ -259,7 +260,8 @@ static int finish(struct decider *decider, struct planned_file *file)
     const bool is_whole = progress.flawed_part < 0 && !progress.has_damage;
     char path[PATH_MAX];
 
-    if (decision->facts.fate == FATE_IN_PLACE && !progress.has_all_synced) { /* It stays short, and keeps its mark. */
+    if (decision->facts.fate == FATE_IN_PLACE &&
+        !progress.has_all_synced) { /* It stays short, and keeps its mark. */
         decision->facts.stage = DECISION_FINISHED;
         return 0;
     }
@@ -274,8 +276,9 @@ static int finish(struct decider *decider, struct planned_file *file)
         decision->facts.stage = DECISION_FINISHED;
     } else if (!error) {
         /* Without this note, a recovery that found the mark off would save a needless copy. */
-        part_note_about(decider->part, &file->noted, &(struct catalog_entry){
-                                     .kind = CATALOG_FLUSHED, .file = file->noted.id, .stamp = UINT64_MAX});
+        part_note_about(
+            decider->part, &file->noted,
+            &(struct catalog_entry){.kind = CATALOG_FLUSHED, .file = file->noted.id, .stamp = UINT64_MAX});
         error = file->noted.closed ? mark_remove(found, path) : change_mark(found, MARK_UNCLOSED);
         decision->facts.stage = error ? DECISION_MADE : DECISION_FINISHED;
         decision->facts.is_whole = !error;

@@ -183,8 +183,9 @@ bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chu
             continue;
         }
         const struct noted_file *file = find_file(part, record->file);
-        if (stamp_server(record->stamp) != part->rank ? part->borrower_count > 0 && record->stamp != 0
-                                                      : file && !file->dropped && record->stamp > file->flushed)
+        if (stamp_server(record->stamp) != part->rank
+                ? part->borrower_count > 0 && record->stamp != 0
+                : file && !file->dropped && record->stamp > file->flushed)
             APPEND(part->records, part->record_count, *record);
     }
     return true;
@@ -298,9 +299,9 @@ int part_read(struct part *part, uint64_t file, const struct extent *piece, char
         if (!log->path || address < log->address || address - log->address >= log->capacity)
             continue;
         if (tier != TIER_DRAM || is_lent)
-            return log_read(&part->reader,
-                            (struct log_span){log->fd, address - log->address, length, file, piece->offset, 0},
-                            into);
+            return log_read(
+                &part->reader,
+                (struct log_span){log->fd, address - log->address, length, file, piece->offset, 0}, into);
         int64_t got = read_fully(log->fd, into, length, address - log->address);
         return got < 0 ? (int)got : (uint64_t)got < length ? -ERR_DAMAGED : 0;
     }

@@ -82,7 +82,7 @@ struct part {
     struct borrower *borrowers;
     size_t borrower_count;
     const struct part *copied_by; /* If it is lost, the part that had the copy of its catalog; or NULL. */
-    struct replay *replays; /* By file. */
+    struct replay *replays;       /* By file. */
     size_t replay_count;
 
     /* On its own node. */
@@ -97,8 +97,8 @@ struct part {
 /* Takes the bytes. Damage makes a flaw; -ERR_LATER_FORMAT is for a later format. */
 int part_parse_catalog(struct part *part, char *bytes, size_t length);
 
-/* Reads the records, and the copies of catalogs, of a part whose own catalog is parsed. A log that is missing is an error, or with `give_up` a
- * flaw. */
+/* Reads the records, and the copies of catalogs, of a part whose own catalog is parsed. A log that is missing
+ * is an error, or with `give_up` a flaw. */
 int part_scan_logs(struct part *part, bool give_up);
 
 /* Adds the records of one chunk, given its last `length` bytes. Returns whether they may go on below those.

@@ -31,7 +31,8 @@ static bool is_sound(const struct part *parts, size_t count, uint64_t rank)
 static void check_member(struct planned_file *file, const struct part *parts, size_t count, int rank)
 {
     const struct noted_file *noted = part_noted(&parts[rank], file->noted.id);
-    const bool has_copy = noted && !(parts[rank].flaws & PART_DAMAGED) && is_sound(parts, count, noted->partner);
+    const bool has_copy =
+        noted && !(parts[rank].flaws & PART_DAMAGED) && is_sound(parts, count, noted->partner);
     int flawed = parts[rank].flaws ? rank : -1;
 
     for (size_t i = 0; flawed < 0 && noted && i < noted->lender_count; i++) {
@@ -87,11 +88,13 @@ static void add_record(struct planned_file *file, const struct record *record, u
 
 static void add_records(struct planned_file *files, const struct part *part, bool are_lent)
 {
-    for (const struct record *record = part->records; record && record < part->records + part->record_count; record++) {
+    for (const struct record *record = part->records; record && record < part->records + part->record_count;
+         record++) {
         struct planned_file *file = plan_find(files, record->file);
         const uint64_t place = are_lent ? ADDRESS_LOANED | (uint64_t)part->rank << LENDABLE_BITS : 0;
 
-        if (file && record->stamp > file->noted.flushed && (stamp_server(record->stamp) != part->rank) == are_lent &&
+        if (file && record->stamp > file->noted.flushed &&
+            (stamp_server(record->stamp) != part->rank) == are_lent &&
             record->address < (are_lent ? (uint64_t)1 << LENDABLE_BITS : ADDRESS_LOANED))
             add_record(file, record, place | record->address);
     }
@@ -99,7 +102,8 @@ static void add_records(struct planned_file *files, const struct part *part, boo
 
 int plan_holder(const struct extent *piece)
 {
-    return piece->address >= ADDRESS_LOANED ? (int)((piece->address - ADDRESS_LOANED) >> LENDABLE_BITS) : stamp_server(piece->stamp);
+    return piece->address >= ADDRESS_LOANED ? (int)((piece->address - ADDRESS_LOANED) >> LENDABLE_BITS)
+                                            : stamp_server(piece->stamp);
 }
 
 static void find_size(struct planned_file *file)
@@ -225,8 +229,10 @@ bool plan_awaits_replay(const struct planned_file *file, const struct part *part
 
 struct replay_progress plan_replay_progress(const struct planned_file *file, const struct part *parts)
 {
-    struct replay_progress progress = {
-        .is_complete = true, .flawed_part = file->flawed_part, .has_all_synced = !file->lacks_synced_bytes, .last_byte = -1};
+    struct replay_progress progress = {.is_complete = true,
+                                       .flawed_part = file->flawed_part,
+                                       .has_all_synced = !file->lacks_synced_bytes,
+                                       .last_byte = -1};
 
     for (size_t i = 0; i < file->holder_count; i++) {
         const struct part *part = &parts[file->holders[i]];

@@ -40,7 +40,7 @@ struct replay_progress {
     int flawed_part;  /* As the file's, or one that was given up before it had written. */
     bool has_damage;
     bool has_all_synced; /* Even if it is not whole. */
-    int last_byte; /* Or -1. */
+    int last_byte;       /* Or -1. */
 };
 
 struct replay_progress plan_replay_progress(const struct planned_file *file, const struct part *parts);

@@ -61,20 +61,23 @@ static bool await_postings(const struct recovery_terms *terms, uint64_t run)
 
 static struct step_terms terms_of_step(const struct recovery_terms *terms)
 {
-    return (struct step_terms){terms->settings, terms->out, terms->lost_hosts, terms->out != NULL, terms->call_roll};
+    return (struct step_terms){terms->settings, terms->out, terms->lost_hosts, terms->out != NULL,
+                               terms->call_roll};
 }
 
 int recover_step(const struct recovery_terms *terms, uint64_t run)
 {
     const struct step_terms here = terms_of_step(terms);
     struct step_result result = {0};
-    const int error = terms->lost_hosts ? step_once_dead(&here, run, &result) : recovery_step(&here, run, &result);
+    const int error =
+        terms->lost_hosts ? step_once_dead(&here, run, &result) : recovery_step(&here, run, &result);
 
     free(result.waiting_for);
     return error;
 }
 
-/* Gives the hosts that the servers have found silent a last chance. Returns those that do not take it, or NULL. */
+/* Gives the hosts that the servers have found silent a last chance. Returns those that do not take it, or
+ * NULL. */
 static char *try_silent_hosts(const struct recovery_terms *terms, uint64_t run)
 {
     const struct settings *settings = terms->settings;
@@ -84,14 +87,17 @@ static char *try_silent_hosts(const struct recovery_terms *terms, uint64_t run)
 
     for (int tries = 0; hosts && tries < 2; tries++) {
         struct step_result result = {0};
-        const bool is_waiting = step_once_dead(&here, run, &result) == 0 && result.waiting_for && result.awaited == AWAITS_SUMMARIES;
+        const bool is_waiting = step_once_dead(&here, run, &result) == 0 && result.waiting_for &&
+                                result.awaited == AWAITS_SUMMARIES;
         char *unheard = is_waiting ? hosts_in_both(result.waiting_for, hosts) : NULL;
 
         free(result.waiting_for);
         free(hosts);
         hosts = unheard;
         if (hosts && tries == 0) {
-            terms->reach(settings, &(struct errand){hosts, run, NULL, fmax(settings->peer_timeout, LEAST_PATIENCE), LOSS_KNOWN});
+            terms->reach(
+                settings,
+                &(struct errand){hosts, run, NULL, fmax(settings->peer_timeout, LEAST_PATIENCE), LOSS_KNOWN});
             await_postings(terms, run);
         }
     }
@@ -102,7 +108,8 @@ static bool may_give_up(const struct recovery_terms *terms, uint64_t run, const 
 {
     const struct board board = board_of(terms->settings->state_dir, run);
 
-    return terms->gives_up_silent_hosts && terms->settings->peer_timeout > 0 && result->awaited == AWAITS_SUMMARIES &&
+    return terms->gives_up_silent_hosts && terms->settings->peer_timeout > 0 &&
+           result->awaited == AWAITS_SUMMARIES &&
            hosts_are_few(&board, result->waiting_for, terms->settings->copies > 1);
 }
 
@@ -111,15 +118,17 @@ static void send_errand(const struct recovery_terms *terms, const struct step_te
 {
     const struct errand errand = {result->waiting_for, run, here->lost_hosts,
                                   result->awaited == AWAITS_FILES ? 0 : terms->settings->start_timeout,
-                                  here->lost_hosts ? LOSS_KNOWN : terms->gives_up_silent_hosts ? LOSS_POSSIBLE : LOSS_UNKNOWN};
+                                  here->lost_hosts               ? LOSS_KNOWN
+                                  : terms->gives_up_silent_hosts ? LOSS_POSSIBLE
+                                                                 : LOSS_UNKNOWN};
 
     terms->reach(terms->settings, &errand);
 }
 
 /* Has the other nodes take steps for as long as that gets the run further. A last step here then tells their
  * failures from their silence. */
-static int drive(const struct recovery_terms *terms, struct step_terms here, uint64_t run, struct step_result *result,
-                 bool *has_losses)
+static int drive(const struct recovery_terms *terms, struct step_terms here, uint64_t run,
+                 struct step_result *result, bool *has_losses)
 {
     bool has_awaited = false;
 
@@ -131,7 +140,8 @@ static int drive(const struct recovery_terms *terms, struct step_terms here, uin
         *has_losses |= result->has_losses;
         if (error || !result->waiting_for)
             return error;
-        has_awaited = result->progress == before && !has_awaited && here.retries && await_postings(terms, run);
+        has_awaited =
+            result->progress == before && !has_awaited && here.retries && await_postings(terms, run);
         const bool is_stuck = (result->progress == before && !has_awaited) || launches >= MOST_LAUNCHES;
         if (!is_stuck)
             send_errand(terms, &here, run, result);
@@ -170,7 +180,8 @@ static bool recover_run(const struct recovery_terms *terms, uint64_t run)
         log_warning("%s", explanation(error));
     else if (result.waiting_for && result.awaited != AWAITS_ROLL_CALL)
         tell_of_wait(run, &result);
-    const bool is_over = !result.waiting_for || result.awaited == AWAITS_REMOVALS || result.awaited == AWAITS_ROLL_CALL;
+    const bool is_over =
+        !result.waiting_for || result.awaited == AWAITS_REMOVALS || result.awaited == AWAITS_ROLL_CALL;
     free(result.waiting_for);
     free(silent);
     return !has_losses && !error && is_over;

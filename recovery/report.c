@@ -50,8 +50,10 @@ bool report_file(const struct planned_file *file, const struct part *parts, cons
     const struct decision_facts *facts = &decision->facts;
     const bool is_saved = facts->fate == FATE_BESIDE && facts->size > 0;
 
-    if (facts->fate != FATE_DROPPED && facts->presence == FILE_IS_MISSING && !facts->is_whole && flawed_host && !is_saved) {
-        fprintf(out, "NOT WHOLE %s: it is no longer there, and what %s held of it is lost.\n", decision->path, flawed_host);
+    if (facts->fate != FATE_DROPPED && facts->presence == FILE_IS_MISSING && !facts->is_whole &&
+        flawed_host && !is_saved) {
+        fprintf(out, "NOT WHOLE %s: it is no longer there, and what %s held of it is lost.\n", decision->path,
+                flawed_host);
         return true;
     }
     /* Without its mark and with nothing to save, it was flushed or deleted. */
@@ -60,7 +62,9 @@ bool report_file(const struct planned_file *file, const struct part *parts, cons
     if (!facts->is_whole)
         tell_of_damage(file, parts, out);
     if (!facts->is_whole && flawed_host && plan_replay_progress(file, parts).has_all_synced)
-        fprintf(out, "NOT WHOLE %s: it was open for writing. It has all that was synced, but may lack what %s took after that.\n",
+        fprintf(out,
+                "NOT WHOLE %s: it was open for writing. It has all that was synced, but may lack what %s "
+                "took after that.\n",
                 decision->path, flawed_host);
     else if (!facts->is_whole && flawed_host)
         tell_of_loss(file, flawed_host, out);

@@ -1,5 +1,5 @@
-/* Which hosts a recovery may give up without being told to. What they hold is lost by that, so it must be likelier that
- * they are gone than that this node is cut off, or that the launcher is at fault. */
+/* Which hosts a recovery may give up without being told to. What they hold is lost by that, so it must be
+ * likelier that they are gone than that this node is cut off, or that the launcher is at fault. */
 #pragma once
 
 #include "recovery/board.h"

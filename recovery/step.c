@@ -263,8 +263,8 @@ static int tell_and_finish_run(struct step *step)
         const struct part *part = &run->parts[rank];
 
         if (part->copied_by)
-            fprintf(step->terms->out, "Server %zu on %s was given up. Its copies were on %s.\n", rank, dead_run_host(run, rank),
-                    dead_run_host(run, (size_t)part->copied_by->rank));
+            fprintf(step->terms->out, "Server %zu on %s was given up. Its copies were on %s.\n", rank,
+                    dead_run_host(run, rank), dead_run_host(run, (size_t)part->copied_by->rank));
         else if (part->flaws)
             fprintf(step->terms->out,
                     "The cache of server %zu on %s is %s. Files that it had not flushed keep their marks: "

@@ -16,8 +16,8 @@ struct step_terms {
     const char *lost_hosts; /* Patterns of those to give up, or NULL. */
     bool retries;           /* What failed on other nodes is waited for, since they will try it again. */
 
-    /* Has the server whose instance has that folder call the roll. Returns false if all servers have answered. Only for
-     * a run with a server on one of `lost_hosts`. */
+    /* Has the server whose instance has that folder call the roll. Returns false if all servers have
+     * answered. Only for a run with a server on one of `lost_hosts`. */
     bool (*call_roll)(const char *folder);
 };
 
@@ -37,5 +37,6 @@ struct step_result {
     uint64_t progress; /* Differs from the last step's if any node has got further since. */
 };
 
-/* A run whose servers are alive is left alone, unless they wait for a lost one. An error is explained, and leaves the logs. */
+/* A run whose servers are alive is left alone, unless they wait for a lost one. An error is explained, and
+ * leaves the logs. */
 int recovery_step(const struct step_terms *terms, uint64_t run, struct step_result *result);

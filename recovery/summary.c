@@ -39,7 +39,8 @@ int summary_put(const struct part *part, const struct board *board)
     for (size_t i = 0; i < part->borrower_count; i++) {
         const struct borrower *borrower = &part->borrowers[i];
 
-        put(out, &(struct copy_header){(uint64_t)borrower->rank, borrower->length}, sizeof(struct copy_header));
+        put(out, &(struct copy_header){(uint64_t)borrower->rank, borrower->length},
+            sizeof(struct copy_header));
         put(out, borrower->catalog, borrower->length);
     }
     if (ferror(out) | fclose(out))
@@ -91,7 +92,8 @@ static int parse(struct part *part, const char *bytes, size_t length)
     const int error = parse_copies(part, copies, (size_t)(bytes + length - copies));
     if (error || part->folder)
         return error;
-    return part_parse_catalog(part, must_copy(bytes + sizeof header, header.catalog_length), header.catalog_length);
+    return part_parse_catalog(part, must_copy(bytes + sizeof header, header.catalog_length),
+                              header.catalog_length);
 }
 
 int summary_parse(struct part *part, char *bytes, size_t length)

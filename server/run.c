@@ -138,8 +138,9 @@ static bool all_listen(struct server *server)
 /* Collective. It comes last, so that no rank takes a bridge for want of its own server. */
 static bool open_bridges(struct server *server)
 {
-    return !bridge_is_wanted(server) || (all_succeed(server, bridge_listen(server)) && all_succeed(server, bridge_announce(server)) &&
-                                         all_succeed(server, bridge_spawn(server)));
+    return !bridge_is_wanted(server) ||
+           (all_succeed(server, bridge_listen(server)) && all_succeed(server, bridge_announce(server)) &&
+            all_succeed(server, bridge_spawn(server)));
 }
 
 static void make_parts(struct server *server, const struct server_terms *terms)
@@ -218,7 +219,8 @@ bool server_serve(struct server *server)
         mirror_begin(server);
     for (tasks_run(); !stop_ending(server).is_over; tasks_run())
         loop_run(!poll_peers(server));
-    const double deadline = seconds_now() + (stop_ending(server).is_broken_off ? BREAK_OFF_SECONDS : LAST_WORDS_SECONDS);
+    const double deadline =
+        seconds_now() + (stop_ending(server).is_broken_off ? BREAK_OFF_SECONDS : LAST_WORDS_SECONDS);
     while (!peers_have_sent_all(server) && seconds_now() < deadline)
         poll_peers(server);
     return !stop_ending(server).has_failed;

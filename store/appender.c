@@ -41,7 +41,8 @@ static struct piece next_part(const struct piece *runs, uint64_t done, uint64_t 
     const uint64_t in_range = LEASE_BYTES - part.offset % LEASE_BYTES;
 
     if (part.count > 1)
-        part.count = part.length > in_range ? 1 : min_u64(part.count, (in_range - part.length) / part.stride + 1);
+        part.count =
+            part.length > in_range ? 1 : min_u64(part.count, (in_range - part.length) / part.stride + 1);
     part.length = min_u64(part.length, in_range);
     return part;
 }

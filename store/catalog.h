@@ -47,13 +47,14 @@ enum catalog_kind {
 
     /* The rest are not in formats 1 and 2. */
 
-    /* The server whose rank is `stamp` has a copy of this server's writes to it so far. With `value` 1 there are
-     * no later ones, until it is next opened. Void once it is dropped. */
+    /* The server whose rank is `stamp` has a copy of this server's writes to it so far. With `value` 1 there
+     * are no later ones, until it is next opened. Void once it is dropped. */
     CATALOG_COPIED,
-    /* Some of this server's bytes of it are only in the logs of the server whose rank is `stamp`. Void once it is
-     * dropped. */
+    /* Some of this server's bytes of it are only in the logs of the server whose rank is `stamp`. Void once
+     * it is dropped. */
     CATALOG_OVERFLOW,
-    /* The logs may have records of the server whose rank is `stamp`, and there may be a copy of its catalog. */
+    /* The logs may have records of the server whose rank is `stamp`, and there may be a copy of its catalog.
+     */
     CATALOG_BORROWER,
 };
 

@@ -51,8 +51,8 @@ static inline uint64_t record_position(uint32_t number)
     return CHUNK_HEADER_AT - ((uint64_t)number + 1) * sizeof(struct record);
 }
 
-/* The room for the data of one more record. A gap of one record stays, so that data never passes for a record.
- * A run that must be cut is cut at a cache line. */
+/* The room for the data of one more record. A gap of one record stays, so that data never passes for a
+ * record. A run that must be cut is cut at a cache line. */
 static inline uint64_t chunk_room(uint64_t used, uint32_t records)
 {
     const uint64_t limit = record_position(records + 1);

@@ -13,7 +13,8 @@
 #define MOST_PARTS 16
 #define BYTES_PER_PART (256 * KIB) /* Smaller pieces are cheaper to copy than to send one by one. */
 
-/* A walk sorts the pieces into gaps and bytes to send. Their copying is planned under the same index mutex. */
+/* A walk sorts the pieces into gaps and bytes to send. Their copying is planned under the same index mutex.
+ */
 struct fetch {
     struct request *request;
     struct member *member;
@@ -44,9 +45,9 @@ static void add_gap(struct fetch *fetch, struct fetch_gap gap)
 {
     struct fetch_gap *last = fetch->gap_count > 0 ? &fetch->gaps[fetch->gap_count - 1] : NULL;
 
-    if (fetch->direct == DIRECT_LOANS && last && last->log_position != UINT64_MAX && last->lender == gap.lender &&
-        last->position + last->length == gap.position && last->offset + last->length == gap.offset &&
-        last->log_position + last->length == gap.log_position)
+    if (fetch->direct == DIRECT_LOANS && last && last->log_position != UINT64_MAX &&
+        last->lender == gap.lender && last->position + last->length == gap.position &&
+        last->offset + last->length == gap.offset && last->log_position + last->length == gap.log_position)
         last->length += gap.length;
     else
         APPEND(fetch->gaps, fetch->gap_count, gap);
@@ -65,7 +66,8 @@ static int sort_piece(void *arg, const struct extent *piece)
         gap.log_position = span.address;
         gap.generation = span.generation;
         gap.lender = span.lender;
-    } else if (piece->stamp != 0 && fetch->direct == DIRECT_BB && control_tier(server->control, piece->address) == TIER_BB) {
+    } else if (piece->stamp != 0 && fetch->direct == DIRECT_BB &&
+               control_tier(server->control, piece->address) == TIER_BB) {
         gap.log_position = control_position(server->control, piece->address);
     } else if (piece->stamp != 0) {
         APPEND(fetch->pieces, fetch->piece_count, *piece);
@@ -80,7 +82,8 @@ static int sort_own(void *arg, const struct extent *piece)
 {
     struct fetch *fetch = arg;
 
-    return fetch->direct == DIRECT_LOANS ? copies_walk(fetch->member, piece, sort_piece, fetch) : sort_piece(fetch, piece);
+    return fetch->direct == DIRECT_LOANS ? copies_walk(fetch->member, piece, sort_piece, fetch)
+                                         : sort_piece(fetch, piece);
 }
 
 static int walk_ranges(struct fetch *fetch)
@@ -122,7 +125,8 @@ static void ship(void *arg)
     if (shipment->copy)
         peers_send_bulk(shipment->server, shipment->to, shipment->tag, shipment->copy, shipment->length);
     for (const struct extent *piece = shipment->pieces; piece < shipment->pieces + shipment->parts; piece++) {
-        peers_send_bulk(shipment->server, shipment->to, shipment->tag, pool->memory + piece->address, piece->length);
+        peers_send_bulk(shipment->server, shipment->to, shipment->tag, pool->memory + piece->address,
+                        piece->length);
         pool_unpin(pool, piece->address);
     }
     logs_reclaim(shipment->server);
@@ -133,7 +137,8 @@ static void ship(void *arg)
 static bool can_ship_in_place(const struct fetch *fetch)
 {
     for (size_t i = 0; i < fetch->piece_count; i++) {
-        if (i == MOST_PARTS || control_tier(fetch->request->server->control, fetch->pieces[i].address) != TIER_DRAM)
+        if (i == MOST_PARTS ||
+            control_tier(fetch->request->server->control, fetch->pieces[i].address) != TIER_DRAM)
             return false;
     }
     return fetch->piece_count <= 1 + fetch->bytes / BYTES_PER_PART;
@@ -146,7 +151,8 @@ static void plan_reply(struct fetch *fetch, struct shipment *shipment)
     const bool is_apart = shipment->tag && !request->connection && fetch->bytes > 0 &&
                           (fetch->bytes <= TRAY_BYTES || shipment->tag >= FIRST_FLUSH_TAG);
     const bool is_in_place = is_apart && can_ship_in_place(fetch);
-    const struct fetch_reply reply = {fetch->gap_count, is_in_place ? (uint32_t)fetch->piece_count : is_apart};
+    const struct fetch_reply reply = {fetch->gap_count,
+                                      is_in_place ? (uint32_t)fetch->piece_count : is_apart};
 
     fetch->into = reply_room(request, sizeof reply + gap_bytes + (is_apart ? 0 : fetch->bytes));
     fetch->into = mempcpy(fetch->into, &reply, sizeof reply);

@@ -135,7 +135,8 @@ static int close_handle(struct handle *handle, struct request *request)
     free(handle);
     if (close.open != 0)
         error = peer_call(server, file_home(close.file),
-                          (struct peer_message){MESSAGE_home_close, &close, NULL, 0}, request ? &request->reply : NULL);
+                          (struct peer_message){MESSAGE_home_close, &close, NULL, 0},
+                          request ? &request->reply : NULL);
     handles_count_in_transit(server, -1);
     return error;
 }

@@ -41,7 +41,8 @@ int on_entries(struct request *request, const struct entries_message *message)
     homes_each(server, put_home_entry, out);
     for (const struct member *member = NULL; (member = member_next(server, member));) {
         const struct member_facts facts = member_facts(member);
-        struct list_entry entry = {.file = facts.id, .size = facts.size, .dirty = facts.dirty, .overflow = facts.overflow};
+        struct list_entry entry = {
+            .file = facts.id, .size = facts.size, .dirty = facts.dirty, .overflow = facts.overflow};
 
         memcpy(entry.bytes, facts.bytes, sizeof entry.bytes);
         put_entry(out, entry, "", "");

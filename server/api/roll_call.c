@@ -86,7 +86,9 @@ static int put_on_board(void *arg)
     const struct board board = board_of(server->settings.state_dir, server->run);
     const char *hosts = server->roll->silent_hosts;
 
-    return board_has(&board, POSTING_ROSTER, 0) == 1 ? board_put(&board, POSTING_SILENT, 0, hosts, strlen(hosts) + 1) : 0;
+    return board_has(&board, POSTING_ROSTER, 0) == 1
+               ? board_put(&board, POSTING_SILENT, 0, hosts, strlen(hosts) + 1)
+               : 0;
 }
 
 static void post(void *arg)
@@ -123,7 +125,8 @@ static uint64_t call_roll(struct server *server)
     if (silent > 0 && !roll->silent_hosts) {
         if (name_silent_hosts(server, &roll->silent_hosts))
             task_start_once(&roll->is_posting, post, server);
-        log_warning("%s gets no answer from %s, which counts as lost. The servers stop, and keep their logs for recovery.",
+        log_warning("%s gets no answer from %s, which counts as lost. The servers stop, and keep their logs "
+                    "for recovery.",
                     server->host, roll->silent_hosts);
         for (int i = 0; i < (int)(BOARD_SECONDS / ROLL_PAUSE) && roll->is_posting; i++)
             task_sleep(ROLL_PAUSE);

@@ -103,8 +103,8 @@ static int greet(struct request *request, uint64_t origin, uint64_t session, uin
     *reply = (struct hello_reply){
         session, server->run, (uint32_t)server->rank, (uint32_t)server->count, local_index, 0, 0};
     for (const struct session *own = server->sessions->table; own && !reply->job; own = own->hh.next) {
-        if (own->pid == connection_pid(request->connection) && own->identity.origin == origin && own->identity.role != ROLE_TOOL &&
-            own->connections > 0) {
+        if (own->pid == connection_pid(request->connection) && own->identity.origin == origin &&
+            own->identity.role != ROLE_TOOL && own->connections > 0) {
             reply->rank = own->identity.rank;
             reply->job = own->identity.job;
         }
@@ -153,8 +153,13 @@ int on_enlist(struct request *request, const struct enlist_message *message)
 
     if (session->identity.role != ROLE_POSIX)
         return -EINVAL;
-    session->identity = (struct hello_message){
-        0, message->job, ROLE_APPLICATION, message->rank, message->node_rank, message->node_size, session->identity.origin};
+    session->identity = (struct hello_message){0,
+                                               message->job,
+                                               ROLE_APPLICATION,
+                                               message->rank,
+                                               message->node_rank,
+                                               message->node_size,
+                                               session->identity.origin};
     count_rank(session, true);
     return 0;
 }

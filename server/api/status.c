@@ -52,14 +52,16 @@ static json_t *describe_server(const struct server *server)
         free_bytes[tier] = pool_available(pool, tier) * CHUNK_BYTES;
     }
     const struct role *role = own_role(server);
-    return json_pack("{s:i,s:o,s:i,s:I,s:I,s:I,s:b,s:b,s:o,s:o,s:b,s:o,s:I,s:o,s:i}", "rank", server->rank, "host",
-                     json_text(server->host), "pid", getpid(), "extents", (json_int_t)extents_count(server),
-                     "messages", (json_int_t)calls_message_count(server), "prepared",
-                     (json_int_t)dram->made * (json_int_t)CHUNK_BYTES, "preparing",
-                     growth_is_under_way(server), "huge_pages", !atomic_load(&server->control->small_pages),
-                     "capacity", by_tier(capacity), "free", by_tier(free_bytes), "storage", role->is_storage, "partner",
-        role->partner == NO_SERVER ? json_null() : json_integer(role->partner), "lent", (json_int_t)lender_bytes(server),
-        "bridge", bridge_address(server) ? json_string(bridge_address_text(bridge_address(server)).text) : json_null(), "remote_clients", (int)sessions_count_remote(server));
+    return json_pack(
+        "{s:i,s:o,s:i,s:I,s:I,s:I,s:b,s:b,s:o,s:o,s:b,s:o,s:I,s:o,s:i}", "rank", server->rank, "host",
+        json_text(server->host), "pid", getpid(), "extents", (json_int_t)extents_count(server), "messages",
+        (json_int_t)calls_message_count(server), "prepared", (json_int_t)dram->made * (json_int_t)CHUNK_BYTES,
+        "preparing", growth_is_under_way(server), "huge_pages", !atomic_load(&server->control->small_pages),
+        "capacity", by_tier(capacity), "free", by_tier(free_bytes), "storage", role->is_storage, "partner",
+        role->partner == NO_SERVER ? json_null() : json_integer(role->partner), "lent",
+        (json_int_t)lender_bytes(server), "bridge",
+        bridge_address(server) ? json_string(bridge_address_text(bridge_address(server)).text) : json_null(),
+        "remote_clients", (int)sessions_count_remote(server));
 }
 
 static json_t *describe_totals(const struct server *server, const struct session_totals *totals)
@@ -86,8 +88,8 @@ static json_t *describe_copies(const struct server *server)
 {
     const struct copy_totals copies = copies_totals(server);
 
-    return json_pack("{s:I,s:I,s:I}", "sent_bytes", (json_int_t)copies.sent, "held_bytes", (json_int_t)copies.held,
-                     "disk_waits", (json_int_t)homes_count_uncopied(server));
+    return json_pack("{s:I,s:I,s:I}", "sent_bytes", (json_int_t)copies.sent, "held_bytes",
+                     (json_int_t)copies.held, "disk_waits", (json_int_t)homes_count_uncopied(server));
 }
 
 static json_t *describe_overflow(const struct server *server)
@@ -96,7 +98,8 @@ static json_t *describe_overflow(const struct server *server)
 
     for (const struct member *member = NULL; (member = member_next_holding(server, member));)
         held += member_facts(member).overflow;
-    return json_pack("{s:I,s:I}", "sent_bytes", (json_int_t)overflow_total(server), "held_bytes", (json_int_t)held);
+    return json_pack("{s:I,s:I}", "sent_bytes", (json_int_t)overflow_total(server), "held_bytes",
+                     (json_int_t)held);
 }
 
 int on_report(struct request *request, const struct report_message *message)
@@ -107,12 +110,14 @@ int on_report(struct request *request, const struct report_message *message)
     (void)message;
     drain(server);
     return reply_json(
-        request, json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o,s:o,s:o,s:o}", "servers", describe_server(server),
-                           "read_bytes", "local", (json_int_t)totals.read[READ_LOCAL], "shared",
-                           (json_int_t)totals.read[READ_SHARED], "remote",
-                           (json_int_t)totals.read[READ_REMOTE], "pfs", (json_int_t)totals.read[READ_PFS],
-                           "totals", describe_totals(server, &totals), "locks", workflow_host_locks(server),
-                           "bindings", placement_bindings(server), "bypassed", bypassed_describe(server), "copies", describe_copies(server), "overflow", describe_overflow(server)));
+        request,
+        json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o,s:o,s:o,s:o}", "servers", describe_server(server),
+                  "read_bytes", "local", (json_int_t)totals.read[READ_LOCAL], "shared",
+                  (json_int_t)totals.read[READ_SHARED], "remote", (json_int_t)totals.read[READ_REMOTE], "pfs",
+                  (json_int_t)totals.read[READ_PFS], "totals", describe_totals(server, &totals), "locks",
+                  workflow_host_locks(server), "bindings", placement_bindings(server), "bypassed",
+                  bypassed_describe(server), "copies", describe_copies(server), "overflow",
+                  describe_overflow(server)));
 }
 
 /* Lists are joined and numbers added. Servers work side by side, so of their own times the longest counts. */
@@ -163,9 +168,10 @@ static json_t *describe_files(struct server *server)
 
     for (size_t at = 0; at < listing->header.length;) {
         const struct list_entry *entry = (const void *)(listing->body + at);
-        json_t *file = json_pack("{s:o,s:I,s:s,s:I,s:o,s:I}", "path", json_text(list_entry_path(entry)), "size",
-                                 (json_int_t)entry->size, "state", entry->state, "dirty",
-                                 (json_int_t)entry->dirty, "bytes", by_tier(entry->bytes), "overflow", (json_int_t)entry->overflow);
+        json_t *file =
+            json_pack("{s:o,s:I,s:s,s:I,s:o,s:I}", "path", json_text(list_entry_path(entry)), "size",
+                      (json_int_t)entry->size, "state", entry->state, "dirty", (json_int_t)entry->dirty,
+                      "bytes", by_tier(entry->bytes), "overflow", (json_int_t)entry->overflow);
         if (*list_entry_error(entry))
             json_object_set_new(file, "error", json_text(list_entry_error(entry)));
         json_array_append_new(files, file);
@@ -179,7 +185,8 @@ int on_status(struct request *request, const struct status_message *message)
 {
     struct server *server = request->server;
     struct packet **replies = peer_call_all(server, TO_PEER(report, 0));
-    json_t *status = json_pack("{s:o,s:{s:I}}", "instance", json_text(server->settings.instance), "copies", "wanted", (json_int_t)server->settings.copies);
+    json_t *status = json_pack("{s:o,s:{s:I}}", "instance", json_text(server->settings.instance), "copies",
+                               "wanted", (json_int_t)server->settings.copies);
 
     for (int rank = 0; rank < server->count; rank++) {
         json_t *part = must_have(json_loads(replies[rank]->body, 0, NULL));

@@ -13,9 +13,9 @@ bool home_is_copied(const struct home_file *file)
 static void tell_why(const struct home_file *file, int refusal, struct request *request)
 {
     char text[EXPLANATION_MAX];
-    const int length = snprintf(text, sizeof text, "%s has one copy, since %s. So its writer waits for the disk.%s", file->path,
-                                error_text(refusal),
-                                refusal == -ERR_NO_COPY ? " Raise UNIVISTOR_DRAM_SIZE, or add a tier." : "");
+    const int length = snprintf(
+        text, sizeof text, "%s has one copy, since %s. So its writer waits for the disk.%s", file->path,
+        error_text(refusal), refusal == -ERR_NO_COPY ? " Raise UNIVISTOR_DRAM_SIZE, or add a tier." : "");
 
     reply_with(request, text, min_u64((uint64_t)length, sizeof text - 1));
 }

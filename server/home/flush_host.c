@@ -21,7 +21,8 @@ static bool is_urgent(void *file)
 /* A storage server goes by the bytes of a member whose copies it has. */
 static uint64_t centre_of(const struct home_file *file, const struct report *reports, size_t member)
 {
-    for (size_t i = 0; role_of(file->server, file->members[member])->is_storage && i < file->member_count; i++) {
+    for (size_t i = 0; role_of(file->server, file->members[member])->is_storage && i < file->member_count;
+         i++) {
         if (role_of(file->server, file->members[i])->storage == file->members[member])
             return reports[i].answer.publish.centre;
     }

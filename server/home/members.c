@@ -32,10 +32,11 @@ int home_attach(struct home_file *file, bool writing)
     const size_t list_bytes = file->member_count * sizeof *file->members;
     const size_t length = list_bytes + strlen(file->path);
     char *tail = must_have(malloc(length + 1));
-    const struct order order = ORDER_TO(
-        attach, file->key, file->progress.through, file->disk_limit, home_is_marked(file) ? file->base : 0,
-        (uint32_t)file->member_count, (uint32_t)file->shard_count, (uint8_t)file->mode,
-        home_is_marked(file) || writing, writing, file->state != FILE_WRITING, file->is_demoted, home_is_copied(file), file->traits.is_private);
+    const struct order order = ORDER_TO(attach, file->key, file->progress.through, file->disk_limit,
+                                        home_is_marked(file) ? file->base : 0, (uint32_t)file->member_count,
+                                        (uint32_t)file->shard_count, (uint8_t)file->mode,
+                                        home_is_marked(file) || writing, writing, file->state != FILE_WRITING,
+                                        file->is_demoted, home_is_copied(file), file->traits.is_private);
 
     memcpy(mempcpy(tail, file->members, list_bytes), file->path, length - list_bytes + 1);
     int error = home_order(file, order_with_tail(order, tail, length)).status;
@@ -61,7 +62,8 @@ void home_enlist_storage(struct home_file *file)
     for (size_t i = 0; i < before; i++) {
         const int server = role_of(file->server, file->members[i])->storage;
 
-        if (role_reaches_file(file->server, file->members[i], server, file->traits.is_private) && !is_among(storage, count, server))
+        if (role_reaches_file(file->server, file->members[i], server, file->traits.is_private) &&
+            !is_among(storage, count, server))
             APPEND(storage, count, (uint16_t)server);
     }
     if (count > 0 && !file->is_deleted && home_size(file) >= SPREAD_FROM) {

@@ -9,6 +9,7 @@ void home_add_members(struct home_file *file, const uint16_t *servers, size_t co
 /* Tells all members what the file is like, for an open. */
 int home_attach(struct home_file *file, bool writing);
 
-/* Makes the members' storage servers members too, and has them open the file, so that they can flush it. One that cannot
- * reach it takes no part. Gives up the mutex meanwhile, and so is only for a flush that is running. */
+/* Makes the members' storage servers members too, and has them open the file, so that they can flush it. One
+ * that cannot reach it takes no part. Gives up the mutex meanwhile, and so is only for a flush that is
+ * running. */
 void home_enlist_storage(struct home_file *file);

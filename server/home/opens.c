@@ -275,8 +275,8 @@ int on_home_close(struct request *request, const struct home_close_message *mess
     home_review(file);
     const bool may_wait = terms.flags & OPEN_WRITE && message->may_wait;
     int error = may_wait && terms.flush == FLUSH_SYNC ? home_flush_and_wait(file)
-                : terms.flags & OPEN_WRITE          ? home_secure(file, may_wait && terms.wants_copy, request)
-                                                    : 0;
+                : terms.flags & OPEN_WRITE ? home_secure(file, may_wait && terms.wants_copy, request)
+                                           : 0;
     home_unlock(file);
     if (!error && may_wait && terms.flush == FLUSH_ASYNC && isfinite(terms.max_lag))
         error = home_await_lag(file, terms.max_lag);

@@ -105,7 +105,7 @@ static int write_shares(struct home_file *file, const struct home_spare *spare, 
                                 .range = {0, spare->size},
                                 .plan = *plan,
                                 .holder_count = (uint32_t)spare->holder_count,
-.writer_count = (uint32_t)spare->holder_count,
+                                .writer_count = (uint32_t)spare->holder_count,
                                 .alone = spare->size < SPREAD_FROM || spare->holder_count == 1,
                                 .urgent = flush_is_urgent(file->flush)};
 

@@ -1,5 +1,5 @@
-/* Starts this node's bridge (bridge/main.c), if UNIVISTOR_BRIDGE names an interface. Only a node's first server has one.
- * The calls come in this order, before the server takes requests. Errors are explained. */
+/* Starts this node's bridge (bridge/main.c), if UNIVISTOR_BRIDGE names an interface. Only a node's first
+ * server has one. The calls come in this order, before the server takes requests. Errors are explained. */
 #pragma once
 
 #include "common/bridge_list.h"

@@ -32,7 +32,8 @@ struct catalog_notes {
 };
 
 /* To the catalog, or to the one that is about to replace it. */
-static int append(struct server *server, struct catalog *catalog, const struct catalog_entry *entry, const void *text)
+static int append(struct server *server, struct catalog *catalog, const struct catalog_entry *entry,
+                  const void *text)
 {
     const int error = catalog_append(catalog, entry, text);
 
@@ -41,7 +42,8 @@ static int append(struct server *server, struct catalog *catalog, const struct c
     return error;
 }
 
-static int append_text(struct server *server, struct catalog *catalog, struct catalog_entry entry, const char *text)
+static int append_text(struct server *server, struct catalog *catalog, struct catalog_entry entry,
+                       const char *text)
 {
     entry.text_length = (uint32_t)strlen(text);
     return append(server, catalog, &entry, text);
@@ -71,7 +73,8 @@ static int append_open(struct catalog *catalog, const struct member *member,
                                     .text_length = (uint32_t)(notes->server_count * sizeof(uint16_t))};
     int error = append_text(member->server, catalog, open, member->path);
 
-    return error || notes->server_count == 1 ? error : append(member->server, catalog, &servers, notes->servers);
+    return error || notes->server_count == 1 ? error
+                                             : append(member->server, catalog, &servers, notes->servers);
 }
 
 static int append_member(struct catalog *catalog, const struct member *member)
@@ -106,7 +109,8 @@ static struct catalog_entry log_entry(const struct server *server, enum tier tie
 
 static int append_borrower(struct server *server, struct catalog *catalog, int rank)
 {
-    return append(server, catalog, &(struct catalog_entry){.kind = CATALOG_BORROWER, .stamp = (uint64_t)rank}, NULL);
+    return append(server, catalog, &(struct catalog_entry){.kind = CATALOG_BORROWER, .stamp = (uint64_t)rank},
+                  NULL);
 }
 
 static int fill(void *arg, struct catalog *fresh)
@@ -119,8 +123,8 @@ static int fill(void *arg, struct catalog *fresh)
             error = append_text(server, fresh, log_entry(server, tier), logs_path(server, tier));
     }
     if (!error && server->catalog_writer->index)
-        error =
-            append_text(server, fresh, (struct catalog_entry){.kind = CATALOG_INDEX}, server->catalog_writer->index);
+        error = append_text(server, fresh, (struct catalog_entry){.kind = CATALOG_INDEX},
+                            server->catalog_writer->index);
     for (size_t i = 0; !error && i < server->catalog_writer->borrower_count; i++)
         error = append_borrower(server, fresh, server->catalog_writer->borrowers[i]);
     for (const struct member *member = NULL; !error && (member = member_next(server, member));) {
@@ -192,7 +196,8 @@ int catalog_note_open(struct member *member, const uint16_t *servers, size_t cou
 {
     struct catalog_notes *notes = member->notes;
 
-    if (notes && !notes->closed && !notes->copied.value && notes->server_count == count && notes->mode == member->mode)
+    if (notes && !notes->closed && !notes->copied.value && notes->server_count == count &&
+        notes->mode == member->mode)
         return 0;
     shorten(member->server);
     struct catalog_notes wanted = {
@@ -271,7 +276,8 @@ int catalog_note_path(struct member *member, const char *path)
     struct catalog_entry entry = {.kind = CATALOG_RENAME, .file = member->id};
 
     must_set_text(&member->path, path);
-    return member->notes ? append_text(member->server, &member->server->catalog_writer->catalog, entry, path) : 0;
+    return member->notes ? append_text(member->server, &member->server->catalog_writer->catalog, entry, path)
+                         : 0;
 }
 
 void catalog_note_dropped(struct member *member)

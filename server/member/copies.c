@@ -139,7 +139,8 @@ static void carry_one(struct carrier *carrier, struct parcel *parcel)
     carrier->oldest = parcel->count > 0 ? parcel->pieces->stamp : 0;
     const int error = parcel_send(parcel);
     uint64_t address = parcel_address(parcel);
-    for (const struct record *piece = parcel->pieces; piece && piece < parcel->pieces + parcel->count; piece++) {
+    for (const struct record *piece = parcel->pieces; piece && piece < parcel->pieces + parcel->count;
+         piece++) {
         struct member *member = member_find(server, piece->file);
 
         if (!error && needs_copy(member, piece->stamp))
@@ -246,7 +247,8 @@ int copies_walk(struct member *member, const struct extent *piece, extent_visito
 {
     if (piece->stamp == 0 || !member->copied || !is_fully_copied(member))
         return visit(arg, piece);
-    return extent_map_walk(member->copied, extent_range(piece), visit_part, &(struct walk){piece, visit, arg});
+    return extent_map_walk(member->copied, extent_range(piece), visit_part,
+                           &(struct walk){piece, visit, arg});
 }
 
 static bool has_sent_through(const struct copies *copies, uint64_t stamp)

@@ -90,7 +90,8 @@ static int read_own(struct gathering *gathering, const struct source *source)
     return error ? error : unread;
 }
 
-static void scatter(struct flush_block *block, const struct source *source, const struct fetch_reply *reply, const char *apart)
+static void scatter(struct flush_block *block, const struct source *source, const struct fetch_reply *reply,
+                    const char *apart)
 {
     const struct fetch_gap *gap = (const void *)(reply + 1);
     const struct fetch_gap *gaps_end = gap + reply->gap_count;
@@ -120,14 +121,17 @@ static int fill_gaps(struct gathering *gathering, const struct fetch_reply *repl
 
     for (const struct fetch_gap *gap = gaps; gap < gaps + reply->gap_count; gap++) {
         if (gap->log_position != UINT64_MAX)
-            APPEND(reads, count,
-                   (struct lent_read){{gathering->member->logged_as, gap->offset, gap->length, gap->log_position,
-                                       gap->generation, gap->lender},
-                                      flush_block_at(gathering->block, (struct range){gap->offset, gap->offset + gap->length})});
+            APPEND(
+                reads, count,
+                (struct lent_read){{gathering->member->logged_as, gap->offset, gap->length, gap->log_position,
+                                    gap->generation, gap->lender},
+                                   flush_block_at(gathering->block,
+                                                  (struct range){gap->offset, gap->offset + gap->length})});
     }
     const int error = lent_reads_run(gathering->member->server, reads, count);
     for (size_t i = 0; !error && i < count; i++)
-        flush_block_add_run(gathering->block, (struct range){reads[i].span.offset, reads[i].span.offset + reads[i].span.length});
+        flush_block_add_run(gathering->block, (struct range){reads[i].span.offset,
+                                                             reads[i].span.offset + reads[i].span.length});
     free(reads);
     return error;
 }
@@ -136,7 +140,8 @@ static int fetch_once(struct gathering *gathering, const struct source *source, 
 {
     struct member *member = gathering->member;
     const int tag = direct == DIRECT_LOANS ? peers_new_tag(member->server, FIRST_FLUSH_TAG) : 0;
-    struct peer_message fetch = TO_PEER(fetch, member->id, (uint32_t)source->server, (uint16_t)direct, (uint16_t)tag);
+    struct peer_message fetch =
+        TO_PEER(fetch, member->id, (uint32_t)source->server, (uint16_t)direct, (uint16_t)tag);
     struct packet *reply;
     int error = peer_call(member->server, source->server,
                           with_tail(fetch, source->ranges, source->count * sizeof *source->ranges), &reply);
@@ -154,7 +159,8 @@ static int fetch_once(struct gathering *gathering, const struct source *source, 
     return error;
 }
 
-/* A storage server spares the holder all copying, and the sending of what it has sent before. That may have been freed meanwhile. */
+/* A storage server spares the holder all copying, and the sending of what it has sent before. That may have
+ * been freed meanwhile. */
 static int fetch_remote(struct gathering *gathering, const struct source *source)
 {
     if (own_role(gathering->member->server)->is_storage && fetch_once(gathering, source, DIRECT_LOANS) == 0)

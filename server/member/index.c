@@ -14,7 +14,8 @@ struct backlog {
 
 static uint64_t *bytes_at(struct member *member, uint64_t address)
 {
-    return address >= ADDRESS_LOANED ? &member->overflow : &member->bytes[control_tier(member->server->control, address)];
+    return address >= ADDRESS_LOANED ? &member->overflow
+                                     : &member->bytes[control_tier(member->server->control, address)];
 }
 
 static void retain(struct server *server, const struct extent *piece)

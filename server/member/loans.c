@@ -122,7 +122,8 @@ static int by_lender(const void *left, const void *right)
     const struct lent_span *a = &((const struct lent_read *)left)->span;
     const struct lent_span *b = &((const struct lent_read *)right)->span;
 
-    return a->lender != b->lender ? (int)a->lender - (int)b->lender : (a->address > b->address) - (a->address < b->address);
+    return a->lender != b->lender ? (int)a->lender - (int)b->lender
+                                  : (a->address > b->address) - (a->address < b->address);
 }
 
 static int read_from_one(struct server *server, const struct lent_read *reads, size_t count)
@@ -132,8 +133,8 @@ static int read_from_one(struct server *server, const struct lent_read *reads, s
 
     for (size_t i = 0; i < count; i++)
         spans[i] = reads[i].span;
-    const int error =
-        peer_call(server, (int)spans->lender, with_tail(TO_PEER(read_lent, 0), spans, count * sizeof *spans), &reply);
+    const int error = peer_call(server, (int)spans->lender,
+                                with_tail(TO_PEER(read_lent, 0), spans, count * sizeof *spans), &reply);
     free(spans);
     if (error)
         return error;

@@ -1,6 +1,6 @@
-/* The chunks that this server has borrowed from others, for copies and for overflow. The borrower decides what goes
- * where in a chunk, and gives it back when nothing in it is needed. Extents name a place in one by an address from
- * ADDRESS_LOANED on. server/space/lender.h is the other side. */
+/* The chunks that this server has borrowed from others, for copies and for overflow. The borrower decides
+ * what goes where in a chunk, and gives it back when nothing in it is needed. Extents name a place in one by
+ * an address from ADDRESS_LOANED on. server/space/lender.h is the other side. */
 #pragma once
 
 #include "metadata/extent_map.h"
@@ -19,8 +19,8 @@ struct loan {
 
 void loans_start(struct server *server);
 
-/* Takes a chunk with room for the caller alone, borrowing one if need be. -ERR_TIER_FULL if the lender has none.
- * Waits. */
+/* Takes a chunk with room for the caller alone, borrowing one if need be. -ERR_TIER_FULL if the lender has
+ * none. Waits. */
 int loan_take(struct server *server, int lender, struct loan *loan);
 
 /* The caller has filled it as far as `loan` says. After a failure it takes no more. */
@@ -37,6 +37,6 @@ struct lent_read {
     char *into;
 };
 
-/* Reads from the lenders, whoever borrowed the chunks. -ERR_DROPPED if one has been given back. Reorders `reads`, and
- * waits. */
+/* Reads from the lenders, whoever borrowed the chunks. -ERR_DROPPED if one has been given back. Reorders
+ * `reads`, and waits. */
 int lent_reads_run(struct server *server, struct lent_read *reads, size_t count);

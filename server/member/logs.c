@@ -110,7 +110,8 @@ void read_plan_add(struct read_plan *plan, uint64_t file, const struct extent *p
     if (piece->address >= ADDRESS_LOANED) {
         loan_retain(plan->server, piece->address, 1);
         APPEND(plan->loans, plan->loan_count, piece->address);
-        APPEND(plan->lent, plan->lent_count, (struct lent_read){loan_locate(plan->server, file, piece), into});
+        APPEND(plan->lent, plan->lent_count,
+               (struct lent_read){loan_locate(plan->server, file, piece), into});
     } else if (tier == TIER_DRAM && plan->streams) {
         stream_copy(into, pool->memory + piece->address, piece->length);
     } else if (tier == TIER_DRAM) {
@@ -174,7 +175,8 @@ static int read_loans(struct read_plan *plan, struct range *failed)
         const struct lent_span *span = &plan->lent[i].span;
 
         if (error)
-            *failed = (struct range){min_u64(failed->start, span->offset), max_u64(failed->end, span->offset + span->length)};
+            *failed = (struct range){min_u64(failed->start, span->offset),
+                                     max_u64(failed->end, span->offset + span->length)};
         loan_release(plan->server, plan->loans[i], 1);
     }
     free(plan->lent);

@@ -29,9 +29,9 @@ struct member_facts member_facts(const struct member *member)
                                  .size = member->size,
                                  .dirty = member->is_marked ? member->dirty + member->unindexed : 0,
                                  .overflow = member->overflow,
-.is_solo = member->is_solo,
-.is_copied = member->is_copied,
-.flushed = member->flushed,
+                                 .is_solo = member->is_solo,
+                                 .is_copied = member->is_copied,
+                                 .flushed = member->flushed,
                                  .admits_writers = member->admits == ADMIT_ALL,
                                  .epoch = member->epoch,
                                  .invalidations = member->invalidations};

@@ -1,17 +1,17 @@
-/* Keeps a copy of this server's catalog on its partner, so that recovery knows what a lost node had. Once it has begun,
- * every entry follows. server/space/catalog_copies.h is the other side. */
+/* Keeps a copy of this server's catalog on its partner, so that recovery knows what a lost node had. Once it
+ * has begun, every entry follows. server/space/catalog_copies.h is the other side. */
 #pragma once
 
 #include "server/runtime/server.h"
 #include "store/catalog.h"
 
-/* Sends the catalog as it is in the run folder. The first does nothing if it has begun or there is no partner, and the
- * second, which is for after a rewrite, if it has not begun. */
+/* Sends the catalog as it is in the run folder. The first does nothing if it has begun or there is no
+ * partner, and the second, which is for after a rewrite, if it has not begun. */
 void mirror_begin(struct server *server);
 void mirror_renew(struct server *server);
 
 void mirror_entry(struct server *server, const struct catalog_entry *entry, const void *text);
 
-/* Waits until the partner has every entry so far. It comes between noting a change and acting on it. Fails if there is
- * no copy, and then recovery will find none either. */
+/* Waits until the partner has every entry so far. It comes between noting a change and acting on it. Fails if
+ * there is no copy, and then recovery will find none either. */
 int mirror_await(struct server *server);

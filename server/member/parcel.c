@@ -35,19 +35,22 @@ static struct record next_piece(const struct record *write, uint64_t done, uint6
     piece.offset += run * write->stride + skip;
     piece.address += done;
     piece.length = (uint32_t)min_u64(write->length - skip, limit);
-    piece.count = piece.length == write->length ? (uint32_t)min_u64(write->count - run, limit / write->length) : 1;
+    piece.count =
+        piece.length == write->length ? (uint32_t)min_u64(write->count - run, limit / write->length) : 1;
     piece.stride = piece.count > 1 ? write->stride : 0;
     return piece;
 }
 
 bool parcel_add(struct parcel *parcel, const struct record *write, uint64_t *done)
 {
-    const bool goes_on = parcel->count == 0 || parcel->pieces->address + parcel->bytes == write->address + *done;
+    const bool goes_on =
+        parcel->count == 0 || parcel->pieces->address + parcel->bytes == write->address + *done;
 
     if (!goes_on && !parcel->is_scattered && parcel->bytes >= ALONE_FROM)
         return false;
     while (*done < record_bytes(write)) {
-        const uint64_t room = chunk_room(parcel->loan.used + parcel->bytes, parcel->loan.records + (uint32_t)parcel->count);
+        const uint64_t room =
+            chunk_room(parcel->loan.used + parcel->bytes, parcel->loan.records + (uint32_t)parcel->count);
 
         if (room == 0 || parcel->bytes >= MOST_BYTES || parcel->count == MOST_PIECES)
             return false;
@@ -105,11 +108,12 @@ int parcel_send(struct parcel *parcel)
     const bool is_in_place = is_apart && !parcel->is_scattered;
     const size_t list_bytes = parcel->count * sizeof(struct record);
     struct record *records = must_have(malloc(list_bytes + (is_in_place ? 0 : parcel->bytes)));
-    char *data = is_in_place ? logs_pool(parcel->server)->memory + parcel->pieces->address : (char *)records + list_bytes;
+    char *data = is_in_place ? logs_pool(parcel->server)->memory + parcel->pieces->address
+                             : (char *)records + list_bytes;
     const uint32_t tag = is_apart ? (uint32_t)peers_new_tag(parcel->server, FIRST_PARCEL_TAG) : 0;
     struct sending sending = {parcel,
-                              with_tail(TO_PEER(parcel, parcel->loan.records, (uint32_t)parcel->count, tag), records,
-                                        list_bytes + (is_apart ? 0 : parcel->bytes)),
+                              with_tail(TO_PEER(parcel, parcel->loan.records, (uint32_t)parcel->count, tag),
+                                        records, list_bytes + (is_apart ? 0 : parcel->bytes)),
                               data, tag, is_in_place ? 0 : gather(parcel, data)};
 
     if (!sending.error) {

@@ -1,5 +1,6 @@
-/* Carries writes from this server's logs to a chunk that it has borrowed. Each piece gets a checksum before it leaves,
- * which the lender checks and stores. Bytes that lie back to back in DRAM are sent from where they are. */
+/* Carries writes from this server's logs to a chunk that it has borrowed. Each piece gets a checksum before
+ * it leaves, which the lender checks and stores. Bytes that lie back to back in DRAM are sent from where they
+ * are. */
 #pragma once
 
 #include "server/member/loans.h"
@@ -17,8 +18,8 @@ struct parcel {
 /* -ERR_TIER_FULL if the lender has no room; else `parcel_end` has to follow. Waits. */
 int parcel_begin(struct server *server, int lender, struct parcel *parcel);
 
-/* Adds from the front of a write, of which `*done` bytes were added before, and adds to `*done`. Returns whether all of
- * it is in. Its chunk must stay pinned until the parcel has been sent. */
+/* Adds from the front of a write, of which `*done` bytes were added before, and adds to `*done`. Returns
+ * whether all of it is in. Its chunk must stay pinned until the parcel has been sent. */
 bool parcel_add(struct parcel *parcel, const struct record *write, uint64_t *done);
 
 /* Waits until the lender has stored it. Its pieces then lie back to back from `parcel_address` on. */

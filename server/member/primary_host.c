@@ -27,11 +27,12 @@ static int note_baseline(void *arg, const struct baseline *baseline)
 {
     struct member *member = arg;
 
-    const int error = catalog_note(member, (struct catalog_entry){.kind = CATALOG_DISK,
-                                                       .value = baseline->may_differ,
-                                                       .stamp = atomic_load(&member->server->control->clock),
-                                                       .size = baseline->size,
-                                                       .mtime_ns = baseline->mtime_ns});
+    const int error =
+        catalog_note(member, (struct catalog_entry){.kind = CATALOG_DISK,
+                                                    .value = baseline->may_differ,
+                                                    .stamp = atomic_load(&member->server->control->clock),
+                                                    .size = baseline->size,
+                                                    .mtime_ns = baseline->mtime_ns});
 
     mirror_await(member->server);
     return error;

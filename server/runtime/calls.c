@@ -171,7 +171,8 @@ void replies_free(const struct server *server, struct packet **replies)
     free(replies);
 }
 
-void peer_receive_shipment(struct server *server, int from, int tag, const struct packet *reply, char *into, size_t room)
+void peer_receive_shipment(struct server *server, int from, int tag, const struct packet *reply, char *into,
+                           size_t room)
 {
     size_t done = 0;
 

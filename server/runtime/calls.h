@@ -46,7 +46,8 @@ struct packet **peer_call_all(struct server *server, struct peer_message message
 void replies_free(const struct server *server, struct packet **replies);
 
 /* Receives the bytes that come apart from the reply to a `fetch`, if any do. Waits. */
-void peer_receive_shipment(struct server *server, int from, int tag, const struct packet *reply, char *into, size_t room);
+void peer_receive_shipment(struct server *server, int from, int tag, const struct packet *reply, char *into,
+                           size_t room);
 
 /* The request as a message, to be passed on as it is. */
 struct peer_message request_as_message(const struct request *request);

@@ -37,7 +37,7 @@ struct peers {
     struct packet *receiving;
     struct bulk *bulks;
     double active_at;
-    int alarm; /* Ends the loop's sleep. libuv's timers are too coarse. */
+    int alarm;                  /* Ends the loop's sleep. libuv's timers are too coarse. */
     _Atomic uint64_t crossings; /* Into MPI and out of it, so it is odd while a call is being made. */
 };
 
@@ -57,8 +57,8 @@ static void cross(struct peers *peers)
     counter_add(&peers->crossings, 1);
 }
 
-/* MPI may wait for a lost node even in a call that should not block, and then the event thread can call no roll. Time is
- * counted in pauses, as there. */
+/* MPI may wait for a lost node even in a call that should not block, and then the event thread can call no
+ * roll. Time is counted in pauses, as there. */
 static void *end_if_stuck(void *arg)
 {
     const struct server *server = arg;
@@ -68,7 +68,9 @@ static void *end_if_stuck(void *arg)
         sleep_seconds(fmax(server->settings.peer_timeout, LEAST_STUCK_SECONDS) / STUCK_PAUSES);
         pauses = seen % 2 && seen == server->peers->crossings ? pauses + 1 : 0;
     }
-    log_warning("MPI does not return on %s, as when a node is lost. This server stops, and keeps its logs for recovery.", server->host);
+    log_warning("MPI does not return on %s, as when a node is lost. This server stops, and keeps its logs "
+                "for recovery.",
+                server->host);
     _exit(EXIT_FAILURE);
 }
 
@@ -230,7 +232,8 @@ static bool receive_some(struct server *server, void (*deliver)(struct server *,
         progressed = true;
     }
     /* In the order they were sent. */
-    for (struct packet *packet; (packet = peers->receiving) && is_through(request_of(packet), MPI_STATUS_IGNORE);) {
+    for (struct packet *packet;
+         (packet = peers->receiving) && is_through(request_of(packet), MPI_STATUS_IGNORE);) {
         DL_DELETE(peers->receiving, packet);
         deliver(server, packet);
         progressed = true;
@@ -241,7 +244,8 @@ static bool receive_some(struct server *server, void (*deliver)(struct server *,
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 /* Over TCP, bytes leave only while their sender polls. The receiver's kernel buffers them, and its core is of
- * more use to the rank that copies them out. But for a parcel no rank needs that core, and a close is waiting. */
+ * more use to the rank that copies them out. But for a parcel no rank needs that core, and a close is
+ * waiting. */
 static double spin_seconds(const struct peers *peers)
 {
     if (!peers->bulks)

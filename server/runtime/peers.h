@@ -1,5 +1,5 @@
-/* The network between servers. Order is kept between each pair. No call fails: if one server dies, the launcher
- * ends the others, and if one falls silent, server/api/roll_call.h does. */
+/* The network between servers. Order is kept between each pair. No call fails: if one server dies, the
+ * launcher ends the others, and if one falls silent, server/api/roll_call.h does. */
 #pragma once
 
 #include "server/runtime/packet.h"
@@ -25,7 +25,8 @@ void peers_share(const struct server *server, const void *mine, size_t length, v
 /* Takes the packet, and sends it to its `peer`. */
 void peers_send(struct server *server, struct packet *packet);
 
-/* The tags of bulk: from 1 on those of the inboxes' trays, then so many each for parcels and for the flush. */
+/* The tags of bulk: from 1 on those of the inboxes' trays, then so many each for parcels and for the flush.
+ */
 #define FIRST_PARCEL_TAG 8192
 #define FIRST_FLUSH_TAG (FIRST_PARCEL_TAG + BULK_TAGS)
 #define BULK_TAGS 4096
@@ -36,7 +37,8 @@ static inline int peers_new_tag(struct server *server, int first)
     return first + (int)(server->bulk_count++ % BULK_TAGS);
 }
 
-/* Bytes outside any packet, straight from and to the caller's memory. `tag` is above 0. Both wait, and the second returns how many came. */
+/* Bytes outside any packet, straight from and to the caller's memory. `tag` is above 0. Both wait, and the
+ * second returns how many came. */
 void peers_send_bulk(struct server *server, int to, int tag, const void *bytes, size_t length);
 size_t peers_receive_bulk(struct server *server, int from, int tag, void *into, size_t room);
 

@@ -90,7 +90,8 @@ void roles_assign(struct role *roles, int count)
 void roles_start(struct server *server)
 {
     const char *patterns = server->settings.storage_hosts;
-    struct role mine = {.machine = machine_id(), .is_storage = pattern_list_matches_host(patterns, server->host)};
+    struct role mine = {.machine = machine_id(),
+                        .is_storage = pattern_list_matches_host(patterns, server->host)};
 
     memcpy(mine.host, server->host, sizeof mine.host);
     server->roles = must_have(malloc(sizeof(struct roles) + (size_t)server->count * sizeof mine));
@@ -98,9 +99,10 @@ void roles_start(struct server *server)
     peers_share(server, &mine, sizeof mine, server->roles->of);
     roles_assign(server->roles->of, server->count);
     if (server->rank == 0 && *patterns && !mine.is_storage && own_role(server)->storage == NO_SERVER)
-        log_warning("no server runs on a host that UNIVISTOR_STORAGE_HOSTS names (%s), so there is no storage node.\n"
-                    "           The launcher has to start a server there too.",
-                    patterns);
+        log_warning(
+            "no server runs on a host that UNIVISTOR_STORAGE_HOSTS names (%s), so there is no storage node.\n"
+            "           The launcher has to start a server there too.",
+            patterns);
 }
 
 const struct role *role_of(const struct server *server, int rank)

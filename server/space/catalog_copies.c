@@ -46,7 +46,8 @@ static int give_up(const struct server *server, struct catalog_copy *copy, int e
     if (copy->catalog.fd >= 0)
         close(copy->catalog.fd);
     copy->catalog.fd = -1;
-    log_warning("cannot keep the copy of %s's catalog in %s on %s: %s. Its files have one copy until they are flushed.",
+    log_warning("cannot keep the copy of %s's catalog in %s on %s: %s. Its files have one copy until they "
+                "are flushed.",
                 role_of(server, copy->borrower)->host, server->folder, server->host, error_text(error));
     return error;
 }
@@ -75,7 +76,8 @@ int on_copy_catalog(struct request *request, const struct copy_catalog_message *
 int on_copy_entry(struct request *request, const struct copy_entry_message *message)
 {
     struct catalog_copy *copy = copy_of(request->server, request->peer);
-    const int error = copy->catalog.fd < 0 ? 0 : catalog_append(&copy->catalog, &message->entry, request->tail);
+    const int error =
+        copy->catalog.fd < 0 ? 0 : catalog_append(&copy->catalog, &message->entry, request->tail);
 
     return error ? give_up(request->server, copy, error) : 0;
 }

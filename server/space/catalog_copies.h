@@ -1,5 +1,5 @@
-/* Keeps the copies of other servers' catalogs, in the run folder. A copy that misses an entry is removed, since it
- * could call a file whole that is not. server/member/mirror.h is the other side. */
+/* Keeps the copies of other servers' catalogs, in the run folder. A copy that misses an entry is removed,
+ * since it could call a file whole that is not. server/member/mirror.h is the other side. */
 #pragma once
 
 #include "server/runtime/request.h"

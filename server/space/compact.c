@@ -65,7 +65,8 @@ static int read_live(const struct compaction *compaction)
 {
     struct read_plan plan = {.server = compaction->compactor->server};
 
-    for (const struct live_piece *move = compaction->live.all; move < compaction->live.all + compaction->live.count; move++)
+    for (const struct live_piece *move = compaction->live.all;
+         move < compaction->live.all + compaction->live.count; move++)
         read_plan_add(&plan, move->file, &move->piece, place_of(compaction, &move->piece));
     return read_plan_finish(&plan, &(struct range){0});
 }

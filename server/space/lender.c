@@ -47,7 +47,8 @@ static bool may_lend(const struct server *server, enum tier tier)
 {
     const struct pool_tier *log = &logs_pool(server)->tiers[tier];
 
-    return !log->closed && server->lender->lent[tier] < (own_role(server)->is_storage ? log->capacity : log->capacity / 2) &&
+    return !log->closed &&
+           server->lender->lent[tier] < (own_role(server)->is_storage ? log->capacity : log->capacity / 2) &&
            (server->control->first_chunk[tier] + log->made + 1) * CHUNK_BYTES >> LENDABLE_BITS == 0;
 }
 
@@ -97,7 +98,8 @@ static int write_header(void *arg)
 {
     const struct delivery *delivery = arg;
 
-    return write_fully(delivery->fd, &delivery->header, sizeof delivery->header, delivery->position + CHUNK_HEADER_AT);
+    return write_fully(delivery->fd, &delivery->header, sizeof delivery->header,
+                       delivery->position + CHUNK_HEADER_AT);
 }
 
 static int write_delivery(void *arg)
@@ -109,14 +111,16 @@ static int write_delivery(void *arg)
         error = write_fully(delivery->fd, delivery->data, delivery->length,
                             delivery->position + delivery->records->address % CHUNK_BYTES);
     for (uint32_t done = 0; !error && done < delivery->count; done += RECORD_BATCH)
-        error = log_write_records(delivery->fd, delivery->position, delivery->first + done, delivery->records + done,
+        error = log_write_records(delivery->fd, delivery->position, delivery->first + done,
+                                  delivery->records + done,
                                   (uint32_t)min_u64(RECORD_BATCH, delivery->count - done));
     return error;
 }
 
 static bool is_intact(const struct delivery *delivery)
 {
-    for (const struct record *record = delivery->records; record < delivery->records + delivery->count; record++) {
+    for (const struct record *record = delivery->records; record < delivery->records + delivery->count;
+         record++) {
         const char *data = delivery->data + (record->address - delivery->records->address);
 
         if ((uint32_t)checksum(data, record_bytes(record)) != record->data_sum)
@@ -133,7 +137,8 @@ static int store(struct server *server, struct delivery *delivery)
     if (!is_intact(delivery))
         return -ERR_DAMAGED;
     for (uint32_t i = 0; tier == TIER_DRAM && i < delivery->count; i++)
-        record_store(logs_pool(server)->memory + address + record_position(delivery->first + i), &delivery->records[i]);
+        record_store(logs_pool(server)->memory + address + record_position(delivery->first + i),
+                     &delivery->records[i]);
     const int error = tier == TIER_DRAM ? 0 : disk_run(server, LANE_OF_TIER(tier), write_delivery, delivery);
     if (error)
         tier_give_up(server, tier, error);
@@ -153,7 +158,8 @@ int on_parcel(struct request *request, const struct parcel_message *message)
         delivery.length += record_bytes(&records[i]);
     }
     const bool is_dram = control_tier(server->control, records->address) == TIER_DRAM;
-    char *data = is_dram ? logs_pool(server)->memory + records->address : must_have(malloc(delivery.length + 1));
+    char *data =
+        is_dram ? logs_pool(server)->memory + records->address : must_have(malloc(delivery.length + 1));
     if (message->tag)
         peers_receive_bulk(server, request->peer, (int)message->tag, data, delivery.length);
     else
@@ -172,7 +178,8 @@ static bool is_still_lent(const struct server *server, const struct lent_span *s
 {
     const uint64_t chunk = span->address / CHUNK_BYTES;
 
-    return atomic_load(&server->control->chunks[chunk].tenure) == tenure_make(span->generation, OWNER_SERVER) &&
+    return atomic_load(&server->control->chunks[chunk].tenure) ==
+               tenure_make(span->generation, OWNER_SERVER) &&
            logs_pool(server)->uses[chunk].phase == CHUNK_UNSEALED;
 }
 
@@ -190,11 +197,13 @@ int on_read_lent(struct request *request, const struct read_lent_message *messag
     }
     char *into = reply_room(request, length);
     for (const struct lent_span *span = spans; span < end; into += span++->length)
-        read_plan_add(&plan, span->file, &(struct extent){span->offset, span->length, span->address, 0}, into);
+        read_plan_add(&plan, span->file, &(struct extent){span->offset, span->length, span->address, 0},
+                      into);
     return read_plan_finish(&plan, &(struct range){0});
 }
 
-/* Outside DRAM a free chunk keeps its records. Recovery would skip them, but only after it has posted them all. */
+/* Outside DRAM a free chunk keeps its records. Recovery would skip them, but only after it has posted them
+ * all. */
 int on_give_back(struct request *request, const struct give_back_message *message)
 {
     struct server *server = request->server;

@@ -1,6 +1,6 @@
-/* Lends chunks of this server's tiers to other servers, and stores what they send. It knows nothing of their files. A
- * storage server lends all that it has, and any other at most half of each tier. The last log is never lent, and no
- * borrower waits for a flush. server/member/loans.h is the other side. */
+/* Lends chunks of this server's tiers to other servers, and stores what they send. It knows nothing of their
+ * files. A storage server lends all that it has, and any other at most half of each tier. The last log is
+ * never lent, and no borrower waits for a flush. server/member/loans.h is the other side. */
 #pragma once
 
 #include "server/runtime/request.h"

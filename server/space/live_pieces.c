@@ -20,7 +20,8 @@ static int note_if_live(void *arg, const struct extent *piece)
     const struct search *search = arg;
     const struct record *record = search->record;
 
-    if (piece->stamp != 0 && piece->address >= record->address && piece->address < record->address + record_bytes(record))
+    if (piece->stamp != 0 && piece->address >= record->address &&
+        piece->address < record->address + record_bytes(record))
         APPEND(search->live->all, search->live->count, (struct live_piece){record->file, *piece});
     return 0;
 }
@@ -29,8 +30,8 @@ static int read_chunk(void *arg)
 {
     const struct search *search = arg;
     const struct control *control = search->pool->control;
-    const int64_t got = read_fully(search->pool->tiers[control_tier(control, search->address)].fd, search->buffer,
-                                   CHUNK_BYTES, control_position(control, search->address));
+    const int64_t got = read_fully(search->pool->tiers[control_tier(control, search->address)].fd,
+                                   search->buffer, CHUNK_BYTES, control_position(control, search->address));
 
     return got < 0 ? (int)got : got < (int64_t)CHUNK_BYTES ? -ERR_DAMAGED : 0;
 }
@@ -49,7 +50,8 @@ int live_pieces_find(struct server *server, uint64_t address, char *buffer, stru
             break;
         struct member *member = member_find(server, record->file);
         if (member)
-            error = index_walk(member, (struct range){record->offset, record_end(record)}, note_if_live, &search);
+            error =
+                index_walk(member, (struct range){record->offset, record_end(record)}, note_if_live, &search);
     }
     return error;
 }

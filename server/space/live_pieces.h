@@ -15,5 +15,6 @@ struct live_pieces {
     size_t count;
 };
 
-/* The chunk at `address` is pinned. Outside DRAM it is read into `buffer`, which has a chunk's size. Waits. */
+/* The chunk at `address` is pinned. Outside DRAM it is read into `buffer`, which has a chunk's size. Waits.
+ */
 int live_pieces_find(struct server *server, uint64_t address, char *buffer, struct live_pieces *live);

@@ -40,7 +40,8 @@ static int lender_for(const struct server *server, uint64_t file, uint64_t stamp
 
     if (!member || member_facts(member).dirty == 0 || stamp <= member_facts(member).flushed)
         return NO_SERVER;
-    const int lender = member_facts(member).is_copied ? own_role(server)->second_storage : own_role(server)->storage;
+    const int lender =
+        member_facts(member).is_copied ? own_role(server)->second_storage : own_role(server)->storage;
     return member_is_reached_by(member, lender) ? lender : NO_SERVER;
 }
 
@@ -56,13 +57,15 @@ static void adopt(const struct parcel *parcel)
         if (lender_for(server, piece->file, piece->stamp) != parcel->loan.lender ||
             catalog_note_overflow(member, parcel->loan.lender) != 0)
             continue;
-        index_move(member, &(struct extent){piece->offset, piece->length, piece->address, piece->stamp}, address);
+        index_move(member, &(struct extent){piece->offset, piece->length, piece->address, piece->stamp},
+                   address);
         server->overflow->total += piece->length;
     }
 }
 
 /* Sends one parcel, from the piece `*next` on, of which `*done` bytes have gone before. */
-static int move_some(struct server *server, int lender, const struct live_pieces *live, size_t *next, uint64_t *done)
+static int move_some(struct server *server, int lender, const struct live_pieces *live, size_t *next,
+                     uint64_t *done)
 {
     struct parcel parcel;
     int error = parcel_begin(server, lender, &parcel);
@@ -93,7 +96,8 @@ static void move_chunk(void *arg, size_t index)
     const struct batch *batch = arg;
     struct server *server = batch->server;
     const uint64_t address = batch->addresses[index];
-    char *buffer = control_tier(server->control, address) == TIER_DRAM ? NULL : must_have(malloc(CHUNK_BYTES));
+    char *buffer =
+        control_tier(server->control, address) == TIER_DRAM ? NULL : must_have(malloc(CHUNK_BYTES));
     struct live_pieces live = {0};
     int error = live_pieces_find(server, address, buffer, &live);
     uint64_t done = 0;

@@ -1,5 +1,5 @@
-/* Makes room in a full tier by moving dirty bytes to a storage server. They stay this server's bytes, and only their
- * addresses change, so readers and the flush find them as before. */
+/* Makes room in a full tier by moving dirty bytes to a storage server. They stay this server's bytes, and
+ * only their addresses change, so readers and the flush find them as before. */
 #pragma once
 
 #include "server/runtime/server.h"

@@ -1,6 +1,6 @@
-/* Any bytes as what comes to a bridge. As they are, from a party without the secret, none of them may come out of the
- * sealed stream. Sealed, they come out unchanged; and a request among them that passes the checks points only into its own
- * bytes, and within the stated limits. */
+/* Any bytes as what comes to a bridge. As they are, from a party without the secret, none of them may come
+ * out of the sealed stream. Sealed, they come out unchanged; and a request among them that passes the checks
+ * points only into its own bytes, and within the stated limits. */
 #include "protocol/remote.h"
 #include "protocol/sealed.h"
 
@@ -15,19 +15,25 @@ static const unsigned char secret[SECRET_BYTES] = {1};
 static struct sealed bridge, guest;
 static char room[REMOTE_READ_BYTES];
 
-static void check_request(const struct wire_header *header, const char *body, const struct remote_request *request)
+static void check_request(const struct wire_header *header, const char *body,
+                          const struct remote_request *request)
 {
     const bool is_read = header->type == MESSAGE_remote_read;
     const char *end = body + header->length;
     const char *next = is_read ? room : end - request->bytes;
 
-    assert(request->tail == body + wire_fields_size(header->type) && request->tail + request->tail_length <= end);
-    assert(!request->path || (request->path == request->tail + request->tail_length && strlen(request->path) < PATH_MAX));
-    assert(request->count <= REMOTE_SPANS && request->bytes <= (is_read ? sizeof room : request->tail_length));
+    assert(request->tail == body + wire_fields_size(header->type) &&
+           request->tail + request->tail_length <= end);
+    assert(!request->path ||
+           (request->path == request->tail + request->tail_length && strlen(request->path) < PATH_MAX));
+    assert(request->count <= REMOTE_SPANS &&
+           request->bytes <= (is_read ? sizeof room : request->tail_length));
     for (const struct piece *piece = request->pieces; piece < request->pieces + request->count; piece++) {
-        const unsigned __int128 last = piece->offset + (unsigned __int128)(piece->count - 1) * piece->stride + piece->length;
+        const unsigned __int128 last =
+            piece->offset + (unsigned __int128)(piece->count - 1) * piece->stride + piece->length;
 
-        assert(piece->memory == next && piece->length > 0 && piece->count <= request->bytes / piece->length && last <= OFFSET_LIMIT);
+        assert(piece->memory == next && piece->length > 0 && piece->count <= request->bytes / piece->length &&
+               last <= OFFSET_LIMIT);
         next += piece->length * piece->count;
     }
     assert(next == (is_read ? room + request->bytes : end));

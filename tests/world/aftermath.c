@@ -68,7 +68,8 @@ static void reach(const struct settings *settings, const struct errand *errand)
         if (node == current->aftermath->lost_node || host[1] < '0' || host[1] > '9')
             continue;
         processes[count] = make_recovery(node);
-        threads[count] = thread_start(processes[count], take_step, must_copy(&errand->run, sizeof errand->run));
+        threads[count] =
+            thread_start(processes[count], take_step, must_copy(&errand->run, sizeof errand->run));
         count++;
     }
     process_take_step();
@@ -79,8 +80,12 @@ static void reach(const struct settings *settings, const struct errand *errand)
 static void recover(void *arg)
 {
     struct attempt *attempt = arg;
-    const struct recovery_terms terms = {attempt->aftermath->settings, attempt->out,
-                                         *attempt->lost_hosts ? attempt->lost_hosts : NULL, reach, NULL, attempt->gives_up_silent_hosts};
+    const struct recovery_terms terms = {attempt->aftermath->settings,
+                                         attempt->out,
+                                         *attempt->lost_hosts ? attempt->lost_hosts : NULL,
+                                         reach,
+                                         NULL,
+                                         attempt->gives_up_silent_hosts};
 
     attempt->is_whole = recover_runs(&terms, true);
 }

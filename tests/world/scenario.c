@@ -52,7 +52,8 @@ static void choose_partners(struct settings *settings, int per_node)
         sprintf(strchr(settings->storage_hosts, '\0'), "n%d,", node);
     settings->copies = story.storage_nodes > 0 && one_in(3) ? 1 : 2;
     settings->peer_timeout = 2;
-    settings->dram_size = (story.storage_nodes > 0 ? 1 + pick(2) : pick(16)) * (uint64_t)per_node * CHUNK_BYTES;
+    settings->dram_size =
+        (story.storage_nodes > 0 ? 1 + pick(2) : pick(16)) * (uint64_t)per_node * CHUNK_BYTES;
     if (story.storage_nodes > 0 && one_in(2))
         settings->ssd_dir[0] = '\0';
 }
@@ -218,7 +219,9 @@ static void direct(void *arg)
                                        .number = (int)i,
                                        .nodes = aftermath->nodes - story.storage_nodes,
                                        .home_node = one_in(4) ? pick_node() : -1,
-                                       .writes_much = one_in(story.storage_nodes > 0 ? 1 : story.has_partners ? 3 : 12),
+                                       .writes_much = one_in(story.storage_nodes > 0 ? 1
+                                                             : story.has_partners    ? 3
+                                                                                     : 12),
                                        .kills_ranks = one_in(3)};
         threads[count++] = thread_start(this_process(), user_work, &story.users[i]);
     }
