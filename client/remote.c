@@ -3,6 +3,7 @@
 #include "client/keep_alone.h"
 #include "common/hash.h"
 #include "common/log.h"
+#include "common/value.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -25,17 +26,32 @@ struct batch {
     struct piece pieces[REMOTE_SPANS];
 };
 
-static uint64_t own_origin(void)
+static uint64_t own_host(void)
 {
     char host[HOST_NAME_MAX + 1] = "";
-    const pid_t pid = getpid();
 
     gethostname(host, sizeof host);
-    return hash_bytes(hash_name(host), &pid, sizeof pid) | 1;
+    return hash_name(host);
 }
 
-/* The ranks of a job take the bridges in turn, and other processes take any. A process always takes the same
- * one. */
+static uint64_t own_origin(void)
+{
+    return hash_bytes(own_host(), &(pid_t){getpid()}, sizeof(pid_t)) | 1;
+}
+
+/* The ranks of a node take the bridges in turn, and other processes take any. The guard has to find its
+ * process's, for the server to know its job, and so the rank is the launcher's. */
+static uint64_t own_turn(void)
+{
+    static const char *const ranks[] = {"PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
+
+    for (size_t i = 0; i < sizeof ranks / sizeof *ranks; i++) {
+        if (getenv(ranks[i]))
+            return (own_host() >> 32) + count_in_variable(ranks[i]);
+    }
+    return own_origin() * 0x9e3779b97f4a7c15U >> 32;
+}
+
 int remote_connect(struct client *client, const struct keeper *keeper, struct hello_message hello,
                    struct settings *servers)
 {
@@ -45,8 +61,7 @@ int remote_connect(struct client *client, const struct keeper *keeper, struct he
     if (error)
         return error;
     hello.origin = own_origin();
-    const uint64_t first =
-        hello.role == ROLE_APPLICATION ? hello.job % list->count + hello.rank : hello.origin >> 32;
+    const uint64_t first = own_turn();
     error = run_has_roster(client->settings.state_dir, list->run) ? -ECONNREFUSED : -ENOENT;
     for (uint64_t i = 0; error == -ECONNREFUSED && i < min_u64(BRIDGES_TRIED, list->count); i++) {
         struct bridge bridge = {.address = list->addresses[(first + i) % list->count],

@@ -3,6 +3,7 @@
 #include "common/folders.h"
 #include "common/kept.h"
 #include "common/mark.h"
+#include "recovery/dead_run.h"
 #include "recovery/plan.h"
 #include "recovery/summary.h"
 
@@ -170,6 +171,34 @@ static void board_of_format_2_opens(void **state)
     part_free(&part);
 }
 
+/* Server 1 has a copy of server 0's catalog, and of one write to each of its files. The first was closed, the
+ * second synced, and the third has overflowed there. */
+static void summary_of_format_3_stands_in_for_a_lost_server(void **state)
+{
+    struct part parts[] = {{.run = 7, .known = true, .flaws = PART_LOST}, {.rank = 1, .run = 7}};
+    char *bytes;
+    size_t length;
+
+    (void)state;
+    unpack(3, "1.summary");
+    assert_int_equal(board_get(&board, POSTING_SUMMARY, 1, &bytes, &length), 0);
+    assert_int_equal(summary_parse(&parts[1], bytes, length), 0);
+    assert_int_equal(dead_run_use_copies(&(struct dead_run){.parts = parts, .count = 2}), 0);
+    assert_ptr_equal(parts[0].copied_by, &parts[1]);
+    assert_true(part_noted(&parts[0], 3)->lender_count == 1 && part_noted(&parts[0], 3)->lenders[0] == 1);
+    struct planned_file *files = plan_files(parts, 2);
+    for (uint64_t id = 1; id <= 3; id++) {
+        const struct planned_file *file = plan_find(files, id);
+
+        assert_true(file->size == 10 * id && file->holder_count == 1 && file->holders[0] == 1);
+        assert_int_equal(file->flawed_part, id == 1 ? -1 : 0);
+        assert_int_equal(file->lacks_synced_bytes, id == 3);
+    }
+    plan_free(files);
+    part_free(&parts[0]);
+    part_free(&parts[1]);
+}
+
 static void mark_of_format_1_opens(void **state)
 {
     static const char sample[] = "1 0000000000000007 0000000000000001 sample";
@@ -227,6 +256,7 @@ int main(void)
         cmocka_unit_test(catalog_of_format_2_gives_the_time_and_a_truncation_that_the_disk_lacks),
         cmocka_unit_test(board_of_format_1_opens),
         cmocka_unit_test(board_of_format_2_opens),
+        cmocka_unit_test(summary_of_format_3_stands_in_for_a_lost_server),
         cmocka_unit_test(mark_of_format_1_opens),
         cmocka_unit_test(mark_of_format_2_opens),
         cmocka_unit_test(kept_terms_of_format_2_open),
