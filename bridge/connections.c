@@ -159,7 +159,7 @@ static void *converse(void *arg)
     struct wire_header header;
     int error = sealed_begin(&connection->stream, connection->socket, connection->secret, true);
 
-    while (!error && (error = receive_request(connection, &header)) == 0)
+    while (!error && receive_request(connection, &header) == 0)
         error = connection->guest ? answer(connection, &header) : admit(connection, &header);
     end_connection(connection);
     return NULL;

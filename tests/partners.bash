@@ -6,7 +6,7 @@ load ../fixture
 FILES=8
 
 setup() {
-    TEST_SPARE_NODES=3
+    export TEST_SPARE_NODES=3
     fixture_setup
     use_shape cluster
     export UNIVISTOR_COPIES=2 UNIVISTOR_PEER_TIMEOUT=${PEER_TIMEOUT:-1.5} UNIVISTOR_START_TIMEOUT=30

@@ -1,5 +1,5 @@
 # Processes on a node without a server. Node 1 is that node, unless a test says otherwise.
-# shellcheck disable=SC2154 # `run` sets $output.
+# shellcheck disable=SC2034,SC2154 # `succeeds` reads $launched, and `run` sets $output.
 
 load ../workflow
 
@@ -193,7 +193,7 @@ end_bystander() {
     begin_bystander
     on_node 1 tamper.py record univistor status
     on_node 1 tamper.py garbage
-    on_node 1 tamper.py crowd >crowd &
+    on_node 1 tamper.py crowd 3>&- &
     eventually test -e crowded
     univistor status
     seconds=$(on_node 1 tamper.py silence)

@@ -1,5 +1,5 @@
 # Two copies, and what happens when a node is lost. In a job of one rank, that is on node 1, whose partner is node 2.
-# shellcheck disable=SC2154 # `run` sets $output.
+# shellcheck disable=SC2034,SC2154 # `succeeds` reads $launched, and `run` sets $output.
 
 load ../workflow
 
