@@ -119,6 +119,11 @@ static int admit(struct connection *connection, const struct wire_header *header
         (struct response){.tail = connection->room, .tail_length = (size_t)(end - connection->room)});
 }
 
+static bool is_about_open_file(const struct wire_header *header)
+{
+    return header->type == MESSAGE_remote_write || header->type == MESSAGE_remote_read || header->type == MESSAGE_remote_file;
+}
+
 static int answer(struct connection *connection, const struct wire_header *header)
 {
     const bool is_write = header->type == MESSAGE_remote_write;
@@ -129,6 +134,13 @@ static int answer(struct connection *connection, const struct wire_header *heade
         is_write && connection->deferred.error
             ? error_restore(&connection->deferred)
             : request_carry_out(connection->guest, &connection->request, header->tag != 0, &response);
+    /* The guest takes the end of the connection for the end of the stop, and then goes on with the disk. */
+    if (status < 0 && is_about_open_file(header) && !client_is_live(guest_client(connection->guest))) {
+        set_awaited(connection, false);
+        link_await_end(proxy_link(guest_client(connection->guest)));
+        free(response.owned);
+        return status;
+    }
     if (is_write && status && !header->tag)
         error_hold(&connection->deferred, status);
     else if (is_write)

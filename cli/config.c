@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "client/link.h"
+#include "client/remote.h"
 #include "common/instance.h"
 #include "common/option_table.h"
 
@@ -28,11 +28,12 @@ static const enum setter setters[OPTION_COUNT] = {
     [OPTION_INDEX_launcher] = SET_BY_SERVERS,         [OPTION_INDEX_start_timeout] = SET_BY_SERVERS,
     [OPTION_INDEX_drain_time] = SET_BY_SERVERS,       [OPTION_INDEX_huge_pages] = SET_BY_SERVERS,
     [OPTION_INDEX_striping] = SET_BY_SERVERS,         [OPTION_INDEX_stripe_pool] = SET_BY_SERVERS,
+    [OPTION_INDEX_storage_hosts] = SET_BY_SERVERS, [OPTION_INDEX_bridge] = SET_BY_SERVERS,
 };
 
 struct view {
     const struct settings *own;
-    const struct settings *servers; /* NULL if the instance does not run on this node. */
+    const struct settings *servers; /* NULL if the instance cannot be reached. */
 };
 
 static json_t *value_as_json(const struct settings *settings, const struct option_row *option)
@@ -67,11 +68,10 @@ static bool ask_servers(const struct settings *own, struct settings *servers)
     char folder[PATH_MAX];
     struct link link;
 
-    if (instance_folder(own, false, folder) != 0)
-        return false;
+    int error = instance_folder(own, false, folder) == 0 ? link_open(&link, NULL, folder, &hello, servers) : -ENOENT;
 
-    int error = link_open(&link, NULL, folder, &hello, servers);
-
+    if (error == -ENOENT || error == -ECONNREFUSED)
+        error = remote_connect(&link, own, NULL, hello, servers);
     if (!error)
         link_close(&link);
     else if (error != -ENOENT && error != -ECONNREFUSED && error != -EIO)
@@ -141,7 +141,7 @@ const struct command config_command = {
     .name = "config",
     .summary = "Show the settings in force, and where each came from",
     .details =
-        "While the instance runs on this node, its values are in force, but for those that a program can set "
+        "While the instance runs, its values are in force, but for those that a program can set "
         "and you have set.\n"
         "The output is itself a settings file. In JSON, sizes are bytes and times are seconds.",
     .flags = {JSON_FLAG},

@@ -11,6 +11,7 @@
 #include "common/mark.h"
 #include "recovery/find_runs.h"
 #include "recovery/recovery.h"
+#include "recovery/silence.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -70,28 +71,49 @@ static bool step_on_all(const struct settings *settings, const struct errand *er
     return ends_well(launch_step(settings, errand->hosts, errand), deadline_of(errand));
 }
 
-/* All at once; and if that fails one by one, so that a dead node holds no other up. */
+/* One launch for each host, so that a dead one holds no other up. Returns those where it fails, or NULL. */
+static char *step_on_each(struct settings settings, struct errand errand, bool names_itself)
+{
+    char *hosts = must_have(strdup(errand.hosts));
+    char *failed = NULL;
+
+    settings.launcher[0] = '\0';
+    for (char *rest = hosts; rest;) {
+        const char *names[SIDE_BY_SIDE];
+        pid_t launched[SIDE_BY_SIDE];
+        size_t count = 0;
+
+        for (; rest && count < SIDE_BY_SIDE; count++) {
+            names[count] = strsep(&rest, ",");
+            errand.lost_hosts = names_itself ? names[count] : errand.lost_hosts;
+            launched[count] = launch_step(&settings, names[count], &errand);
+        }
+        const double deadline = deadline_of(&errand);
+        for (size_t i = 0; i < count; i++) {
+            if (!ends_well(launched[i], deadline))
+                hosts_add(&failed, names[i]);
+        }
+    }
+    free(hosts);
+    return failed;
+}
+
+static char *try_each(const struct settings *settings, const struct errand *errand)
+{
+    signal(SIGCHLD, SIG_DFL);
+    return step_on_each(*settings, *errand, true);
+}
+
 static bool step_on_named_hosts(struct settings settings, const struct errand *errand)
 {
-    char *position = NULL;
-    bool is_well = true;
-
     settings.launcher[0] = '\0';
     if (step_on_all(&settings, errand))
         return true;
     if (!strchr(errand->hosts, ','))
         return false;
-    char *hosts = must_have(strdup(errand->hosts));
-    for (char *host = strtok_r(hosts, ",", &position); host;) {
-        pid_t launched[SIDE_BY_SIDE];
-        size_t count = 0;
-
-        for (; host && count < SIDE_BY_SIDE; host = strtok_r(NULL, ",", &position))
-            launched[count++] = launch_step(&settings, host, errand);
-        for (const double deadline = deadline_of(errand); count > 0;)
-            is_well &= ends_well(launched[--count], deadline);
-    }
-    free(hosts);
+    char *failed = step_on_each(settings, *errand, false);
+    const bool is_well = !failed;
+    free(failed);
     return is_well;
 }
 
@@ -118,7 +140,7 @@ static bool call_roll(const char *folder)
 bool recover_own_node(const struct settings *settings, bool gives_up_silent_hosts)
 {
     return recover_runs(
-        &(struct recovery_terms){settings, stderr, NULL, step_elsewhere, call_roll, gives_up_silent_hosts},
+        &(struct recovery_terms){settings, stderr, NULL, step_elsewhere, call_roll, gives_up_silent_hosts, NULL},
         false);
 }
 
@@ -165,7 +187,7 @@ static int accept_file(const struct settings *settings, const char *path)
 static int run_recover(struct invocation *invocation)
 {
     const struct recovery_terms terms = {&invocation->settings, stdout,    flag_value(invocation, "lost"),
-                                         step_elsewhere,        call_roll, false};
+                                         step_elsewhere,        call_roll, false, try_each};
     int status = EXIT_SUCCESS;
 
     if (flag_given(invocation, "accept") != (invocation->count > 0))
@@ -188,7 +210,7 @@ const struct command recover_command = {
                "instances alone, unless their servers wait for a host that --lost names. `start` and `run` "
                "do the same first, for instances that had a server on "
                "their node.",
-    .flags = {{"lost", "HOSTS", "Give up what these hosts held; shell patterns, with commas between", 0},
+    .flags = {{"lost", "HOSTS", "Give up what these hosts held, unless they answer; patterns, with commas between", 0},
               {"accept", NULL,
                "Take the marks off files that can never be finished, and use them as they are", 0},
               {"step", "RUN", "Used on the other nodes", 0}},

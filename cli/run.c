@@ -6,6 +6,7 @@
 #include "cli/installation.h"
 #include "cli/progress.h"
 #include "cli/recover.h"
+#include "cli/run_fate.h"
 #include "cli/servers.h"
 #include "cli/status.h"
 #include "common/instance.h"
@@ -88,16 +89,21 @@ static bool recover(const struct settings *settings)
 
 /* A program that waits for ranks on a lost node may never end, so its files are recovered beside it. Returns
  * the process that does so, or 0 if it is not time for that. */
-static pid_t recover_if_node_is_lost(const struct settings *settings, const struct servers *servers)
+static pid_t recover_if_node_is_lost(const struct settings *settings, const struct servers *servers, pid_t program)
 {
     const struct board board = board_of(settings->state_dir, client_run(servers->client));
 
     if (process_lives(servers->supervisor.pid) || board_has(&board, POSTING_SILENT, 0) != 1)
         return 0;
     const pid_t pid = fork();
-    if (pid == 0)
-        _exit(recover(settings) ? EXIT_SUCCESS : EXIT_FAILURE);
-    return pid < 0 ? 0 : pid;
+    if (pid != 0)
+        return pid < 0 ? 0 : pid;
+    const bool is_whole = recover(settings);
+    /* It may have lost no rank, or be a script that restarts them, so it is not for us to end it. */
+    if (process_lives(program))
+        log_warning("the recovery is over. The program (pid %d) still runs, now without the cache.\n"
+                    "           If it only waits for ranks on the lost node, end it.", (int)program);
+    _exit(is_whole ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 /* Returns the program's status as a shell would. The forwarded signals stay blocked. */
@@ -132,7 +138,7 @@ static int run_program(const struct settings *settings, char **words, const stru
         if (number > 0 && number != SIGCHLD && (received.si_code != SI_KERNEL || number == SIGHUP))
             kill(pid, number);
         if (number == SIGCHLD && servers->started && *recovery == 0)
-            *recovery = recover_if_node_is_lost(settings, servers);
+            *recovery = recover_if_node_is_lost(settings, servers, pid);
     }
     return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }
@@ -177,8 +183,9 @@ static int flush_and_summarize(const struct invocation *invocation, const struct
     int error = client_flush_all(servers->client, servers->started);
 
     flush_meter_stop(&meter);
+    /* Whoever started the servers may have stopped them, and that flushes all. */
     if (error && !servers->started)
-        return error;
+        return client_has_lost_server(servers->client) && run_fate(settings, client_run(servers->client)) == RUN_IS_ABSENT ? 0 : error;
     if (fetch_status(servers->client, false, &status) == 0) {
         if (!flag_given(invocation, "quiet")) {
             print_run_summary(settings, status, seconds_now() - began);

@@ -113,7 +113,7 @@ void warn_if_disk_fell_behind(const json_t *status)
                           "peak_lag_seconds");
 }
 
-static void print_file(json_t *file)
+static void print_file(json_t *file, bool has_overflow)
 {
     const json_t *bytes = json_object_get(file, "bytes");
 
@@ -121,6 +121,8 @@ static void print_file(json_t *file)
            size_text(json_count(file, "dirty")).text);
     for (enum tier tier = 0; tier < TIER_COUNT; tier++)
         printf(" %10s", size_text(json_count(bytes, tier_name(tier))).text);
+    if (has_overflow)
+        printf(" %10s", size_text(json_count(file, "overflow")).text);
     fputs("  ", stdout);
     print_name(stdout, json_member_text(file, "path"));
     putchar('\n');
@@ -129,19 +131,19 @@ static void print_file(json_t *file)
 }
 
 /* Dirty files come first. */
-static void print_files(const json_t *files)
+static void print_files(const json_t *files, bool has_overflow)
 {
     size_t shown = 0;
     json_t *file;
     size_t i;
 
     if (json_array_size(files) > 0)
-        printf("\n%-14s %10s %10s %10s %10s %10s %10s  PATH\n", "STATE", "SIZE", "DIRTY", "DRAM", "SSD", "BB",
-               "PFS");
+        printf("\n%-14s %10s %10s %10s %10s %10s %10s%s  PATH\n", "STATE", "SIZE", "DIRTY", "DRAM", "SSD", "BB",
+               "PFS", has_overflow ? "   OVERFLOW" : "");
     for (int dirty = 1; dirty >= 0; dirty--) {
         json_array_foreach (files, i, file) {
             if (shown < FILES_SHOWN && (json_count(file, "dirty") > 0) == dirty) {
-                print_file(file);
+                print_file(file, has_overflow);
                 shown++;
             }
         }
@@ -257,7 +259,7 @@ static void print_status(const char *instance, const json_t *status)
            json_array_size(json_object_get(status, "files")));
     print_other_nodes(status);
     print_lag(status);
-    print_files(json_object_get(status, "files"));
+    print_files(json_object_get(status, "files"), json_count(json_object_get(status, "overflow"), "held_bytes") > 0);
     print_locks(json_object_get(status, "locks"));
 }
 

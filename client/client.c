@@ -49,7 +49,7 @@ static int reach_server(struct client *client, const struct keeper *keeper, cons
         if (error == 0)
             error = link_open(&client->link, keeper, folder, hello, &servers);
         if (error == -ENOENT || error == -ECONNREFUSED)
-            error = hello->origin ? -ENOENT : remote_connect(client, keeper, *hello, &servers);
+            error = hello->origin ? -ENOENT : remote_connect(&client->link, &client->settings, keeper, *hello, &servers);
         if (error == 0)
             adopt_defaults(&client->settings, &servers);
         /* -EIO means that a server was just exiting, and its successor may be starting. */
@@ -200,7 +200,7 @@ int client_take_lock(const struct client_file *file, pthread_mutex_t *lock)
 
 bool client_is_live(const struct client *client)
 {
-    return link_is_remote(&client->link) ? client->link.open != NULL : control_is_live(client->control);
+    return link_is_remote(&client->link) ? !client->link.is_broken : control_is_live(client->control);
 }
 
 static int map_shared(struct client *client, const int fds[MAX_DESCRIPTORS], uint32_t ring_number)
@@ -281,7 +281,7 @@ void client_populate(struct client *client, uint64_t chunk)
 bool client_has_lost_server(struct client *client)
 {
     pthread_mutex_lock(&client->link.lock);
-    bool lost = client->link.idle == NULL;
+    bool lost = client->link.idle == NULL || client->link.is_broken;
     pthread_mutex_unlock(&client->link.lock);
     return lost;
 }

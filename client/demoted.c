@@ -1,5 +1,6 @@
 #include "client/demoted.h"
 
+#include "client/keep_alone.h"
 #include "client/state.h"
 #include "common/clock.h"
 #include "common/direct_calls.h"
@@ -35,6 +36,17 @@ static int ask_for_demotion(const struct client_file *file)
     return error;
 }
 
+/* The bridge hangs up only when its server has ended, and a good stop takes the roster down before that. */
+static int check_stop_from_afar(const struct client_file *file)
+{
+    struct mark mark;
+
+    if (run_has_roster(file->client->settings.state_dir, client_run(file->client)))
+        return link_lost_bridge();
+    file_renew_and_wait(file->fd);
+    return mark_read(file->fd, &mark) == -ENODATA ? 0 : link_lost_bridge();
+}
+
 /* Servers that are stopping take no more requests, but flush all that they have. */
 static int await_stop(const struct client_file *file)
 {
@@ -42,7 +54,7 @@ static int await_stop(const struct client_file *file)
     int found;
 
     if (is_remote(file))
-        return mark_read(file->fd, &mark) == -ENODATA ? 0 : link_lost();
+        return check_stop_from_afar(file);
     while ((found = mark_read(file->fd, &mark)) == 0 && control_has_server(file->client->control))
         sleep_seconds(STOP_POLL_SECONDS);
     if (found == 0)

@@ -26,6 +26,12 @@ int link_lost(void)
                          "recover` to finish it");
 }
 
+int link_lost_bridge(void)
+{
+    return explain(-EIO, "the connection to the cache's bridge has ended. `univistor verify` tells which "
+                         "files arrive whole");
+}
+
 /* Passes 0 through. */
 static int lose(struct channel *channel, int error)
 {
@@ -35,9 +41,7 @@ static int lose(struct channel *channel, int error)
     channel->is_forged = error == -EBADMSG;
     if (!channel->sealed)
         return link_lost();
-    return explain(-EIO, "%s. What was written before is safe in the cache: see `univistor status`",
-                   error == -EBADMSG ? "a message from the cache's bridge was altered on its way"
-                                     : "the connection to the cache's bridge has ended");
+    return channel->is_forged ? explain(-EIO, "a message from the cache's bridge was altered on its way") : link_lost_bridge();
 }
 
 int channel_put(struct channel *channel, const void *bytes, size_t length)
@@ -305,6 +309,8 @@ void link_close(struct link *link)
 
 int link_acquire(struct link *link, struct channel **channel)
 {
+    if (link->is_broken)
+        return link_lost_bridge();
     pthread_mutex_lock(&link->lock);
     *channel = link->idle;
     if (*channel)
@@ -325,6 +331,8 @@ void link_release(struct link *link, struct channel *channel)
     link->calls--;
     if (channel->broken) {
         channel_close(link, channel);
+        if (link_is_remote(link) && !atomic_exchange(&link->is_broken, true))
+            link_cut(link);
         return;
     }
     pthread_mutex_lock(&link->lock);

@@ -34,6 +34,9 @@ struct link {
     struct bridge bridge;
     struct hello_reply server;
     atomic_uint calls; /* That are under way. */
+    /* A connection to the bridge has broken. Nobody knows how much of its last write has arrived, so no other
+     * connection may close a file. */
+    atomic_bool is_broken;
     pthread_mutex_t lock;
     struct channel *idle;
     struct channel *_Atomic open; /* The idle ones too. */
@@ -108,5 +111,6 @@ int channel_flush(struct channel *channel);
 int channel_await(struct channel *channel, struct wire_header *header, int *fds);
 int channel_read(struct channel *channel, void *into, size_t length);
 
-/* Explains that the server is gone. Returns -EIO. */
+/* Explain that the server is gone, or the way to the bridge. They return -EIO. */
 int link_lost(void);
+int link_lost_bridge(void);

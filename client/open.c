@@ -252,8 +252,13 @@ static int try_to_promote(struct client_file *file, const struct open_request *r
 static int try_to_lead(struct client_file *file, const struct open_request *request,
                        const struct looking *looking)
 {
-    replace_descriptor(file, -1);
-    replace_descriptor(file, open_real(file->client, request, &file->is_new));
+    const bool has_made_it = file->fd >= 0 && request->flags & OPEN_EXCLUSIVE;
+
+    if (!has_made_it)
+        replace_descriptor(file, -1);
+    const int fd = open_real(file->client, request, &file->is_new);
+    if (fd != -EEXIST || !has_made_it)
+        replace_descriptor(file, fd);
     int error = catch_up(file, looking);
     if (!error && is_remote(file))
         return remote_lead(file, request);

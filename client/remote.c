@@ -52,23 +52,23 @@ static uint64_t own_turn(void)
     return own_origin() * 0x9e3779b97f4a7c15U >> 32;
 }
 
-int remote_connect(struct client *client, const struct keeper *keeper, struct hello_message hello,
+int remote_connect(struct link *link, const struct settings *settings, const struct keeper *keeper, struct hello_message hello,
                    struct settings *servers)
 {
     struct bridge_list *list;
-    int error = bridge_list_get(&client->settings, &list);
+    int error = bridge_list_get(settings, &list);
 
     if (error)
         return error;
     hello.origin = own_origin();
     const uint64_t first = own_turn();
-    error = run_has_roster(client->settings.state_dir, list->run) ? -ECONNREFUSED : -ENOENT;
+    error = run_has_roster(settings->state_dir, list->run) ? -ECONNREFUSED : -ENOENT;
     for (uint64_t i = 0; error == -ECONNREFUSED && i < min_u64(BRIDGES_TRIED, list->count); i++) {
         struct bridge bridge = {.address = list->addresses[(first + i) % list->count],
-                                .timeout = client->settings.peer_timeout};
+                                .timeout = settings->peer_timeout};
 
         memcpy(bridge.secret, list->secret, SECRET_BYTES);
-        error = link_open_remote(&client->link, keeper, &bridge, &hello, servers);
+        error = link_open_remote(link, keeper, &bridge, &hello, servers);
     }
     free(list);
     return error;

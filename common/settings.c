@@ -17,6 +17,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#define DIGITS "0123456789"
 #define STORAGE_DRAM_FRACTION 0.75 /* A storage node has no ranks to leave memory to. */
 
 static const char *variable(const char *name)
@@ -174,10 +175,15 @@ bool is_setting_variable(const char *entry)
            starts_with(entry, "XDG_STATE_HOME=") || starts_with(entry, "XDG_CONFIG_HOME=");
 }
 
-bool pattern_list_matches(const char *patterns, const char *path)
+static bool matches_path(const char *pattern, const char *path)
 {
     const char *slash = strrchr(path, '/');
 
+    return fnmatch(pattern, slash && !strchr(pattern, '/') ? slash + 1 : path, 0) == 0;
+}
+
+static bool any_matches(const char *patterns, const char *name, bool (*matches)(const char *, const char *))
+{
     while (*patterns) {
         size_t length = 0;
         setting_TEXT copy;
@@ -193,11 +199,51 @@ bool pattern_list_matches(const char *patterns, const char *path)
 
         const char *pattern = text_trim(copy);
 
-        if (*pattern && fnmatch(pattern, slash && !strchr(pattern, '/') ? slash + 1 : path, 0) == 0)
+        if (*pattern && matches(pattern, name))
             return true;
         patterns += length + (patterns[length] != '\0');
     }
     return false;
+}
+
+bool pattern_list_matches(const char *patterns, const char *path)
+{
+    return any_matches(patterns, path, matches_path);
+}
+
+/* As Slurm writes them: node[08-11,15]. A number has as many digits as the first of its range, or more. */
+static bool is_in_host_range(const char *pattern, const char *host)
+{
+    const size_t prefix = strcspn(pattern, "[");
+    const char *suffix = strchr(pattern, ']') + 1;
+
+    for (char *at = (char *)pattern + prefix; at + 1 < suffix && strncmp(pattern, host, prefix) == 0;) {
+        const int width = (int)strspn(++at, DIGITS);
+        const unsigned long first = strtoul(at, &at, 10);
+        const unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : first;
+        const unsigned long number = strtoul(host + prefix, NULL, 10);
+        char digits[HOST_NAME_MAX + 1];
+        const size_t length = (size_t)snprintf(digits, sizeof digits, "%0*lu", width, number);
+
+        if (width > 0 && number >= first && number <= last && length == strspn(host + prefix, DIGITS) &&
+            fnmatch(suffix, host + prefix + length, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Brackets with a range of two digits or more make no sense as a class of characters. */
+static bool matches_host(const char *pattern, const char *host)
+{
+    const char *inside = pattern + strcspn(pattern, "[*?");
+    const size_t length = *inside == '[' ? strspn(++inside, DIGITS ",-") : 0;
+    bool has_long_number = false;
+
+    for (size_t i = 0; i < length; i++)
+        has_long_number |= strspn(inside + i, DIGITS) > 1;
+    return has_long_number && inside[length] == ']' && strcspn(inside, ",-") < length
+               ? is_in_host_range(pattern, host)
+               : fnmatch(pattern, host, 0) == 0;
 }
 
 bool pattern_list_matches_host(const char *patterns, const char *host)
@@ -205,7 +251,7 @@ bool pattern_list_matches_host(const char *patterns, const char *host)
     char short_name[HOST_NAME_MAX + 1];
 
     snprintf(short_name, sizeof short_name, "%.*s", (int)strcspn(host, "."), host);
-    return pattern_list_matches(patterns, host) || pattern_list_matches(patterns, short_name);
+    return any_matches(patterns, host, matches_host) || any_matches(patterns, short_name, matches_host);
 }
 
 struct path_forms {

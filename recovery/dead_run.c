@@ -8,7 +8,7 @@
 
 const char *dead_run_host(const struct dead_run *run, size_t rank)
 {
-    return run->roster ? run->roster[rank].host : run->parts[rank].folder ? run->host : "an unknown host";
+    return run->roster ? run->roster[rank].host : run->parts[rank].folder ? run->host : UNKNOWN_HOST;
 }
 
 bool dead_run_is_here(const struct dead_run *run, size_t rank)
@@ -19,6 +19,15 @@ bool dead_run_is_here(const struct dead_run *run, size_t rank)
 bool dead_run_is_among(const struct dead_run *run, size_t rank, const char *hosts)
 {
     return hosts && pattern_list_matches_host(hosts, dead_run_host(run, rank));
+}
+
+bool dead_run_has_other_hosts(const struct dead_run *run)
+{
+    for (size_t rank = 0; rank < run->count; rank++) {
+        if (!dead_run_is_here(run, rank))
+            return true;
+    }
+    return false;
 }
 
 const char *dead_run_live_folder(const struct dead_run *run)
@@ -146,9 +155,7 @@ int dead_run_open(struct dead_run *run, const struct settings *settings, uint64_
     run->is_dying = run->is_alive && has_dead_server_here(run);
     if (is_left == 0)
         free_parts(run);
-    run->is_all_here = true;
-    for (size_t rank = 0; rank < run->count; rank++)
-        run->is_all_here &= dead_run_is_here(run, rank);
+    run->is_all_here = !dead_run_has_other_hosts(run);
     return is_left < 0 ? is_left : error;
 }
 

@@ -5,6 +5,8 @@
 
 #include "recovery/part.h"
 
+#define UNKNOWN_HOST "unknown" /* Stands for the other hosts of a run that has no roster. */
+
 struct dead_run {
     const struct settings *settings;
     uint64_t id;
@@ -29,6 +31,8 @@ const char *dead_run_host(const struct dead_run *run, size_t rank);
 /* Whether that server ran on this node; and whether its host is among the patterns, which may be NULL. */
 bool dead_run_is_here(const struct dead_run *run, size_t rank);
 bool dead_run_is_among(const struct dead_run *run, size_t rank, const char *hosts);
+
+bool dead_run_has_other_hosts(const struct dead_run *run);
 
 /* The folder of one of its servers on this node that is still running, or NULL. */
 const char *dead_run_live_folder(const struct dead_run *run);

@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "common/fatal.h"
 #include "recovery/board.h"
+#include "recovery/dead_run.h"
 #include "recovery/find_runs.h"
 #include "recovery/silence.h"
 #include "recovery/step.h"
@@ -15,6 +16,7 @@
 #define MOST_LAUNCHES 32
 #define DYING_SECONDS 10
 #define LEAST_PATIENCE 3.0
+#define MOST_DOUBT 15.0 /* How long a host that the user calls lost has to prove the contrary. */
 #define DYING_PAUSE 0.1
 
 static void tell_of_wait(uint64_t run, const struct step_result *result)
@@ -22,6 +24,11 @@ static void tell_of_wait(uint64_t run, const struct step_result *result)
     if (result->awaited == AWAITS_REMOVALS)
         log_warning("run %016" PRIx64 " is finished, but %s could not be reached to remove its logs.", run,
                     result->waiting_for);
+    else if (strcmp(result->waiting_for, UNKNOWN_HOST) == 0)
+        log_warning("this node has logs of run %016" PRIx64 ", but the state folder does not name its other nodes.\n"
+                    "           If the job had another UNIVISTOR_STATE_DIR, set that. If an earlier recovery gave\n"
+                    "           this node up, `univistor recover --lost " UNKNOWN_HOST "` saves what it holds, and clears it.",
+                    run);
     else
         log_warning(
             "run %016" PRIx64 " cannot be finished without %s.\n"
@@ -157,7 +164,36 @@ static void give_up(struct step_terms *here, const char *hosts)
     here->lost_hosts = hosts;
 }
 
-static bool recover_run(const struct recovery_terms *terms, uint64_t run)
+/* Of the hosts that the user has named, those that are really gone; or NULL. A slip must not cost what a
+ * sound node holds, so each gets a chance, unless the servers have found it silent too. */
+static char *confirm_losses(const struct recovery_terms *terms, uint64_t run)
+{
+    const struct board board = board_of(terms->settings->state_dir, run);
+    char *named = hosts_matching(&board, terms->lost_hosts);
+    char *silent = silent_hosts(&board);
+    char *doubtful = NULL;
+    char *lost = NULL;
+
+    for (char *rest = named, *host; (host = strsep(&rest, ","));)
+        hosts_add(silent && pattern_list_matches(silent, host) ? &lost : &doubtful, host);
+    const double patience = fmax(LEAST_PATIENCE, fmin(terms->settings->peer_timeout, MOST_DOUBT));
+    char *unheard =
+        doubtful ? terms->try_each(terms->settings, &(struct errand){doubtful, run, NULL, patience, LOSS_KNOWN})
+                 : NULL;
+    for (char *rest = doubtful, *host; (host = strsep(&rest, ","));) {
+        if (unheard && pattern_list_matches(unheard, host))
+            hosts_add(&lost, host);
+        else
+            log_warning("%s answers, so what it still holds is not given up.", host);
+    }
+    free(named);
+    free(silent);
+    free(doubtful);
+    free(unheard);
+    return lost;
+}
+
+static bool recover_run(const struct recovery_terms *terms, uint64_t run, bool was_asked)
 {
     struct step_terms here = terms_of_step(terms);
     struct step_result result = {0};
@@ -180,6 +216,8 @@ static bool recover_run(const struct recovery_terms *terms, uint64_t run)
         log_warning("%s", explanation(error));
     else if (result.waiting_for && result.awaited != AWAITS_ROLL_CALL)
         tell_of_wait(run, &result);
+    else if (was_asked && result.is_alive_elsewhere)
+        log_warning("run %016" PRIx64 " is still running, and is left alone. If it has lost a node, name that with --lost.", run);
     const bool is_over =
         !result.waiting_for || result.awaited == AWAITS_REMOVALS || result.awaited == AWAITS_ROLL_CALL;
     free(result.waiting_for);
@@ -198,8 +236,16 @@ bool recover_runs(const struct recovery_terms *terms, bool anywhere)
         log_warning("%s, so there may be more to recover. Mend that, then run `univistor recover`.",
                     explanation(error));
     for (size_t i = 0; i < count; i++) {
-        if (anywhere || runs[i].is_here)
-            is_whole &= recover_run(terms, runs[i].run);
+        const struct board board = board_of(terms->settings->state_dir, runs[i].run);
+        struct recovery_terms checked = *terms;
+        char *lost = NULL;
+
+        if (!anywhere && !runs[i].is_here)
+            continue;
+        if (terms->lost_hosts && terms->try_each && board_has(&board, POSTING_ROSTER, 0) == 1)
+            checked.lost_hosts = lost = confirm_losses(terms, runs[i].run);
+        is_whole &= recover_run(&checked, runs[i].run, anywhere);
+        free(lost);
     }
     free(runs);
     return is_whole;

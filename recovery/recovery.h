@@ -26,6 +26,10 @@ struct recovery_terms {
 
     bool (*call_roll)(const char *folder); /* As in recovery/step.h. */
     bool gives_up_silent_hosts;            /* As recovery/silence.h allows. */
+
+    /* Has each of the hosts call `recover_step` with only itself as lost. Returns those where that does not
+     * end well, for the caller to free; or NULL. If this is NULL, `lost_hosts` is taken on trust. */
+    char *(*try_each)(const struct settings *settings, const struct errand *errand);
 };
 
 /* Recovers the dead runs that had a server on this node, or with `anywhere` all. Says what stands in the way.

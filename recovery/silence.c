@@ -3,6 +3,8 @@
 #include "common/fatal.h"
 #include "common/settings.h"
 
+#include <stdio.h>
+
 char *silent_hosts(const struct board *board)
 {
     char *hosts = NULL;
@@ -14,22 +16,43 @@ char *silent_hosts(const struct board *board)
     return NULL;
 }
 
+void hosts_add(char **list, const char *hosts)
+{
+    char *before = *list;
+
+    if (asprintf(list, "%s%s%s", before ? before : "", before ? "," : "", hosts) < 0)
+        fatal(-ENOMEM);
+    free(before);
+}
+
 char *hosts_in_both(const char *list, const char *other)
 {
     char *hosts = must_have(strdup(list));
-    char *both = must_have(calloc(strlen(list) + 1, 1));
-    char *end = both;
+    char *both = NULL;
     char *rest = hosts;
 
     for (const char *host; (host = strsep(&rest, ","));) {
         if (pattern_list_matches(other, host))
-            end = stpcpy(stpcpy(end, end > both ? "," : ""), host);
+            hosts_add(&both, host);
     }
     free(hosts);
-    if (end > both)
-        return both;
-    free(both);
-    return NULL;
+    return both;
+}
+
+char *hosts_matching(const struct board *board, const char *patterns)
+{
+    struct roster_entry *roster = NULL;
+    size_t count = 0;
+    char *hosts = NULL;
+    const int error = board_read_roster(board, &roster, &count, &(uint64_t){0});
+
+    for (size_t i = 0; !error && i < count; i++) {
+        if (pattern_list_matches_host(patterns, roster[i].host) &&
+            !(hosts && pattern_list_matches(hosts, roster[i].host)))
+            hosts_add(&hosts, roster[i].host);
+    }
+    free(roster);
+    return hosts;
 }
 
 static int by_host(const void *left, const void *right)

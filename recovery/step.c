@@ -9,6 +9,7 @@
 #include "recovery/leftovers.h"
 #include "recovery/replay.h"
 #include "recovery/report.h"
+#include "recovery/silence.h"
 
 #include <inttypes.h>
 
@@ -28,15 +29,12 @@ static void count_progress(struct step *step, uint64_t fact)
 static void wait_for(struct step *step, size_t rank)
 {
     const char *host = dead_run_host(&step->run, rank);
-    char *before = step->result->waiting_for;
 
     if (step->is_awaited[rank])
         return;
     for (size_t other = 0; other < step->run.count; other++)
         step->is_awaited[other] |= strcmp(dead_run_host(&step->run, other), host) == 0;
-    if (asprintf(&step->result->waiting_for, "%s%s%s", before ? before : "", before ? "," : "", host) < 0)
-        fatal(-ENOMEM);
-    free(before);
+    hosts_add(&step->result->waiting_for, host);
     count_progress(step, rank);
 }
 
@@ -263,7 +261,7 @@ static int tell_and_finish_run(struct step *step)
         const struct part *part = &run->parts[rank];
 
         if (part->copied_by)
-            fprintf(step->terms->out, "Server %zu on %s was given up. Its copies were on %s.\n", rank,
+            fprintf(step->terms->out, "Server %zu on %s was given up. Its partner was on %s.\n", rank,
                     dead_run_host(run, rank), dead_run_host(run, (size_t)part->copied_by->rank));
         else if (part->flaws)
             fprintf(step->terms->out,
@@ -313,6 +311,17 @@ static void remove_logs(struct step *step)
         board_remove(&run->board);
 }
 
+/* Their own nodes will never do that. Only a copy of the catalog names them. */
+static void remove_shared_logs_of_lost_parts(const struct dead_run *run)
+{
+    for (const struct part *part = run->parts; part < run->parts + run->count; part++) {
+        for (enum tier tier = TIER_BB; part->copied_by && tier < TIER_COUNT; tier++) {
+            if (part->logs[tier].path)
+                direct_unlink(AT_FDCWD, part->logs[tier].path, 0);
+        }
+    }
+}
+
 static bool has_open_files(const struct dead_run *run)
 {
     for (const struct part *part = run->parts; part < run->parts + run->count; part++) {
@@ -346,6 +355,8 @@ static int advance(struct step *step)
     if (error || step->result->waiting_for || !step->terms->out)
         return error;
     error = tell_and_finish_run(step);
+    if (!error && !step->result->has_losses)
+        remove_shared_logs_of_lost_parts(run);
     return error ? error : 1;
 }
 
@@ -380,7 +391,8 @@ int recovery_step(const struct step_terms *terms, uint64_t run, struct step_resu
     struct step step = {.terms = terms, .result = result};
     int error = dead_run_open(&step.run, terms->settings, run, terms->lost_hosts);
 
-    *result = (struct step_result){.is_dying = step.run.is_dying};
+    *result = (struct step_result){.is_dying = step.run.is_dying,
+                                   .is_alive_elsewhere = step.run.is_alive && dead_run_has_other_hosts(&step.run)};
     /* A step for a recovery on another node answers on the board, and what has begun there goes on there. */
     step.run.is_all_here &= terms->out && board_has(&step.run.board, POSTING_SUMMARY, 0) == 0;
     step.is_awaited = must_have(calloc(step.run.count + 1, sizeof *step.is_awaited));

@@ -3,16 +3,27 @@
 #include "common/direct_calls.h"
 #include "common/fatal.h"
 #include "protocol/sealed.h"
+#include "recovery/liveness.h"
+#include "server/runtime/disk.h"
+#include "server/runtime/loop.h"
 #include "server/runtime/peers.h"
+#include "server/runtime/task.h"
 
 #include <ifaddrs.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/random.h>
+#include <sys/wait.h>
+
+#define MOST_RESTARTS 5
 
 struct bridge_socket {
-    int fd;
+    int fd; /* -1 once the bridge has been given up. */
     union bridge_address address;
+    pid_t pid;
+    int lifeline; /* A pipe that only the bridge can write to. */
+    struct watch *watch;
+    int restarts;
 };
 
 bool bridge_is_wanted(const struct server *server)
@@ -22,7 +33,7 @@ bool bridge_is_wanted(const struct server *server)
 
 const union bridge_address *bridge_address(const struct server *server)
 {
-    return server->bridge ? &server->bridge->address : NULL;
+    return server->bridge && server->bridge->fd >= 0 ? &server->bridge->address : NULL;
 }
 
 static bool is_usable(const union bridge_address *address)
@@ -77,8 +88,22 @@ int bridge_listen(struct server *server)
     if (fd < 0 || bind(fd, &address.any, sizeof address) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, &address.any, &(socklen_t){sizeof address}) != 0)
         return explain(-errno, "cannot listen on %s of %s: %s.", name, server->host, strerror(errno));
-    server->bridge = must_copy(&(struct bridge_socket){fd, address}, sizeof(struct bridge_socket));
+    server->bridge = must_copy(&(struct bridge_socket){.fd = fd, .address = address}, sizeof(struct bridge_socket));
     return 0;
+}
+
+static int check_name_is_free(const struct settings *settings)
+{
+    struct bridge_list *list = NULL;
+
+    if (bridge_list_get(settings, &list) != 0)
+        return 0;
+    const struct board board = board_of(settings->state_dir, list->run);
+    const struct address_text first = bridge_address_text(list->addresses);
+    free(list);
+    return liveness_of(&board) != LIVENESS_ALIVE
+               ? 0
+               : explain(-EBUSY, "instance '%s' is running elsewhere already, with a bridge at %s. Stop it, or set another UNIVISTOR_INSTANCE.", settings->instance, first.text);
 }
 
 int bridge_announce(struct server *server)
@@ -93,7 +118,7 @@ int bridge_announce(struct server *server)
             list->addresses[list->count++] = list->addresses[rank];
     }
     list->run = server->run;
-    if (server->rank == 0)
+    if (server->rank == 0 && (error = check_name_is_free(&server->settings)) == 0)
         error = getrandom(list->secret, SECRET_BYTES, 0) == SECRET_BYTES
                     ? bridge_list_put(&server->settings, list)
                     : -errno;
@@ -101,25 +126,72 @@ int bridge_announce(struct server *server)
     return error;
 }
 
-int bridge_spawn(struct server *server)
+static int spawn(void *arg)
 {
+    struct server *server = arg;
+    struct bridge_socket *bridge = server->bridge;
     char program[PATH_MAX + 32];
     posix_spawn_file_actions_t actions;
-    pid_t pid;
+    int ends[2];
 
-    if (!server->bridge)
-        return 0;
-    if (!realpath("/proc/self/exe", program))
+    if (bridge->pid > 0)
+        waitpid(bridge->pid, NULL, 0);
+    if (!realpath("/proc/self/exe", program) || pipe2(ends, O_CLOEXEC) != 0)
         return -errno;
     memcpy(strrchr(program, '/'), "/univistor-bridge", sizeof "/univistor-bridge");
     posix_spawn_file_actions_init(&actions);
-    int error = posix_spawn_file_actions_adddup2(&actions, server->bridge->fd, STDIN_FILENO);
+    int error = posix_spawn_file_actions_adddup2(&actions, bridge->fd, STDIN_FILENO);
+    error = error ? error : posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     error = error ? error
-                  : posix_spawn(&pid, program, &actions, NULL, (char *[]){program, server->folder, NULL},
+                  : posix_spawn(&bridge->pid, program, &actions, NULL, (char *[]){program, server->folder, NULL},
                                 environ);
     posix_spawn_file_actions_destroy(&actions);
-    close(server->bridge->fd);
-    return error ? explain(-error, "cannot run %s: %s. Run scripts/setup or `make install`.", program,
-                           strerror(error))
-                 : 0;
+    close(ends[1]);
+    bridge->lifeline = ends[0];
+    if (!error)
+        return 0;
+    close(ends[0]);
+    return explain(-error, "cannot run %s: %s. Run scripts/setup or `make install`.", program, strerror(error));
+}
+
+static void on_bridge_end(void *arg, unsigned readiness);
+
+/* The listening socket stays open here, so the new bridge has the old one's address. */
+static void restart(void *arg)
+{
+    struct server *server = arg;
+    struct bridge_socket *bridge = server->bridge;
+    const bool tries_again = bridge->restarts++ < MOST_RESTARTS;
+
+    log_warning("the bridge on %s has died, and its connections with it. %s", server->host,
+                tries_again ? "It is started again." : "That has happened too often to start it again.");
+    const int error = tries_again ? disk_run(server, LANE_PROGRAMS, spawn, server) : 0;
+    if (error)
+        log_warning("%s", explanation(error));
+    if (tries_again && !error) {
+        bridge->watch = loop_watch(bridge->lifeline, on_bridge_end, server);
+    } else {
+        close(bridge->fd);
+        bridge->fd = -1;
+    }
+}
+
+static void on_bridge_end(void *arg, unsigned readiness)
+{
+    struct server *server = arg;
+
+    (void)readiness;
+    loop_unwatch(server->bridge->watch);
+    close(server->bridge->lifeline);
+    if (!server->is_stopping)
+        task_start(restart, server);
+}
+
+int bridge_spawn(struct server *server)
+{
+    const int error = server->bridge ? spawn(server) : 0;
+
+    if (server->bridge && !error)
+        server->bridge->watch = loop_watch(server->bridge->lifeline, on_bridge_end, server);
+    return error;
 }

@@ -190,7 +190,7 @@ void copies_add(struct member *member, const struct record *write)
 
     member->last_write = write->stamp;
     if (!member->is_copied) {
-        member->last_uncopied = write->stamp;
+        member->last_uncopied = member->last_single = write->stamp;
         return;
     }
     if (!copies->queue || copies->queue->prev->end == BLOCK_WRITES) {
@@ -274,7 +274,7 @@ int copies_secure(struct member *member)
     if (!member_is_reached_by(member, own_role(server)->partner))
         return -ERR_NOT_SHARED;
     if (member->last_uncopied > member->flushed)
-        return -ERR_NO_COPY;
+        return member->last_uncopied == member->last_single ? -ERR_WAS_SINGLE : -ERR_NO_COPY;
     const bool is_final = member->admits != ADMIT_ALL && member->write_handles == 0 && member->unsent == 0;
     const struct catalog_entry entry = {
         .kind = CATALOG_COPIED, .value = is_final, .stamp = (uint64_t)own_role(server)->partner};

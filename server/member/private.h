@@ -74,7 +74,8 @@ struct member {
     struct extent_map *copied; /* Where the partner has those that the disk lacks; or NULL. */
     uint64_t unsent;           /* Bytes that are on their way there. */
     uint64_t last_write;       /* The stamp of the last that was drained, */
-    uint64_t last_uncopied;    /* and of the last that has no copy. */
+    uint64_t last_uncopied;    /* of the last that has no copy, */
+    uint64_t last_single; /* and of the last that was meant to have none. */
 
     /* times.c */
     struct file_time time;

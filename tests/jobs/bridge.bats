@@ -107,6 +107,75 @@ listening_ports() {
     assert_equal "$(cat "$TEST_ROOT"/node[23]/ssd/f | xargs)" "theirs theirs"
 }
 
+@test "a_new_captured_file_on_the_nodes_own_disk_is_written_without_the_cache" {
+    export UNIVISTOR_POSIX='*.ck'
+    start_servers
+    pattern 1 0 1M >source
+    guarded cp source "$TEST_ROOT/ssd/f.ck"
+    on_node 1 cmp source "$TEST_ROOT/ssd/f.ck"
+    run -1 univistor put "$TEST_ROOT/ssd/f.ck"
+    assert_contains "$output" "names another file, or none, on node"
+}
+
+@test "config_on_another_node_shows_the_instances_settings" {
+    start_servers
+    assert_equal "$(on_node 1 env -u UNIVISTOR_FLUSH -u UNIVISTOR_BRIDGE univistor config --json | jq -r '.flush + " " + .bridge')" "manual eth0"
+}
+
+@test "a_second_instance_of_the_same_name_cannot_take_the_list_of_bridges" {
+    UNIVISTOR_LAUNCHER='' UNIVISTOR_BRIDGE=lo on_node 2 univistor start </dev/null
+    UNIVISTOR_LAUNCHER='' run -1 on_node 3 univistor start </dev/null
+    assert_contains "$output" "is running elsewhere already"
+    [[ -s $UNIVISTOR_STATE_DIR/bridges-1/$UNIVISTOR_INSTANCE ]]
+    on_node 2 univistor stop
+}
+
+@test "a_bridge_that_dies_is_started_again" {
+    servers_on 2
+    start_servers
+    kill -KILL "$(pgrep -P "$(server_pids)")"
+    job -n 1 fileio create f write 1 0 1M close
+    assert_contains "$(cat "$UNIVISTOR_STATE_DIR"/logs/*)" "the bridge on node2 has died"
+    finish
+    assert_on_disk f 1 0 1M
+}
+
+@test "after_a_broken_connection_the_close_fails_too" {
+    export UNIVISTOR_POSIX=f
+    UNIVISTOR_PEER_TIMEOUT=600 start_servers
+    UNIVISTOR_PEER_TIMEOUT=1 guarded python3 -c '
+import os, sys, time
+def wait(name):
+    open(name, "w").close()
+    while os.path.exists(name):
+        time.sleep(0.05)
+def fails(call, *arguments):
+    try:
+        call(*arguments)
+    except OSError:
+        return True
+fd = os.open("f", os.O_WRONLY | os.O_CREAT)
+os.write(fd, b"first")
+wait("written")
+assert fails(os.write, fd, b"second")
+wait("failed")
+assert fails(os.close, fd)' &
+    paused written
+    cluster cut 1
+    rm written
+    paused failed
+    cluster mend 1
+    rm failed
+    wait $!
+    stop_servers
+    run -1 univistor verify f
+}
+
+@test "a_run_that_has_joined_succeeds_if_the_servers_stop_in_order_under_it" {
+    start_servers
+    univistor run -- univistor stop
+}
+
 @test "a_killed_remote_writer_keeps_its_writes_and_a_killed_waiter_leaves_no_claim" {
     export ENABLE_WORKFLOW=1
     start_servers

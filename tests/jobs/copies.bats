@@ -194,6 +194,7 @@ has_no_servers() {
     paused closed
     cluster lose 1
     eventually on_node 2 univistor verify f
+    eventually grep -q 'The program (pid [0-9]*) still runs' "$TEST_ROOT/run.log"
     touch over
     succeeds run
     said run "giving up node1"
@@ -213,4 +214,48 @@ has_no_servers() {
     cluster mend 1
     univistor recover
     assert_on_disk f 1 0 6M
+}
+
+@test "a_wrong_name_for_the_lost_node_gives_nothing_up" {
+    use_shape cluster
+    export UNIVISTOR_START_TIMEOUT=4
+    start_servers
+    job -n 3 fileio create f write 1 0 3M close
+    run -0 univistor recover --lost node22
+    assert_contains "$output" "is still running, and is left alone"
+    cluster lose 2
+    eventually has_no_servers 1
+    eventually has_no_servers 3
+    run -1 univistor recover --lost node3
+    assert_contains "$output" "node3 answers, so what it still holds is not given up"
+    assert_contains "$output" "univistor recover --lost node2"
+    univistor recover --lost 'node[2-3]'
+    assert_on_disk f 1 0 3M
+    assert_equal "$(ls -A "$UNIVISTOR_PFS_DIR")" ''
+}
+
+@test "a_node_that_returns_after_it_was_given_up_is_told_how_to_clear_its_logs" {
+    use_shape cluster
+    export UNIVISTOR_START_TIMEOUT=4
+    start_servers
+    job -n 3 fileio create f write 1 0 3M close
+    cluster cut 2
+    eventually has_no_servers 2
+    univistor recover --lost node2
+    cluster mend 2
+    run -1 on_node 2 univistor recover
+    assert_contains "$output" "univistor recover --lost unknown"
+    run on_node 2 univistor recover --lost unknown
+    assert_equal "$(on_node 2 find "$TEST_SHM" -name '*.pool')" ''
+    assert_on_disk f 1 0 3M
+    univistor verify f
+}
+
+@test "a_file_that_had_one_copy_before_says_why_its_close_waits" {
+    use_shape cluster
+    unset UNIVISTOR_COPIES
+    start_servers
+    run -0 job -n 1 fileio create f write 1 0 1M close hint univistor_copies 2 update f write 1 1M 1M close
+    assert_contains "$output" "has one copy, since an earlier open wrote it without asking for two"
+    assert_on_disk f 1 0 2M
 }

@@ -211,6 +211,7 @@ start_interrupted() {
     finish
 }
 
+# bats test_tags=cluster
 @test "a_program_outlives_servers_that_stop" {
     start_servers
     start_interrupted

@@ -281,12 +281,22 @@ static void patterns_match_names_or_whole_paths(void **state)
         assert_false(pattern_list_matches(*list, "/scratch/run/ckpt_1:00.h5"));
 }
 
+static void hosts_match_patterns_and_slurms_ranges(void **state)
+{
+    (void)state;
+    EACH (list, "node11", "node1?", "node1[0-2]", "node[10-12]", "node[9-11]", "a,node[03,07-11],b", "node[08-12].site")
+        assert_true(pattern_list_matches_host(*list, "node11.site"));
+    EACH (list, "node[10-12]", "node[02-04]", "node[20-22]", "nodes[1-10]", "node[1-10]x", "node[10-", "node[10,,-]")
+        assert_false(pattern_list_matches_host(*list, "node2"));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_empty_home, remove_home)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(sizes_are_read_as_typed),
+        TEST(hosts_match_patterns_and_slurms_ranges),
         TEST(times_are_read_as_typed),
         TEST(values_are_printed_short),
         TEST(every_default_is_valid_and_reads_back),

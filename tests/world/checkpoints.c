@@ -250,7 +250,7 @@ static void recover(void *arg)
 
     (void)arg;
     snprintf(lost, sizeof lost, "n%d", story.lost_node);
-    recover_runs(&(struct recovery_terms){&story.settings, out, lost, reach, NULL, false}, true);
+    recover_runs(&(struct recovery_terms){&story.settings, out, lost, reach, NULL, false, NULL}, true);
     fclose(out);
     trace("recovery says: %s", words);
 }

@@ -142,6 +142,13 @@ WRAP(ssize_t, wire_send, int fd, const struct iovec *parts, int count, const int
     return (ssize_t)length;
 }
 
+WRAP(int, wire_send_all, int socket, struct iovec *parts, int count, const int *fd)
+{
+    const ssize_t sent = __wrap_wire_send(socket, parts, count, fd, fd != NULL);
+
+    return sent < 0 ? (int)sent : 0;
+}
+
 WRAP(ssize_t, wire_receive, int fd, void *into, size_t length, int fds[MAX_DESCRIPTORS])
 {
     struct socket *socket = socket_of(fd);
