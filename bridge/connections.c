@@ -121,7 +121,8 @@ static int admit(struct connection *connection, const struct wire_header *header
 
 static bool is_about_open_file(const struct wire_header *header)
 {
-    return header->type == MESSAGE_remote_write || header->type == MESSAGE_remote_read || header->type == MESSAGE_remote_file;
+    return header->type == MESSAGE_remote_write || header->type == MESSAGE_remote_read ||
+           header->type == MESSAGE_remote_file;
 }
 
 static int answer(struct connection *connection, const struct wire_header *header)
@@ -171,6 +172,7 @@ static void *converse(void *arg)
     struct wire_header header;
     int error = sealed_begin(&connection->stream, connection->socket, connection->secret, true);
 
+    sealed_watch(&connection->stream, connection->settings->peer_timeout);
     while (!error && receive_request(connection, &header) == 0)
         error = connection->guest ? answer(connection, &header) : admit(connection, &header);
     end_connection(connection);
@@ -188,7 +190,6 @@ static void welcome(int socket, const struct settings *settings, const unsigned 
         close(socket);
         return;
     }
-    sealed_tune(socket, settings->peer_timeout);
     connection->socket = socket;
     connection->settings = settings;
     connection->secret = secret;

@@ -1,5 +1,6 @@
 /* univistor-bridge: serves remote processes as a client of its node's first server. That server starts it,
- * with the listening socket as its standard input, and sees its death at its standard output. It ends when that server does. */
+ * with the listening socket as its standard input, and sees its death at its standard output. It ends when
+ * that server does. */
 #include "bridge/connections.h"
 #include "client/link.h"
 #include "common/clock.h"

@@ -28,7 +28,7 @@ static const enum setter setters[OPTION_COUNT] = {
     [OPTION_INDEX_launcher] = SET_BY_SERVERS,         [OPTION_INDEX_start_timeout] = SET_BY_SERVERS,
     [OPTION_INDEX_drain_time] = SET_BY_SERVERS,       [OPTION_INDEX_huge_pages] = SET_BY_SERVERS,
     [OPTION_INDEX_striping] = SET_BY_SERVERS,         [OPTION_INDEX_stripe_pool] = SET_BY_SERVERS,
-    [OPTION_INDEX_storage_hosts] = SET_BY_SERVERS, [OPTION_INDEX_bridge] = SET_BY_SERVERS,
+    [OPTION_INDEX_storage_hosts] = SET_BY_SERVERS,    [OPTION_INDEX_bridge] = SET_BY_SERVERS,
 };
 
 struct view {
@@ -68,7 +68,8 @@ static bool ask_servers(const struct settings *own, struct settings *servers)
     char folder[PATH_MAX];
     struct link link;
 
-    int error = instance_folder(own, false, folder) == 0 ? link_open(&link, NULL, folder, &hello, servers) : -ENOENT;
+    int error =
+        instance_folder(own, false, folder) == 0 ? link_open(&link, NULL, folder, &hello, servers) : -ENOENT;
 
     if (error == -ENOENT || error == -ECONNREFUSED)
         error = remote_connect(&link, own, NULL, hello, servers);
@@ -140,10 +141,9 @@ static int run_config(struct invocation *invocation)
 const struct command config_command = {
     .name = "config",
     .summary = "Show the settings in force, and where each came from",
-    .details =
-        "While the instance runs, its values are in force, but for those that a program can set "
-        "and you have set.\n"
-        "The output is itself a settings file. In JSON, sizes are bytes and times are seconds.",
+    .details = "While the instance runs, its values are in force, but for those that a program can set "
+               "and you have set.\n"
+               "The output is itself a settings file. In JSON, sizes are bytes and times are seconds.",
     .flags = {JSON_FLAG},
     .run = run_config,
 };

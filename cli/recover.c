@@ -139,9 +139,9 @@ static bool call_roll(const char *folder)
 
 bool recover_own_node(const struct settings *settings, bool gives_up_silent_hosts)
 {
-    return recover_runs(
-        &(struct recovery_terms){settings, stderr, NULL, step_elsewhere, call_roll, gives_up_silent_hosts, NULL},
-        false);
+    return recover_runs(&(struct recovery_terms){settings, stderr, NULL, step_elsewhere, call_roll,
+                                                 gives_up_silent_hosts, NULL},
+                        false);
 }
 
 static int take_one_step(struct recovery_terms terms, const char *name)
@@ -186,8 +186,13 @@ static int accept_file(const struct settings *settings, const char *path)
 
 static int run_recover(struct invocation *invocation)
 {
-    const struct recovery_terms terms = {&invocation->settings, stdout,    flag_value(invocation, "lost"),
-                                         step_elsewhere,        call_roll, false, try_each};
+    const struct recovery_terms terms = {&invocation->settings,
+                                         stdout,
+                                         flag_value(invocation, "lost"),
+                                         step_elsewhere,
+                                         call_roll,
+                                         false,
+                                         try_each};
     int status = EXIT_SUCCESS;
 
     if (flag_given(invocation, "accept") != (invocation->count > 0))
@@ -210,7 +215,8 @@ const struct command recover_command = {
                "instances alone, unless their servers wait for a host that --lost names. `start` and `run` "
                "do the same first, for instances that had a server on "
                "their node.",
-    .flags = {{"lost", "HOSTS", "Give up what these hosts held, unless they answer; patterns, with commas between", 0},
+    .flags = {{"lost", "HOSTS",
+               "Give up what these hosts held, unless they answer; patterns, with commas between", 0},
               {"accept", NULL,
                "Take the marks off files that can never be finished, and use them as they are", 0},
               {"step", "RUN", "Used on the other nodes", 0}},

@@ -89,7 +89,8 @@ static bool recover(const struct settings *settings)
 
 /* A program that waits for ranks on a lost node may never end, so its files are recovered beside it. Returns
  * the process that does so, or 0 if it is not time for that. */
-static pid_t recover_if_node_is_lost(const struct settings *settings, const struct servers *servers, pid_t program)
+static pid_t recover_if_node_is_lost(const struct settings *settings, const struct servers *servers,
+                                     pid_t program)
 {
     const struct board board = board_of(settings->state_dir, client_run(servers->client));
 
@@ -102,7 +103,8 @@ static pid_t recover_if_node_is_lost(const struct settings *settings, const stru
     /* It may have lost no rank, or be a script that restarts them, so it is not for us to end it. */
     if (process_lives(program))
         log_warning("the recovery is over. The program (pid %d) still runs, now without the cache.\n"
-                    "           If it only waits for ranks on the lost node, end it.", (int)program);
+                    "           If it only waits for ranks on the lost node, end it.",
+                    (int)program);
     _exit(is_whole ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
@@ -185,7 +187,10 @@ static int flush_and_summarize(const struct invocation *invocation, const struct
     flush_meter_stop(&meter);
     /* Whoever started the servers may have stopped them, and that flushes all. */
     if (error && !servers->started)
-        return client_has_lost_server(servers->client) && run_fate(settings, client_run(servers->client)) == RUN_IS_ABSENT ? 0 : error;
+        return client_has_lost_server(servers->client) &&
+                       run_fate(settings, client_run(servers->client)) == RUN_IS_ABSENT
+                   ? 0
+                   : error;
     if (fetch_status(servers->client, false, &status) == 0) {
         if (!flag_given(invocation, "quiet")) {
             print_run_summary(settings, status, seconds_now() - began);

@@ -138,8 +138,8 @@ static void print_files(const json_t *files, bool has_overflow)
     size_t i;
 
     if (json_array_size(files) > 0)
-        printf("\n%-14s %10s %10s %10s %10s %10s %10s%s  PATH\n", "STATE", "SIZE", "DIRTY", "DRAM", "SSD", "BB",
-               "PFS", has_overflow ? "   OVERFLOW" : "");
+        printf("\n%-14s %10s %10s %10s %10s %10s %10s%s  PATH\n", "STATE", "SIZE", "DIRTY", "DRAM", "SSD",
+               "BB", "PFS", has_overflow ? "   OVERFLOW" : "");
     for (int dirty = 1; dirty >= 0; dirty--) {
         json_array_foreach (files, i, file) {
             if (shown < FILES_SHOWN && (json_count(file, "dirty") > 0) == dirty) {
@@ -259,7 +259,8 @@ static void print_status(const char *instance, const json_t *status)
            json_array_size(json_object_get(status, "files")));
     print_other_nodes(status);
     print_lag(status);
-    print_files(json_object_get(status, "files"), json_count(json_object_get(status, "overflow"), "held_bytes") > 0);
+    print_files(json_object_get(status, "files"),
+                json_count(json_object_get(status, "overflow"), "held_bytes") > 0);
     print_locks(json_object_get(status, "locks"));
 }
 

@@ -49,7 +49,9 @@ static int reach_server(struct client *client, const struct keeper *keeper, cons
         if (error == 0)
             error = link_open(&client->link, keeper, folder, hello, &servers);
         if (error == -ENOENT || error == -ECONNREFUSED)
-            error = hello->origin ? -ENOENT : remote_connect(&client->link, &client->settings, keeper, *hello, &servers);
+            error = hello->origin
+                        ? -ENOENT
+                        : remote_connect(&client->link, &client->settings, keeper, *hello, &servers);
         if (error == 0)
             adopt_defaults(&client->settings, &servers);
         /* -EIO means that a server was just exiting, and its successor may be starting. */

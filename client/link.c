@@ -41,7 +41,8 @@ static int lose(struct channel *channel, int error)
     channel->is_forged = error == -EBADMSG;
     if (!channel->sealed)
         return link_lost();
-    return channel->is_forged ? explain(-EIO, "a message from the cache's bridge was altered on its way") : link_lost_bridge();
+    return channel->is_forged ? explain(-EIO, "a message from the cache's bridge was altered on its way")
+                              : link_lost_bridge();
 }
 
 int channel_put(struct channel *channel, const void *bytes, size_t length)
@@ -184,12 +185,6 @@ static void channel_close(struct link *link, struct channel *channel)
     link->keeper->free(channel);
 }
 
-static void limit_waits(int socket, time_t seconds)
-{
-    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = seconds}, sizeof(struct timeval));
-    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = seconds}, sizeof(struct timeval));
-}
-
 static int greet_bridge(const struct link *link, struct channel *channel)
 {
     const struct bridge *bridge = &link->bridge;
@@ -198,15 +193,15 @@ static int greet_bridge(const struct link *link, struct channel *channel)
     channel->sealed = link->keeper->allocate(1, sizeof *channel->sealed);
     if (!channel->sealed)
         return -ENOMEM;
-    sealed_tune(channel->socket, bridge->timeout);
-    limit_waits(channel->socket, GREETING_SECONDS);
+    socket_limit_waits(channel->socket, GREETING_SECONDS);
     do
         error = direct_result(connect(channel->socket, &bridge->address.any, sizeof bridge->address));
     while (error == -EINTR);
     error = error && error != -EISCONN
                 ? error
                 : sealed_begin(channel->sealed, channel->socket, bridge->secret, false);
-    limit_waits(channel->socket, 0);
+    if (!error)
+        sealed_watch(channel->sealed, bridge->timeout);
     if (!error || error == -EPROTO || error == -ELIBACC)
         return error;
     return explain(-ECONNREFUSED, "cannot reach the cache's bridge at %s: %s",

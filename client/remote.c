@@ -52,8 +52,8 @@ static uint64_t own_turn(void)
     return own_origin() * 0x9e3779b97f4a7c15U >> 32;
 }
 
-int remote_connect(struct link *link, const struct settings *settings, const struct keeper *keeper, struct hello_message hello,
-                   struct settings *servers)
+int remote_connect(struct link *link, const struct settings *settings, const struct keeper *keeper,
+                   struct hello_message hello, struct settings *servers)
 {
     struct bridge_list *list;
     int error = bridge_list_get(settings, &list);

@@ -7,8 +7,8 @@
 #include "protocol/remote.h"
 
 /* Connects to one of the instance's bridges. -ENOENT if it has none. */
-int remote_connect(struct link *link, const struct settings *settings, const struct keeper *keeper, struct hello_message hello,
-                   struct settings *servers);
+int remote_connect(struct link *link, const struct settings *settings, const struct keeper *keeper,
+                   struct hello_message hello, struct settings *servers);
 
 /* Comes before the first open. */
 int remote_attach(struct client *client);

@@ -27,7 +27,7 @@
     OWN_ERROR(PROGRAM_FAILED, EIO, "a program that was run for it has failed")                               \
     OWN_ERROR(STALLED, ETIMEDOUT, "its file system has taken nothing for 10 s")                              \
     OWN_ERROR(TIER_FULL, ENOSPC, "the tier is full")                                                         \
-    OWN_ERROR(WAS_SINGLE, ENOTSUP, "an earlier open wrote it without asking for two") \
+    OWN_ERROR(WAS_SINGLE, ENOTSUP, "an earlier open wrote it without asking for two")                        \
     OWN_ERROR(WOULD_WAIT, EAGAIN, "it would have to wait for a disk")
 
 /* Used as errnos are: `return -ERR_DAMAGED`. The numbers are sent, but never stored. */

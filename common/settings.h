@@ -68,7 +68,8 @@ const char *consistency_name(enum consistency consistency);
  * colons. A pattern without a slash is held against the last part of the path. */
 bool pattern_list_matches(const char *patterns, const char *path);
 
-/* The same for the name of a host, with or without its domain. It also takes one of Slurm's ranges in a pattern. */
+/* The same for the name of a host, with or without its domain. It also takes one of Slurm's ranges in a
+ * pattern. */
 bool pattern_list_matches_host(const char *patterns, const char *host);
 
 /* The same for a path as a program gives it. Tries it made absolute, and then with its folder's links and

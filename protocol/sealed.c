@@ -64,11 +64,25 @@ int sealed_load(void)
     return 0;
 }
 
-static int receive_all(int socket, void *into, size_t length)
+/* Keepalive covers only an idle connection. TCP_USER_TIMEOUT would also end one whose other side merely does
+ * not read, as a bridge that waits for room. */
+static bool keeps_waiting(const struct sealed *stream, ssize_t result)
+{
+    struct tcp_info info;
+
+    return result == -EAGAIN && stream->timeout > 0 &&
+           getsockopt(stream->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+           (info.tcpi_last_ack_recv < stream->timeout * 1000 ||
+            info.tcpi_retransmits + info.tcpi_probes < KEEPALIVE_PROBES);
+}
+
+static int receive_all(const struct sealed *stream, void *into, size_t length)
 {
     for (size_t done = 0; done < length;) {
-        const ssize_t got = wire_receive(socket, (char *)into + done, length - done, NULL);
+        const ssize_t got = wire_receive(stream->socket, (char *)into + done, length - done, NULL);
 
+        if (keeps_waiting(stream, got))
+            continue;
         if (got <= 0)
             return got < 0 ? (int)got : -ECONNRESET;
         done += (size_t)got;
@@ -86,11 +100,12 @@ int sealed_begin(struct sealed *stream, int socket, const unsigned char secret[S
     struct iovec part = {mine, sizeof *mine};
     int error = sealed_load();
 
+    stream->socket = socket;
     *mine = (struct greeting){.magic = WIRE_MAGIC, .version = WIRE_VERSION};
     if (!error && getrandom(mine->random, sizeof mine->random, 0) != sizeof mine->random)
         error = -errno;
     error = error ? error : wire_send_all(socket, &part, 1, NULL);
-    error = error ? error : receive_all(socket, theirs, sizeof *theirs);
+    error = error ? error : receive_all(stream, theirs, sizeof *theirs);
     if (error || theirs->magic != WIRE_MAGIC)
         return error ? error : -EBADMSG;
     if (theirs->version != WIRE_VERSION)
@@ -103,7 +118,6 @@ int sealed_begin(struct sealed *stream, int socket, const unsigned char secret[S
     nettle.hmac_sha256_digest(&hmac, sizeof keys, (unsigned char *)keys);
     nettle.umac64_set_key(&stream->sending, keys[is_bridge]);
     nettle.umac64_set_key(&stream->receiving, keys[!is_bridge]);
-    stream->socket = socket;
     return 0;
 }
 
@@ -124,9 +138,13 @@ static int send_frame(struct sealed *stream, const unsigned char *bytes, uint32_
 {
     struct frame_header header = {.length = length};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)bytes, length}};
-    const int error = make_tag(&stream->sending, bytes, length, header.tag);
+    int error = make_tag(&stream->sending, bytes, length, header.tag);
 
-    return error ? error : wire_send_all(stream->socket, parts, 2, NULL);
+    if (error)
+        return error;
+    while (keeps_waiting(stream, error = wire_send_all(stream->socket, parts, 2, NULL)))
+        continue;
+    return error;
 }
 
 int sealed_flush(struct sealed *stream)
@@ -158,12 +176,12 @@ static int receive_frame(struct sealed *stream, unsigned char *room, size_t room
 {
     struct frame_header header;
     unsigned char tag[sizeof header.tag];
-    int error = receive_all(stream->socket, &header, sizeof header);
+    int error = receive_all(stream, &header, sizeof header);
 
     if (error || header.length == 0 || header.length > FRAME_BYTES)
         return error ? error : -EBADMSG;
     unsigned char *into = header.length <= room_length ? room : stream->input;
-    error = receive_all(stream->socket, into, header.length);
+    error = receive_all(stream, into, header.length);
     error = error ? error : make_tag(&stream->receiving, into, header.length, tag);
     if (error || !nettle.memeql_sec(tag, header.tag, sizeof tag))
         return error ? error : -EBADMSG;
@@ -188,10 +206,19 @@ int sealed_read(struct sealed *stream, void *into, size_t length)
     return 0;
 }
 
-void sealed_tune(int socket, double timeout)
+void socket_limit_waits(int socket, time_t seconds)
 {
+    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = seconds}, sizeof(struct timeval));
+    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = seconds}, sizeof(struct timeval));
+}
+
+void sealed_watch(struct sealed *stream, double timeout)
+{
+    const int socket = stream->socket;
     const int pause = (int)min_u64(INT16_MAX, (uint64_t)(timeout / (KEEPALIVE_PROBES + 1)) + 1);
 
+    stream->timeout = timeout;
+    socket_limit_waits(socket, timeout > 0 ? pause : 0);
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){timeout > 0}, sizeof(int));
     setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &pause, sizeof pause);

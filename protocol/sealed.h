@@ -19,6 +19,7 @@
 /* Starts out zeroed. One thread uses it at a time. After an error it is of no more use. */
 struct sealed {
     int socket;
+    double timeout; /* 0 until `sealed_watch`. */
     struct umac64_ctx sending, receiving;
     uint32_t gathered;
     uint32_t start, end; /* What has been checked and not yet read. */
@@ -40,5 +41,9 @@ int sealed_flush(struct sealed *stream);
 /* -EBADMSG for a frame that fails its check, after which `into` may hold anything; -ECONNRESET at the end. */
 int sealed_read(struct sealed *stream, void *into, size_t length);
 
-/* Sends at once, and gives a silent peer up after about `timeout` seconds, unless that is 0. */
-void sealed_tune(int socket, double timeout);
+/* Until `sealed_watch`, a call on the socket fails with -EAGAIN when it has waited so long. */
+void socket_limit_waits(int socket, time_t seconds);
+
+/* From now on it sends at once, and waits for as long as the other node gives a sign of life every `timeout`
+ * seconds; or with 0, for ever. */
+void sealed_watch(struct sealed *stream, double timeout);

@@ -84,8 +84,8 @@ int wire_send_all(int socket, struct iovec *parts, int count, const int *fd)
 
         if (sent < 0)
             return (int)sent;
-        while (first < count && (size_t)sent >= parts[first].iov_len)
-            sent -= (ssize_t)parts[first++].iov_len;
+        for (; first < count && (size_t)sent >= parts[first].iov_len; parts[first++].iov_len = 0)
+            sent -= (ssize_t)parts[first].iov_len;
         if (first < count)
             parts[first] = (struct iovec){(char *)parts[first].iov_base + sent, parts[first].iov_len - sent};
     }

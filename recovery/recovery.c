@@ -25,10 +25,12 @@ static void tell_of_wait(uint64_t run, const struct step_result *result)
         log_warning("run %016" PRIx64 " is finished, but %s could not be reached to remove its logs.", run,
                     result->waiting_for);
     else if (strcmp(result->waiting_for, UNKNOWN_HOST) == 0)
-        log_warning("this node has logs of run %016" PRIx64 ", but the state folder does not name its other nodes.\n"
-                    "           If the job had another UNIVISTOR_STATE_DIR, set that. If an earlier recovery gave\n"
-                    "           this node up, `univistor recover --lost " UNKNOWN_HOST "` saves what it holds, and clears it.",
-                    run);
+        log_warning(
+            "this node has logs of run %016" PRIx64 ", but the state folder does not name its other nodes.\n"
+            "           If the job had another UNIVISTOR_STATE_DIR, set that. If an earlier recovery gave\n"
+            "           this node up, `univistor recover --lost " UNKNOWN_HOST
+            "` saves what it holds, and clears it.",
+            run);
     else
         log_warning(
             "run %016" PRIx64 " cannot be finished without %s.\n"
@@ -177,9 +179,9 @@ static char *confirm_losses(const struct recovery_terms *terms, uint64_t run)
     for (char *rest = named, *host; (host = strsep(&rest, ","));)
         hosts_add(silent && pattern_list_matches(silent, host) ? &lost : &doubtful, host);
     const double patience = fmax(LEAST_PATIENCE, fmin(terms->settings->peer_timeout, MOST_DOUBT));
-    char *unheard =
-        doubtful ? terms->try_each(terms->settings, &(struct errand){doubtful, run, NULL, patience, LOSS_KNOWN})
-                 : NULL;
+    char *unheard = doubtful ? terms->try_each(terms->settings,
+                                               &(struct errand){doubtful, run, NULL, patience, LOSS_KNOWN})
+                             : NULL;
     for (char *rest = doubtful, *host; (host = strsep(&rest, ","));) {
         if (unheard && pattern_list_matches(unheard, host))
             hosts_add(&lost, host);
@@ -217,7 +219,9 @@ static bool recover_run(const struct recovery_terms *terms, uint64_t run, bool w
     else if (result.waiting_for && result.awaited != AWAITS_ROLL_CALL)
         tell_of_wait(run, &result);
     else if (was_asked && result.is_alive_elsewhere)
-        log_warning("run %016" PRIx64 " is still running, and is left alone. If it has lost a node, name that with --lost.", run);
+        log_warning("run %016" PRIx64
+                    " is still running, and is left alone. If it has lost a node, name that with --lost.",
+                    run);
     const bool is_over =
         !result.waiting_for || result.awaited == AWAITS_REMOVALS || result.awaited == AWAITS_ROLL_CALL;
     free(result.waiting_for);

@@ -391,8 +391,9 @@ int recovery_step(const struct step_terms *terms, uint64_t run, struct step_resu
     struct step step = {.terms = terms, .result = result};
     int error = dead_run_open(&step.run, terms->settings, run, terms->lost_hosts);
 
-    *result = (struct step_result){.is_dying = step.run.is_dying,
-                                   .is_alive_elsewhere = step.run.is_alive && dead_run_has_other_hosts(&step.run)};
+    *result =
+        (struct step_result){.is_dying = step.run.is_dying,
+                             .is_alive_elsewhere = step.run.is_alive && dead_run_has_other_hosts(&step.run)};
     /* A step for a recovery on another node answers on the board, and what has begun there goes on there. */
     step.run.is_all_here &= terms->out && board_has(&step.run.board, POSTING_SUMMARY, 0) == 0;
     step.is_awaited = must_have(calloc(step.run.count + 1, sizeof *step.is_awaited));

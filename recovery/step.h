@@ -29,9 +29,9 @@ enum awaited {
 };
 
 struct step_result {
-    bool is_dying;   /* Some of its servers are dead, and others not yet. So nothing was done. */
+    bool is_dying;           /* Some of its servers are dead, and others not yet. So nothing was done. */
     bool is_alive_elsewhere; /* It runs, and on other nodes too, which this one cannot vouch for. */
-    bool has_losses; /* A file will never arrive whole. */
+    bool has_losses;         /* A file will never arrive whole. */
     char
         *waiting_for; /* Hosts that have a step to take, with commas between; or NULL. The caller frees it. */
     enum awaited awaited;

@@ -88,7 +88,8 @@ int bridge_listen(struct server *server)
     if (fd < 0 || bind(fd, &address.any, sizeof address) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, &address.any, &(socklen_t){sizeof address}) != 0)
         return explain(-errno, "cannot listen on %s of %s: %s.", name, server->host, strerror(errno));
-    server->bridge = must_copy(&(struct bridge_socket){.fd = fd, .address = address}, sizeof(struct bridge_socket));
+    server->bridge =
+        must_copy(&(struct bridge_socket){.fd = fd, .address = address}, sizeof(struct bridge_socket));
     return 0;
 }
 
@@ -103,7 +104,10 @@ static int check_name_is_free(const struct settings *settings)
     free(list);
     return liveness_of(&board) != LIVENESS_ALIVE
                ? 0
-               : explain(-EBUSY, "instance '%s' is running elsewhere already, with a bridge at %s. Stop it, or set another UNIVISTOR_INSTANCE.", settings->instance, first.text);
+               : explain(-EBUSY,
+                         "instance '%s' is running elsewhere already, with a bridge at %s. Stop it, or set "
+                         "another UNIVISTOR_INSTANCE.",
+                         settings->instance, first.text);
 }
 
 int bridge_announce(struct server *server)
@@ -143,15 +147,16 @@ static int spawn(void *arg)
     int error = posix_spawn_file_actions_adddup2(&actions, bridge->fd, STDIN_FILENO);
     error = error ? error : posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     error = error ? error
-                  : posix_spawn(&bridge->pid, program, &actions, NULL, (char *[]){program, server->folder, NULL},
-                                environ);
+                  : posix_spawn(&bridge->pid, program, &actions, NULL,
+                                (char *[]){program, server->folder, NULL}, environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     bridge->lifeline = ends[0];
     if (!error)
         return 0;
     close(ends[0]);
-    return explain(-error, "cannot run %s: %s. Run scripts/setup or `make install`.", program, strerror(error));
+    return explain(-error, "cannot run %s: %s. Run scripts/setup or `make install`.", program,
+                   strerror(error));
 }
 
 static void on_bridge_end(void *arg, unsigned readiness);

@@ -75,7 +75,7 @@ struct member {
     uint64_t unsent;           /* Bytes that are on their way there. */
     uint64_t last_write;       /* The stamp of the last that was drained, */
     uint64_t last_uncopied;    /* of the last that has no copy, */
-    uint64_t last_single; /* and of the last that was meant to have none. */
+    uint64_t last_single;      /* and of the last that was meant to have none. */
 
     /* times.c */
     struct file_time time;

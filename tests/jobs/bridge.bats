@@ -123,8 +123,10 @@ listening_ports() {
 }
 
 @test "a_second_instance_of_the_same_name_cannot_take_the_list_of_bridges" {
-    UNIVISTOR_LAUNCHER='' UNIVISTOR_BRIDGE=lo on_node 2 univistor start </dev/null
-    UNIVISTOR_LAUNCHER='' run -1 on_node 3 univistor start </dev/null
+    servers_on 2
+    UNIVISTOR_BRIDGE=lo on_node 2 univistor start </dev/null
+    servers_on 3
+    run -1 on_node 3 univistor start </dev/null
     assert_contains "$output" "is running elsewhere already"
     [[ -s $UNIVISTOR_STATE_DIR/bridges-1/$UNIVISTOR_INSTANCE ]]
     on_node 2 univistor stop

@@ -284,9 +284,11 @@ static void patterns_match_names_or_whole_paths(void **state)
 static void hosts_match_patterns_and_slurms_ranges(void **state)
 {
     (void)state;
-    EACH (list, "node11", "node1?", "node1[0-2]", "node[10-12]", "node[9-11]", "a,node[03,07-11],b", "node[08-12].site")
+    EACH (list, "node11", "node1?", "node1[0-2]", "node[10-12]", "node[9-11]", "a,node[03,07-11],b",
+          "node[08-12].site")
         assert_true(pattern_list_matches_host(*list, "node11.site"));
-    EACH (list, "node[10-12]", "node[02-04]", "node[20-22]", "nodes[1-10]", "node[1-10]x", "node[10-", "node[10,,-]")
+    EACH (list, "node[10-12]", "node[02-04]", "node[20-22]", "nodes[1-10]", "node[1-10]x", "node[10-",
+          "node[10,,-]")
         assert_false(pattern_list_matches_host(*list, "node2"));
 }
 

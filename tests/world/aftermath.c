@@ -85,7 +85,8 @@ static void recover(void *arg)
                                          *attempt->lost_hosts ? attempt->lost_hosts : NULL,
                                          reach,
                                          NULL,
-                                         attempt->gives_up_silent_hosts, NULL};
+                                         attempt->gives_up_silent_hosts,
+                                         NULL};
 
     attempt->is_whole = recover_runs(&terms, true);
 }

@@ -225,8 +225,10 @@ void user_work(void *arg)
         const uint64_t began = network.now;
 
         take_step(user);
-        /* Promise 3: long stalls are those of /pfs and /home, which this file does not need. */
-        if (user->home_node >= 0 && network.now - began > STEP_PATIENCE)
+        /* Promise 3: long stalls are those of /pfs and /home, which this file does not need. But for want
+         * of a copy its close waits for the flush, which may have to note a kept version in /home. */
+        const bool may_wait = user->settings->copies > 1 && disk_of(0, DISK_HOME)->stalled_until > began;
+        if (user->home_node >= 0 && !may_wait && network.now - began > STEP_PATIENCE)
             fail("a step on %s has waited for another file system", user->path);
         if (user->home_node >= 0 && disk_of(0, DISK_PFS)->stalled_until > network.now + STEP_PATIENCE)
             tally(WORK_BESIDE_A_STALL);
