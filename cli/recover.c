@@ -23,6 +23,9 @@
 #define SIDE_BY_SIDE 32
 #define POLL_SECONDS 0.005
 
+/* A launch on named hosts has succeeded. From then on the user's launcher, which may hang for a lost host or leave one out, is not used. */
+static bool names_work;
+
 /* Has each of `hosts` take the step. */
 static pid_t launch_step(const struct settings *settings, const char *hosts, const struct errand *errand)
 {
@@ -101,7 +104,10 @@ static char *step_on_each(struct settings settings, struct errand errand, bool n
 static char *try_each(const struct settings *settings, const struct errand *errand)
 {
     signal(SIGCHLD, SIG_DFL);
-    return step_on_each(*settings, *errand, true);
+    char *failed = step_on_each(*settings, *errand, true);
+
+    names_work |= !failed || strcmp(failed, errand->hosts) != 0;
+    return failed;
 }
 
 static bool step_on_named_hosts(struct settings settings, const struct errand *errand)
@@ -120,8 +126,7 @@ static bool step_on_named_hosts(struct settings settings, const struct errand *e
 /* The user's launcher cannot be told which hosts to leave out. */
 static void step_elsewhere(const struct settings *settings, const struct errand *errand)
 {
-    static bool names_work; /* Then a step that fails is no reason to try a launcher that may hang. */
-    const bool has_launcher = settings->launcher[0];
+    const bool has_launcher = settings->launcher[0] && !names_work;
 
     signal(SIGCHLD, SIG_DFL);
     if (has_launcher && errand->loss != LOSS_KNOWN &&

@@ -222,8 +222,11 @@ guarded() {
 }
 
 guarded_on() (
+    # Outside the nodes it would look for a bridge in the state folder, which may be stalled.
+    local where=(command)
+    ! has_shape gluster || where=(on_node "$1")
     if ! has_shape stock; then
-        exports=$(command univistor env) || exit
+        exports=$("${where[@]}" univistor env) || exit
         eval "$exports"
     fi
     on_node "$@"

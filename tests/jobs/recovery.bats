@@ -64,7 +64,7 @@ flip_byte() {
     start_servers
     job -n 1 fileio create f write 1 0 1M close
     run -0 univistor recover
-    assert_equal "$output" ""
+    if ((TEST_NODES == 1)); then assert_equal "$output" ""; else assert_contains "$output" "is still running"; fi
     is_marked f
     finish
     assert_on_disk f 1 0 1M
@@ -188,10 +188,18 @@ crash_a_cluster() {
     run -1 univistor recover
     assert_contains "$output" "cannot be finished without node3"
     is_marked own
-    run -1 univistor recover --lost node3
+    cluster cut 3
+    UNIVISTOR_PEER_TIMEOUT=3 run -1 univistor recover --lost node3
     assert_contains "$output" "NOT WHOLE $PWD/f: what node3 held of it is lost"
     assert_on_disk own 2 0 1M
     is_marked f
+}
+
+@test "a_node_that_only_the_launcher_leaves_out_is_reached_by_its_name" {
+    crash_a_cluster
+    UNIVISTOR_LAUNCHER='mpirun -n 2' run -0 univistor recover --lost node3
+    assert_contains "$output" "finished $PWD/f"
+    assert_nothing_left
 }
 
 @test "damage_in_a_log_is_an_error_that_names_the_file_and_the_range" {
