@@ -1,11 +1,13 @@
 #include "bridge/guest.h"
 
 #include "client/proxy.h"
+#include "common/direct_calls.h"
 #include "common/fatal.h"
 
 struct guest_file {
     uint64_t number;
     struct client_file *file;
+    struct file_key key;
     unsigned users;
     UT_hash_handle hh;
 };
@@ -104,16 +106,31 @@ struct client *guest_client(const struct guest *guest)
     return guest->client;
 }
 
-uint64_t guest_add_file(struct guest *guest, struct client_file *file)
+uint64_t guest_add_file(struct guest *guest, struct client_file *file, const struct file_key *key)
 {
     struct guest_file *entry = NEW(struct guest_file);
 
     pthread_mutex_lock(&lock);
     const uint64_t number = ++guest->last_number;
-    *entry = (struct guest_file){.number = number, .file = file};
+    *entry = (struct guest_file){.number = number, .file = file, .key = *key};
     HASH_ADD(hh, guest->files, number, sizeof entry->number, entry);
     pthread_mutex_unlock(&lock);
     return number;
+}
+
+int guests_find_open_file(const struct file_key *key)
+{
+    int fd = -ENOENT;
+
+    pthread_mutex_lock(&lock);
+    for (const struct guest *guest = guests; fd < 0 && guest; guest = guest->hh.next) {
+        for (const struct guest_file *entry = guest->files; fd < 0 && entry; entry = entry->hh.next) {
+            if (file_key_equal(&entry->key, key))
+                fd = direct_result(fcntl(client_descriptor(entry->file), F_DUPFD_CLOEXEC, 0));
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    return fd;
 }
 
 struct client_file *guest_get_file(struct guest *guest, uint64_t number, bool is_taken)

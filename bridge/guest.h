@@ -22,7 +22,10 @@ void guest_unstrand(struct guest *guest);
 struct client *guest_client(const struct guest *guest);
 
 /* Returns the file's number. */
-uint64_t guest_add_file(struct guest *guest, struct client_file *file);
+uint64_t guest_add_file(struct guest *guest, struct client_file *file, const struct file_key *key);
+
+/* A new descriptor of that file if any guest has it open, with a name or without; else -ENOENT. */
+int guests_find_open_file(const struct file_key *key);
 
 /* NULL if there is no such file. `guest_put_file` has to follow, unless the file is `taken` from the guest
  * for good, which it cannot be while another thread has it. */

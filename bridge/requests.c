@@ -27,15 +27,18 @@ static int look_for(struct client *client, const struct looking *looking, const 
     return found.system == key->system ? -ESTALE : -EXDEV;
 }
 
-/* Returns an O_PATH descriptor of the file that the guest has open. */
+/* Returns a descriptor of the file that the guest has open. */
 static int find_file(struct client *client, const char *path, const struct file_key *key)
 {
     struct looking looking = {.folder = AT_FDCWD, .path = path};
     char host[HOST_NAME_MAX + 1] = "";
-    int fd;
+    int fd = look_for(client, &looking, key);
+    const int held = fd < 0 ? guests_find_open_file(key) : -1; /* It may have been deleted or renamed. */
 
-    while ((fd = look_for(client, &looking, key)) == -ESTALE && look_again(&looking))
-        continue;
+    if (held >= 0)
+        return held;
+    while (fd == -ESTALE && look_again(&looking))
+        fd = look_for(client, &looking, key);
     if (fd != -ESTALE && fd != -EXDEV)
         return fd;
     gethostname(host, sizeof host);
@@ -105,7 +108,7 @@ static int open_file(struct guest *guest, const struct remote_request *request, 
     const void *ticket = client_ticket(file, &response->tail_length);
     response->tail = response->owned = must_copy(ticket, response->tail_length);
     reply_about(file, 0, response);
-    response->fields.reply.value = guest_add_file(guest, file);
+    response->fields.reply.value = guest_add_file(guest, file, request->fields);
     return 0;
 }
 

@@ -63,13 +63,6 @@ int process_client(struct client **client)
     return get_client((struct client_identity){.node_size = 1}, client);
 }
 
-bool process_is_remote(void)
-{
-    const struct client *client = process.client;
-
-    return client && client_is_remote(client);
-}
-
 int univistor_share_client(unsigned wire_version, const struct client_identity *identity, double patience,
                            struct client **client)
 {

@@ -10,9 +10,6 @@ extern setting_TEXT captured_patterns;
  * client/client.h. */
 int process_client(struct client **client);
 
-/* Whether it has one, and that goes through a bridge. */
-bool process_is_remote(void);
-
 /* The process is about to end, or to become another program, without running its exit handlers. */
 void process_before_exit(int status);
 void process_before_exec(void);

@@ -10,7 +10,6 @@
 #include "common/file_key.h"
 #include "common/log.h"
 #include "preload/capture/description.h"
-#include "preload/capture/process.h"
 #include "preload/guard/visit.h"
 
 #include <limits.h>
@@ -89,8 +88,8 @@ static void prepare_removal(struct visit *visit, struct name *name)
     struct subject *subject = &name->subject;
     const bool is_ours = subject->holder == HELD_BY_US;
 
-    /* Neither a shared file system nor a bridge opens a file that has lost its name, so a later demotion would fail. */
-    if (subject->fd >= 0 && table_end() > 0 && (process_is_remote() || !traits_on(subject->fd, subject->status.st_dev).is_private))
+    /* A shared file system opens no file that has lost its name, so a later demotion would fail. */
+    if (subject->fd >= 0 && table_end() > 0 && !traits_on(subject->fd, subject->status.st_dev).is_private)
         demote_file(subject->fd, "its deletion");
     /* Recovery knows one name of each file, and it may be this one. */
     if (is_ours && subject->status.st_nlink > 1)
