@@ -23,7 +23,8 @@
 #define SIDE_BY_SIDE 32
 #define POLL_SECONDS 0.005
 
-/* A launch on named hosts has succeeded. From then on the user's launcher, which may hang for a lost host or leave one out, is not used. */
+/* A launch on named hosts has succeeded. From then on the user's launcher, which may hang for a lost host or
+ * leave one out, is not used. */
 static bool names_work;
 
 /* Has each of `hosts` take the step. */

@@ -15,12 +15,23 @@ void delegated_return(struct client_file *file)
     file->delegated = false;
 }
 
+/* Another instance may have begun to write a flushed file, and not have changed the disk yet. */
+static bool has_expected_mark(const struct client_file *file)
+{
+    const struct delegated_file *offered = &file->delegation.file;
+    struct mark mark;
+    const int error = mark_read(file->fd, &mark);
+
+    return offered->mtime_ns == IS_BEHIND
+               ? !error && mark.run == client_run(file->client) && mark.file == offered->id
+               : error == -ENODATA;
+}
+
 bool delegated_open(struct client_file *file)
 {
     struct client *client = file->client;
     struct file_key key;
     struct disk_state disk;
-    struct mark mark;
 
     if (file->fd < 0 || !client->settings.local_reads || !control_is_live(client->control) ||
         file_describe(file->fd, &key, &disk) != 0 ||
@@ -28,8 +39,7 @@ bool delegated_open(struct client_file *file)
         !atomic_compare_exchange_strong(&client->ring->delegated, &(uint64_t){0}, file->delegation.file.id))
         return false;
     file->delegated = true;
-    /* Another instance may have begun to write the file, and not have changed the disk yet. */
-    if (delegation_holds(&file->delegation) && mark_read(file->fd, &mark) == -ENODATA)
+    if (delegation_holds(&file->delegation) && has_expected_mark(file))
         atomic_fetch_add(&client->ring->counters.delegated_opens, 1);
     else
         delegated_return(file);

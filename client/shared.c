@@ -18,9 +18,10 @@
 /* The size that the cache knows of. The file on disk may be longer. */
 static int cached_size(struct client_file *file, uint64_t *size)
 {
-    *size = 0;
-    if (file->delegated && delegation_holds(&file->delegation))
+    if (file->delegated && delegation_holds(&file->delegation)) {
+        *size = file->delegation.file.size;
         return 0;
+    }
     int error = client_announce(file);
     if (error)
         return error;

@@ -34,9 +34,11 @@ bool delegation_find(struct delegation_table *table, const struct file_key *key,
     delegation->place = place_of(table, key);
     delegation->version = atomic_load(&delegation->place->version);
     delegation->file = delegation->place->file;
-    return delegation->version % 2 == 1 && delegation_holds(delegation) &&
-           file_key_equal(&delegation->file.key, key) && delegation->file.size == disk->size &&
-           delegation->file.mtime_ns == disk->mtime_ns;
+    const struct delegated_file *file = &delegation->file;
+
+    return delegation->version % 2 == 1 && delegation_holds(delegation) && file_key_equal(&file->key, key) &&
+           (file->mtime_ns == IS_BEHIND ? disk->size <= file->size
+                                        : disk->size == file->size && disk->mtime_ns == file->mtime_ns);
 }
 
 bool delegation_holds(const struct delegation *delegation)

@@ -9,12 +9,13 @@
 #include <stdatomic.h>
 
 #define DELEGATION_PLACES 65536
+#define IS_BEHIND INT64_MIN /* The file is marked, and the cache has every byte of it. */
 
 struct delegated_file {
     uint64_t id;
     struct file_key key;
-    uint64_t size; /* The size and the time are those of the file on disk. */
-    int64_t mtime_ns;
+    uint64_t size;
+    int64_t mtime_ns; /* Of the file on disk, which has that size too; or IS_BEHIND. */
     uint64_t address;
 };
 
@@ -39,7 +40,8 @@ void delegation_offer(struct delegation_table *table, const struct delegated_fil
 /* Must be called before the file changes, and before its bytes are freed. */
 void delegation_recall(struct delegation_table *table, const struct file_key *key);
 
-/* Returns false unless the file is on offer, and unchanged on disk since the offer. */
+/* Returns false unless the file is on offer, and the disk has nothing that the offer lacks. The caller checks
+ * the mark. */
 bool delegation_find(struct delegation_table *table, const struct file_key *key,
                      const struct disk_state *disk, struct delegation *delegation);
 

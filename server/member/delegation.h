@@ -2,17 +2,15 @@
  * handle. So the file is not dropped under a reader that the home never heard of. */
 #pragma once
 
-#include "metadata/extent_map.h"
 #include "server/member/member.h"
 
 struct session;
 
 void delegations_start(struct server *server, void (*give_handle)(struct session *, struct member *));
 
-/* Offers one if the member is fit for that, as the copy of the disk in this state. `first` is the first piece
- * of the file in the member's index. */
-void member_offer_delegation(struct member *member, const struct disk_state *disk,
-                             const struct extent *first);
+/* Offers one if the member is fit for that. The two are as in `struct delegated_file`. It may wait for the
+ * index. */
+void member_offer_delegation(struct member *member, uint64_t size, int64_t mtime_ns);
 
 /* Comes before the file changes, and before its bytes are freed. */
 void member_recall_delegation(struct member *member);

@@ -105,10 +105,16 @@ OBEY(query)
     drain_and_lock(member);
     metadata_stop_merging(member->extents, stamp_through(member->indexed_fence));
     index_unlock(member);
+    /* The disk could not serve a reader of a deleted file that never got there. */
+    if (order->admits == ADMIT_NOBODY && member->is_marked)
+        member_recall_delegation(member);
     member_restrict(member, order->admits);
+    if (!order->closed || member->has_lost_writer)
+        return 0;
     /* If this fails, recovery only says that the file was never closed. */
-    if (order->closed && !member->has_lost_writer)
-        catalog_note(member, (struct catalog_entry){.kind = CATALOG_CLOSED});
+    catalog_note(member, (struct catalog_entry){.kind = CATALOG_CLOSED});
+    if (member->is_marked && member->demotion == NOT_DEMOTED)
+        member_offer_delegation(member, member->size, IS_BEHIND);
     return 0;
 }
 
@@ -139,6 +145,7 @@ static void cut(struct member *member, uint64_t size, uint64_t stamp)
 
 OBEY(truncate)
 {
+    member_recall_delegation(member);
     drain_and_lock(member);
     /* Other members are cutting their parts, so there is no way back. */
     must(catalog_note(member, (struct catalog_entry){.kind = CATALOG_TRUNCATE,
@@ -301,10 +308,9 @@ OBEY(allow_eviction)
 
 OBEY(end_writing)
 {
-    const uint64_t size = order->disk.size;
     const int fd = member_let_go(member);
-    struct extent first;
 
+    member_recall_delegation(member);
     if (fd >= 0)
         disk_close_later(member->server, member->lane, fd);
     member->is_marked = false;
@@ -316,17 +322,13 @@ OBEY(end_writing)
     catalog_note_dropped(member);
     copies_end(member);
     obey_allow_eviction(member, &(struct allow_eviction_order){false}, NULL);
-    if (!member->is_solo || size == 0 || member->bytes[TIER_DRAM] != size)
-        return 0;
-    index_lock(member);
-    if (extent_map_first(metadata_own(member->extents), (struct range){0, size}, &first) == 0)
-        member_offer_delegation(member, &order->disk, &first);
-    index_unlock(member);
+    member_offer_delegation(member, order->disk.size, order->disk.mtime_ns);
     return 0;
 }
 
 OBEY(disown)
 {
+    member_recall_delegation(member);
     member->admits = ADMIT_NOBODY;
     catalog_note_dropped(member);
     copies_end(member);
@@ -369,7 +371,7 @@ static void check_invariant(const struct member *member)
     INVARIANT(member->is_marked || (member->admits != ADMIT_ALL && member->fd < 0 && !member->notes));
     INVARIANT(member->admits != ADMIT_ALL || member->notes);
     INVARIANT(!member->primary || member->fd >= 0);
-    INVARIANT(!member->is_delegated || !member->is_marked);
+    INVARIANT(!member->is_delegated || member->admits != ADMIT_ALL);
     INVARIANT(member->evictable <= member->flushed);
     INVARIANT(member->write_handles <= member->handles && (member->handles > 0) == (member->slot != NULL));
 }

@@ -28,6 +28,33 @@ resume() {
     assert_status '.read_bytes.local == 4096 and .totals.opens == 2'
 }
 
+@test "a_dirty_small_file_is_read_while_the_server_stands_still" {
+    UNIVISTOR_FLUSH=manual start_servers
+    job -n 1 fileio create f write 1 0 4K close
+    server=$(server_pids)
+    job -n 1 fileio shell "kill -STOP $server" open f size 4K expect 1 0 4K close shell "kill -CONT $server"
+    assert_status '.read_bytes.local == 4096 and .totals.flushed_bytes == 0'
+}
+
+# bats test_tags=cluster
+@test "the_holder_of_a_dirty_file_follows_its_growth_its_flush_and_its_deletion" {
+    UNIVISTOR_FLUSH=manual start_servers
+    local change
+    for change in 'truncate f 5K size 5K' 'shell univistor\ flush' 'unlink f'; do
+        job -n 1 fileio create f truncate f 0 write 1 0 4K close
+        eval "hold $change expect 1 0 4K"
+        resume
+    done
+    eventually assert_status '[.servers[].extents] | add == 0'
+}
+
+@test "a_dirty_file_that_is_longer_on_disk_is_read_to_its_end" {
+    pattern 2 0 8K >f
+    UNIVISTOR_FLUSH=manual start_servers
+    job -n 1 fileio update f write 1 0 4K close open f size 8K expect 1 0 4K expect 2 4K 4K close
+    finish
+}
+
 # bats test_tags=cluster
 @test "a_delegations_holder_sees_a_later_write_from_any_node" {
     offer
