@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct settings settings = {0};
+    struct settings settings = {.copies = 1};
     struct text_file file;
 
     if (read_as_text(data, size, &file) != 0)
@@ -17,6 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     settings_file_apply(&settings, &file, "fuzz.conf", false);
     text_file_close(&file);
     pattern_list_matches(settings.include, "/scratch/run/a.h5");
+    pattern_list_matches_host(settings.include, "node11.site");
     for (const struct option_row *option = option_table; option->name; option++) {
         setting_TEXT text;
 
