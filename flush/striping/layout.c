@@ -17,7 +17,9 @@
 static void warn_once(int error)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
-    if (!atomic_flag_test_and_set(&warned))
+
+    /* Those two mean that the file or its folder has just been deleted. */
+    if (error != -ESTALE && error != -ENOENT && !atomic_flag_test_and_set(&warned))
         log_warning("cannot set a Lustre layout: %s.\n"
                     "           Files are flushed with the default layout, which may be slower.",
                     explanation(error));

@@ -180,7 +180,7 @@ int lustre_usable_osts(int fd, const char *folder, const char *pool, uint32_t *c
     }
     *count = last_poll.count;
     pthread_mutex_unlock(&last_poll.lock);
-    return *count == 0 && *pool ? explain(-ENOENT, "there is no pool '%s' with a usable OST", pool) : 0;
+    return *count == 0 && *pool ? explain(-ENODEV, "there is no pool '%s' with a usable OST", pool) : 0;
 }
 
 void lustre_note_cap(const char *pool, uint32_t count)

@@ -159,6 +159,12 @@ static void act_on_demotions(struct request *request, const struct act_message *
         demotions_forget(request->server, key);
 }
 
+/* Where times have whole seconds, a fraction would make the file newer than one that was written after it. */
+static int64_t time_as_on_disk(int64_t mtime_ns, int64_t disks_ctime_ns)
+{
+    return disks_ctime_ns % NANOSECONDS == 0 ? time_from_ns(mtime_ns).tv_sec * NANOSECONDS : mtime_ns;
+}
+
 int on_home_act(struct request *request, const struct home_act_message *message)
 {
     const struct act_message *act = &message->act;
@@ -178,7 +184,7 @@ int on_home_act(struct request *request, const struct home_act_message *message)
         reply.marked = home_is_marked(file);
         if (act->action == FILE_QUERY && reply.marked) {
             reply.size = home_true_size(file, reply.size);
-            reply.mtime_ns = file->time.mtime_ns;
+            reply.mtime_ns = time_as_on_disk(file->time.mtime_ns, act->facts.disk.ctime_ns);
             reply.has_time = file->time.changed_ns != 0;
         }
         if (act->action == FILE_UNLINKED || act->action == FILE_RENAMED)

@@ -88,7 +88,7 @@ file = MPI.File.Open(MPI.COMM_WORLD, "plain.py", MPI.MODE_RDWR)
 file.Set_view(0, MPI.BYTE, MPI.BYTE.Create_subarray([2, 4], [2, 2], [0, 1]).Commit())
 file.Write_all(b"abcd")
 file.Close()'
-    export UNIVISTOR_EXCLUDE='plain*' UNIVISTOR_CONNECT_TIMEOUT=0
+    export UNIVISTOR_EXCLUDE='plain*' UNIVISTOR_CONNECT_TIMEOUT=0 UNIVISTOR_FLUSH=manual
     start_servers
     use_libraries
     job -n 2 transcript indexed-subarrays cached

@@ -141,6 +141,15 @@ on_two_cores() {
     assert_on_disk g 2 0 20M
 }
 
+@test "a_file_that_is_deleted_as_it_gets_its_layout_draws_no_warning" {
+    on_lustre
+    export TEST_LUSTRE_REFUSE=as-deleted
+    start_servers 2>log
+    job -n 2 fileio create f write 1 0 20M close
+    finish 2>>log
+    assert_equal "$(<log)" ''
+}
+
 # bats test_tags=cluster
 @test "the_check_for_sites_passes_on_the_stand_in_and_fails_elsewhere" {
     run -1 univistor lustre-check .

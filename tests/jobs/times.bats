@@ -5,6 +5,13 @@ load ../crash
 
 LONG_AGO=1000000000
 
+# After $tick seconds, a file gets a later time.
+setup() {
+    fixture_setup
+    tick=0.02
+    [[ $(stat -c %.9Z .) != *.000000000 ]] || tick=1.1
+}
+
 # written_between FROM PATH TO [GUARD]: the file's time lies between those of the two others.
 written_between() {
     local times
@@ -14,7 +21,7 @@ written_between() {
 
 # Leaves the files `before` and `after` around the writes, and a pause between those and the close.
 write_between_two_files() {
-    job -n 3 fileio create "$1" shell 'touch before; sleep 0.02' write 1 0 5M shell 'sleep 0.02; touch after; sleep 0.02' close
+    job -n 3 fileio create "$1" shell "touch before; sleep $tick" write 1 0 5M shell "sleep $tick; touch after; sleep $tick" close
 }
 
 # bats test_tags=cluster
@@ -69,7 +76,7 @@ write_between_two_files() {
 @test "the_newer_of_two_checkpoints_is_listed_first_whichever_arrives_first" {
     export UNIVISTOR_FLUSH=manual
     start_servers
-    job -n 2 fileio create a write 1 0 1M close shell 'sleep 0.02' create b write 2 0 1M close
+    job -n 2 fileio create a write 1 0 1M close shell "sleep $tick" create b write 2 0 1M close
     assert_equal "$(guarded ls -t | xargs)" "b a"
     univistor flush b
     assert_equal "$(guarded ls -t | xargs)" "b a"
@@ -115,8 +122,8 @@ write_between_two_files() {
     export UNIVISTOR_FLUSH=manual
     start_servers
     job -n 2 fileio create seen write 1 0 1M close create unseen write 1 0 1M close \
-        create rewritten write 1 0 1M shell "touch -d 2100-01-01 rewritten; touch before; sleep 0.02" write 2 0 1M close
-    sleep 0.02
+        create rewritten write 1 0 1M shell "touch -d 2100-01-01 rewritten; touch before; sleep $tick" write 2 0 1M close
+    sleep "$tick"
     guarded touch -d @$LONG_AGO seen
     touch -d @$LONG_AGO unseen
     touch after
@@ -158,6 +165,14 @@ write_between_two_files() {
     finish
 }
 
+@test "a_file_that_is_behind_shows_whole_seconds_where_the_disk_will" {
+    export UNIVISTOR_FLUSH=manual LD_PRELOAD=$TEST_BUILD/tests/support/.libs/whole_seconds.so:$LD_PRELOAD
+    start_servers
+    job -n 1 fileio create f write 1 0 1M close
+    [[ $(guarded stat -c '%s %.9Y' f) == 1048576\ *.000000000 ]]
+    finish
+}
+
 @test "a_copy_stays_cached_where_times_have_whole_seconds_if_its_flush_comes_in_a_later_one" {
     export UNIVISTOR_FLUSH=manual LD_PRELOAD=$TEST_BUILD/tests/support/.libs/whole_seconds.so:$LD_PRELOAD
     start_servers
@@ -169,8 +184,8 @@ write_between_two_files() {
 @test "touch_sets_the_time_of_a_file_that_is_still_open" {
     start_servers
     job -n 2 fileio create f write 1 0 1M shell "touch -d @$LONG_AGO f" close \
-        create g write 1 0 1M shell "touch -d @$LONG_AGO g; touch before; sleep 0.02" write 2 0 1M close
-    sleep 0.02
+        create g write 1 0 1M shell "touch -d @$LONG_AGO g; touch before; sleep $tick" write 2 0 1M close
+    sleep "$tick"
     touch after
     finish
     assert_equal "$(stat -c %Y f)" $LONG_AGO

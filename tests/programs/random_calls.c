@@ -218,6 +218,7 @@ static void control(int fd)
         NOTE(isatty(fd) - 1);
         break;
     case 8:
+        fstat(fd, &(struct stat){0}); /* Lustre answers the next with the size that it last saw. */
         NOTE(ioctl(fd, FIONREAD, &count) ? -1 : count + MOST_BYTES * 10);
         break;
     case 9:

@@ -4,7 +4,7 @@
  * TEST_LUSTRE_OSTS has a letter for each OST index: u(sable), f(ull), r(ead-only), i(nactive), or - for a
  * gap. TEST_LUSTRE_POOLS has for each the first letter of its pool. TEST_LUSTRE_MAX_COUNT clamps stripe
  * counts. TEST_LUSTRE_CAP is the site's `max_stripecount`, which clamps only a count of -1.
- * TEST_LUSTRE_REFUSE is "silently", as at a site that restricts setstripe, or "loudly".
+ * TEST_LUSTRE_REFUSE is "silently", as at a site that restricts setstripe; "loudly"; or "as-deleted".
  * TEST_LUSTRE_DEFAULT is the default layout, with a word END:SIZE:COUNT:POOL for each component. In the place
  * of a pool may stand "mdt", "extension", or "-" for none. TEST_LUSTRE_MIRRORS counts its mirrors.
  * TEST_LUSTRE_OST_RATE gives each OST that many bytes a second, and one write at a time, in each process. */
@@ -172,6 +172,8 @@ int llapi_file_open_pool(const char *path, int flags, int mode, unsigned long lo
     const char *refusal = getenv("TEST_LUSTRE_REFUSE");
     if (refusal && strcmp(refusal, "loudly") == 0)
         return -EPERM;
+    if (refusal && strcmp(refusal, "as-deleted") == 0)
+        return -ESTALE;
     int count = granted_count(stripe_count ? stripe_count : 1, pool);
     if (count == 0)
         return *pool ? -EINVAL : -ENOSPC;
