@@ -304,8 +304,10 @@ void link_close(struct link *link)
 
 int link_acquire(struct link *link, struct channel **channel)
 {
-    if (link->is_broken)
-        return link_lost_bridge();
+    if (link->is_broken) {
+        link_lost_bridge();
+        return -EIO;
+    }
     pthread_mutex_lock(&link->lock);
     *channel = link->idle;
     if (*channel)

@@ -1,6 +1,5 @@
 #include "server/member/delegation.h"
 
-#include "server/member/index.h"
 #include "server/member/private.h"
 #include "server/member/rings.h"
 
@@ -13,7 +12,7 @@ void delegations_start(struct server *server, void (*give_handle)(struct session
     server->delegations = must_copy(&(struct delegations){give_handle}, sizeof(struct delegations));
 }
 
-static void offer(struct member *member, const struct extent *whole, int64_t mtime_ns)
+void member_offer_delegation(struct member *member, const struct extent *whole, int64_t mtime_ns)
 {
     struct server *server = member->server;
     struct delegation_table *table = &server->control->delegations;
@@ -23,20 +22,6 @@ static void offer(struct member *member, const struct extent *whole, int64_t mti
     delegation_offer(
         table, &(struct delegated_file){member->id, member->key, whole->length, mtime_ns, whole->address});
     member->is_delegated = true;
-}
-
-void member_offer_delegation(struct member *member, uint64_t size, int64_t mtime_ns)
-{
-    struct extent first;
-
-    if (!member->is_solo || size == 0 || member->bytes[TIER_DRAM] != size || member->write_handles > 0)
-        return;
-    index_lock(member);
-    if (extent_map_first(metadata_own(member->extents), (struct range){0, size}, &first) == 0 &&
-        first.stamp != 0 && first.length == size &&
-        control_tier(member->server->control, first.address) == TIER_DRAM)
-        offer(member, &first, mtime_ns);
-    index_unlock(member);
 }
 
 void member_recall_delegation(struct member *member)

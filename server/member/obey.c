@@ -56,6 +56,20 @@ static void drain_and_lock(struct member *member)
     index_lock(member);
 }
 
+static void delegate_if_fit(struct member *member, uint64_t size, int64_t mtime_ns)
+{
+    struct extent first;
+
+    if (!member->is_solo || size == 0 || member->bytes[TIER_DRAM] != size || member->write_handles > 0)
+        return;
+    index_lock(member);
+    if (extent_map_first(metadata_own(member->extents), (struct range){0, size}, &first) == 0 &&
+        first.stamp != 0 && first.length == size &&
+        control_tier(member->server->control, first.address) == TIER_DRAM)
+        member_offer_delegation(member, &first, mtime_ns);
+    index_unlock(member);
+}
+
 OBEY(attach)
 {
     if (order->writing)
@@ -114,7 +128,7 @@ OBEY(query)
     /* If this fails, recovery only says that the file was never closed. */
     catalog_note(member, (struct catalog_entry){.kind = CATALOG_CLOSED});
     if (member->is_marked && member->demotion == NOT_DEMOTED)
-        member_offer_delegation(member, member->size, IS_BEHIND);
+        delegate_if_fit(member, member->size, IS_BEHIND);
     return 0;
 }
 
@@ -322,7 +336,7 @@ OBEY(end_writing)
     catalog_note_dropped(member);
     copies_end(member);
     obey_allow_eviction(member, &(struct allow_eviction_order){false}, NULL);
-    member_offer_delegation(member, order->disk.size, order->disk.mtime_ns);
+    delegate_if_fit(member, order->disk.size, order->disk.mtime_ns);
     return 0;
 }
 
