@@ -43,8 +43,8 @@ static void remove_if_dead(const char *folder, const char *name)
         return;
     }
     run_file_path(catalog, folder, run, rank, RUN_CATALOG);
-    if (access(catalog, F_OK) != 0 && errno == ENOENT && direct_unlink(AT_FDCWD, path, 0) == 0)
-        rmdir(folder);
+    if (access(catalog, F_OK) != 0 && errno == ENOENT)
+        direct_unlink(AT_FDCWD, path, 0);
     close(lock);
 }
 
@@ -86,6 +86,7 @@ void leftovers_add_folder(struct leftovers *leftovers, const char *folder)
         }
     }
     closedir(entries);
+    rmdir(folder); /* It may be empty by now, or its last user may have been killed just before this step. */
 }
 
 void leftovers_add_run_dir(struct leftovers *leftovers, const char *run_dir)

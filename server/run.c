@@ -47,7 +47,7 @@
 
 #include <sys/random.h>
 
-#define FOLDER_TRIES 3
+#define FOLDER_TRIES 20
 #define LAST_WORDS_SECONDS 5
 #define BREAK_OFF_SECONDS 0.5 /* What goes to a silent server is never through. */
 
@@ -74,10 +74,12 @@ static int take_place(struct server *server)
 {
     char path[PATH_MAX];
 
-    /* Servers that are just leaving may remove the folder. */
+    /* A recovery, or a server that is just leaving, may remove the folder while it is empty. */
     server->place_lock = -ENOENT;
     for (int tries = 0; server->place_lock == -ENOENT && tries < FOLDER_TRIES; tries++) {
         int error = instance_folder(&server->settings, true, server->folder);
+        if (error == -ENOENT && tries + 1 < FOLDER_TRIES)
+            continue;
         if (error)
             return error;
         place_path(path, server->folder, server->local_index, "lock");

@@ -305,3 +305,23 @@ crash_a_cluster() {
         guarded cmp $how.old.univistor-* <(pattern 2 0 1M)
     done
 }
+
+# bats test_tags=tiers
+@test "a_recovery_that_is_killed_at_any_removal_leaves_nothing_that_the_next_one_misses" {
+    local call n kills=0
+    needs_one_node
+    for call in unlink unlinkat rmdir; do
+        for ((n = 1; ; n++, kills++)); do
+            rm -f f
+            start_servers
+            fileio create f write 1 0 3M close
+            kill_server
+            run strace -o /dev/null -e "inject=$call:signal=KILL:when=$n" univistor recover
+            univistor recover
+            assert_on_disk f 1 0 3M
+            assert_nothing_left
+            ((status != 0)) || break
+        done
+    done
+    ((kills >= 5))
+}
