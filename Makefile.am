@@ -34,6 +34,7 @@ include cli/module.am
 include preload/module.am
 include preload/capture/module.am
 include preload/guard/module.am
+include preload/defer/module.am
 include mpiio/module.am
 include romio-adio/module.am
 include pmpi/module.am

@@ -8,7 +8,9 @@
 #include "common/fatal.h"
 #include "common/file_key.h"
 
+#include <limits.h>
 #include <math.h>
+#include <stdio.h>
 
 #define FIRST_PAUSE 0.01
 #define LONGEST_PAUSE 1.0
@@ -23,6 +25,17 @@ struct awaited_run {
     bool was_told_of;
 };
 
+static struct sighting look_at_folder(const char *path)
+{
+    struct sighting seen = {.is_folder = true};
+    char link[PATH_MAX];
+
+    snprintf(link, sizeof link, "%s/" FOLDER_MARK, path);
+    folder_renew(AT_FDCWD, link);
+    seen.error = folder_mark_read(path, &seen.mark);
+    return seen;
+}
+
 struct sighting arrival_look(const char *path)
 {
     struct sighting seen = {0};
@@ -36,6 +49,11 @@ struct sighting arrival_look(const char *path)
             continue;
         if (fd < 0)
             return (struct sighting){.error = fd};
+        struct stat status;
+        if (direct_fstat(fd, &status) == 0 && S_ISDIR(status.st_mode)) {
+            close(fd);
+            return look_at_folder(path);
+        }
         if (traits_of(fd).coherence == CLOSE_TO_OPEN) /* NFS remembers attributes too. */
             file_renew(fd);
         seen.error = mark_read_with_flaw(fd, &seen.mark, &seen.flaw);

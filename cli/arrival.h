@@ -9,6 +9,7 @@ struct sighting {
     int error; /* As `mark_read_with_flaw` gives it, or why the path could not be followed. */
     struct mark mark;
     enum flaw flaw;
+    bool is_folder;
 };
 
 struct awaited_run;

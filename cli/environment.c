@@ -1,6 +1,7 @@
 #include "cli/environment.h"
 
 #include "cli/connection.h"
+#include "cli/deferred.h"
 #include "cli/installation.h"
 #include "common/cache_switch.h"
 #include "common/log.h"
@@ -22,7 +23,7 @@ const char *const environment_variables[] = {"LD_LIBRARY_PATH",      "LD_PRELOAD
                                              ENTRY_VARIABLE,         ADDED "LD_LIBRARY_PATH",
                                              ADDED "PNETCDF_HINTS",  ADDED "UNIVISTOR_INSTANCE",
                                              ADDED "ASAN_OPTIONS",   ADDED POSIX_VARIABLE,
-                                             FORMER_DRIVER_VARIABLE, NULL};
+                                             FORMER_DRIVER_VARIABLE, DEFERRED_VARIABLE, NULL};
 
 static int set_variable(const char *variable, const char *value)
 {
@@ -108,6 +109,7 @@ static void remove_noted(const char *variable, const char *separators)
 
 static void unload(void)
 {
+    unsetenv(DEFERRED_VARIABLE);
     while (remove_entry("LD_PRELOAD", ": ", has_name_from, "libunivistor"))
         continue;
 }
@@ -197,14 +199,36 @@ static int name_instance(const char *instance)
 }
 
 /* The patterns may come from a settings file, or from the servers. */
-static int name_captured_files(const struct settings *settings)
+static int name_captured_files(const char *patterns)
+{
+    return !getenv(POSIX_VARIABLE) && *patterns ? put_first_and_note(POSIX_VARIABLE, patterns, ',') : 0;
+}
+
+/* Its library comes first, and passes on what it does not serve. */
+static int name_deferred_folders(const struct settings *settings)
+{
+    char *spellings = deferred_spellings(settings);
+    char library[PATH_MAX];
+    const int error =
+        *spellings ? find_defer_preload(library) ?: preload(library) ?: set_variable(DEFERRED_VARIABLE, spellings) : 0;
+
+    free(spellings);
+    return error;
+}
+
+static int load(const struct settings *own, char *library)
 {
     struct client *client = NULL;
+    const struct settings *settings = try_instance(own, &client) == 0 ? client_settings(client) : own;
+    int error = name_captured_files(settings->posix);
 
-    if (getenv(POSIX_VARIABLE))
-        return 0;
-    const char *patterns = (try_instance(settings, &client) == 0 ? client_settings(client) : settings)->posix;
-    const int error = *patterns ? put_first_and_note(POSIX_VARIABLE, patterns, ',') : 0;
+    if (client && *own->defer && strcmp(own->defer, settings->defer) != 0)
+        log_warning("the servers were started with %s%s, and that holds. Set UNIVISTOR_DEFER before they start.",
+                    *settings->defer ? "the deferred folders " : "no deferred folder", settings->defer);
+    if (!error) {
+        unload();
+        error = preload(library) ?: name_deferred_folders(settings);
+    }
     client_disconnect(client);
     return error;
 }
@@ -229,9 +253,5 @@ int environment_enable(const struct settings *settings, const char *entry)
         error = strcmp(entry, "env") == 0 || settings->builtin_driver ? cache_switch_on_by_driver()
                                                                       : cache_switch_on_quietly();
     error = error ? error : name_instance(settings->instance);
-    error = error ? error : name_captured_files(settings);
-    if (error)
-        return error;
-    unload();
-    return preload(library);
+    return error ? error : load(settings, library);
 }

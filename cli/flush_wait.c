@@ -1,3 +1,4 @@
+#include "cli/deferred.h"
 #include "cli/command.h"
 #include "cli/connection.h"
 #include "cli/flush_meter.h"
@@ -68,7 +69,10 @@ static int act_and_wait(struct invocation *invocation, enum file_action action)
     for (char **path = invocation->arguments; *path; path++) {
         struct stat status;
 
-        if (stat(*path, &status) == 0 && S_ISDIR(status.st_mode))
+        error = deferred_prepare(request.client, *path, action == FILE_FLUSH ? NAME_USE_ALL : NAME_AWAIT_ALL, NULL);
+        if (error)
+            note(&request, error);
+        else if (stat(*path, &status) == 0 && S_ISDIR(status.st_mode))
             act_on_folder(&request, *path);
         else
             act_on_file(&request, *path);

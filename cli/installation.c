@@ -40,6 +40,11 @@ int find_preload(const struct settings *settings, char path[PATH_MAX])
                           (const char *const[]){"../lib", "../lib64", LIBDIR, NULL}, path);
 }
 
+int find_defer_preload(char path[PATH_MAX])
+{
+    return find_installed("libunivistor-defer.so", (const char *const[]){"../lib", "../lib64", LIBDIR, NULL}, path);
+}
+
 bool program_exists(const char *name)
 {
     for (const char *folders = getenv("PATH"); folders && *folders; folders += *folders == ':') {

@@ -10,6 +10,7 @@ int find_server(char path[PATH_MAX]);
 
 /* The library that an application preloads. */
 int find_preload(const struct settings *settings, char path[PATH_MAX]);
+int find_defer_preload(char path[PATH_MAX]);
 
 /* Whether PATH has a program of that name. */
 bool program_exists(const char *name);

@@ -1,4 +1,5 @@
 /* rm and laminate. */
+#include "cli/deferred.h"
 #include "cli/connection.h"
 #include "cli/reader.h"
 #include "cli/selection.h"
@@ -9,8 +10,13 @@
 
 static int remove_file(struct client *client, const char *path, bool cache_only)
 {
-    int error = cache_only ? act_on_path(client, path, FILE_RELEASE, NULL) : client_delete(client, path);
+    struct name_reply reply = {0};
+    int error = cache_only ? act_on_path(client, path, FILE_RELEASE, NULL)
+                           : deferred_prepare(client, path, NAME_REMOVE_FILE, &reply);
 
+    if (!error && reply.verdict == NAME_ON_DISK)
+        error = client_delete(client, path);
+    client_unpin(client, reply.pin, !error);
     return error ? fail_on("remove", path, error) : EXIT_SUCCESS;
 }
 
@@ -33,9 +39,12 @@ static int remove_path(const struct invocation *invocation, struct client *clien
     bool force = flag_given(invocation, "force");
     bool cache_only = flag_given(invocation, "cache-only");
     struct cached_file state;
+    struct name_reply draft;
     struct stat status;
 
-    if (lstat(path, &status) != 0)
+    if (deferred_prepare(client, path, NAME_LOOK, &draft) == 0 && draft.verdict == NAME_SERVED)
+        status.st_mode = draft.status.mode;
+    else if (lstat(path, &status) != 0)
         return force && errno == ENOENT ? EXIT_SUCCESS : fail_on("remove", path, -errno);
     if (S_ISDIR(status.st_mode)) {
         if (flag_given(invocation, "recursive"))
@@ -43,7 +52,7 @@ static int remove_path(const struct invocation *invocation, struct client *clien
         return fail_on("remove", path,
                        explain(-EISDIR, "it is a folder. With -r, its cached files are removed."));
     }
-    if (!force) {
+    if (!force && draft.verdict != NAME_SERVED) {
         int error = act_on_path(client, path, FILE_QUERY, &state);
         if (!error && !state.known)
             error = explain(-ENOENT, "it is not in the cache.%s",
@@ -71,6 +80,8 @@ static int run_on_paths(struct invocation *invocation)
     int error = connect_to_instance(&invocation->settings, &client);
     if (error)
         return fail(error);
+    if (!removes || flag_given(invocation, "cache-only"))
+        status = deferred_make_real(client, invocation->arguments);
     for (char **path = invocation->arguments; *path; path++)
         status |= removes ? remove_path(invocation, client, *path) : walk_files(*path, laminate_file, client);
     client_disconnect(client);

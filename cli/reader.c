@@ -1,5 +1,6 @@
 #include "cli/reader.h"
 
+#include "cli/deferred.h"
 #include "common/direct_calls.h"
 #include "common/log.h"
 #include "common/mark.h"
@@ -26,7 +27,7 @@ int read_through_cache(struct client *client, const struct settings *settings, c
     struct open_request request = {.path = path, .flags = OPEN_READ, .settings = settings};
     struct client_file *file;
 
-    int error = client_open(client, &request, &file);
+    int error = deferred_prepare(client, path, NAME_USE, NULL) ?: client_open(client, &request, &file);
     if (error)
         return error;
     error = visit_blocks(file, visit, arg);

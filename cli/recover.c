@@ -176,14 +176,15 @@ static int accept_file(const struct settings *settings, const char *path)
     struct mark mark;
     int fd = direct_open(AT_FDCWD, path, O_PATH, 0);
     enum flaw flaw = FLAW_NONE;
-    int error = fd < 0 ? fd : mark_read_with_flaw(fd, &mark, &flaw);
+    const bool is_folder = folder_mark_read(path, &mark) == 0;
+    int error = is_folder ? 0 : fd < 0 ? fd : mark_read_with_flaw(fd, &mark, &flaw);
 
     /* No run will come back for a flaw, so it does not matter whether the one that left it lives. */
     if (flaw != FLAW_NONE)
         error = 0;
     if (!error && flaw == FLAW_NONE && run_is_known(settings, mark.run))
         error = mark_refuse(path, &mark, NULL);
-    else if (error != -ENODATA && (error || (error = mark_remove(fd, NULL)) != 0))
+    else if (error != -ENODATA && (error || (error = is_folder ? folder_mark_remove(path) : mark_remove(fd, NULL)) != 0))
         explain(error, "cannot take the mark off %s: %s.", path, error_text(error));
     if (fd >= 0)
         close(fd);

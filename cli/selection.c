@@ -26,13 +26,6 @@ int fail_on(const char *verb, const char *path, int error)
     return EXIT_FAILURE;
 }
 
-bool path_is_within(const char *path, const char *top)
-{
-    size_t length = strlen(top);
-
-    return strncmp(path, top, length) == 0 && (length == 1 || path[length] == '\0' || path[length] == '/');
-}
-
 static size_t first_not_before(const struct listing *listing, const char *path)
 {
     size_t low = 0;
@@ -52,14 +45,17 @@ static int choose(const struct listing *listing, const char *path, bool *chosen)
     char top[PATH_MAX];
     struct stat status;
     bool any = false;
+    const int error = path_resolve(path, top);
 
-    if (!realpath(path, top) || stat(top, &status) != 0)
-        return fail_on("find", path, -errno);
+    if (error)
+        return fail_on("find", path, error);
     size_t length = strlen(top);
     for (size_t i = first_not_before(listing, top);
          i < listing->count && strncmp(listing->files[i].path, top, length) == 0; i++)
         if (path_is_within(listing->files[i].path, top))
             any = chosen[i] = true;
+    if (!any && stat(top, &status) != 0)
+        return fail_on("find", path, -errno);
     if (any || S_ISDIR(status.st_mode))
         return EXIT_SUCCESS;
     return fail_on("find", path, explain(-ENOENT, "it is not in the cache. `univistor put` brings it in."));
@@ -108,10 +104,15 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static int visit_entry(const FTSENT *entry, file_visitor visit, void *arg)
+static int visit_entry(const FTSENT *entry, file_visitor visit, file_visitor visit_marked, void *arg)
 {
     bool is_named = entry->fts_level == FTS_ROOTLEVEL;
+    char folder[PATH_MAX];
 
+    if (visit_marked && !is_named && strcmp(entry->fts_name, FOLDER_MARK) == 0) {
+        snprintf(folder, sizeof folder, "%.*s", (int)entry->fts_parent->fts_pathlen, entry->fts_path);
+        return visit_marked(folder, entry->fts_parent->fts_statp, arg);
+    }
     switch (entry->fts_info) {
     case FTS_F:
         if (!is_named && mark_is_sidecar_name(entry->fts_name))
@@ -151,6 +152,11 @@ void await_fresh_names(char *const *paths)
 
 int walk_files(const char *path, file_visitor visit, void *arg)
 {
+    return walk_files_and_marks(path, visit, NULL, arg);
+}
+
+int walk_files_and_marks(const char *path, file_visitor visit, file_visitor visit_marked, void *arg)
+{
     char *tops[] = {(char *)path, NULL};
     FTS *walk = fts_open(tops, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
     int status = EXIT_SUCCESS;
@@ -158,7 +164,7 @@ int walk_files(const char *path, file_visitor visit, void *arg)
     if (!walk)
         return fail_on("read", path, -errno);
     for (FTSENT *entry; (entry = fts_read(walk));)
-        status |= visit_entry(entry, visit, arg);
+        status |= visit_entry(entry, visit, visit_marked, arg);
     if (errno)
         status = fail_on("read", path, -errno);
     fts_close(walk);

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "client/listing.h"
+#include "common/paths.h"
 
 #include <sys/stat.h>
 
@@ -17,15 +18,15 @@ struct selection {
 int selection_open(const struct settings *settings, char **paths, int count, struct selection *selection);
 void selection_close(struct selection *selection);
 
-/* Whether `path` is `top` or lies below it. Both are absolute, without symbolic links. */
-bool path_is_within(const char *path, const char *top);
-
 /* Files on disk, cached or not. `visit` returns an exit status. */
 typedef int (*file_visitor)(const char *path, const struct stat *status, void *arg);
 
 /* Visits `path` if it is a file, else the files below it in the order of their names, without following
  * symbolic links there. Goes on after a failure, and returns the worst exit status. */
 int walk_files(const char *path, file_visitor visit, void *arg);
+
+/* The same, and `visit_marked` gets each folder on the way that has a mark. */
+int walk_files_and_marks(const char *path, file_visitor visit, file_visitor visit_marked, void *arg);
 
 /* Prints "cannot VERB PATH: why", for a -errno. Returns EXIT_FAILURE. */
 int fail_on(const char *verb, const char *path, int error);

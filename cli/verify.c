@@ -1,3 +1,4 @@
+#include "cli/deferred.h"
 #include "cli/arrival.h"
 #include "cli/connection.h"
 #include "cli/output.h"
@@ -90,6 +91,8 @@ static void describe_for_good(const char *path, const char *what, char *fault, s
 static int find_fault(const struct verification *verification, const char *path, const struct sighting *seen,
                       char *fault, size_t room)
 {
+    if (seen->is_folder && seen->error == -ENODATA)
+        return 0;
     if (seen->flaw == FLAW_UNCLOSED)
         describe_for_good(path, "never closed, since its writer was killed; write it anew", fault, room);
     else if (seen->flaw == FLAW_COPIED)
@@ -102,7 +105,7 @@ static int find_fault(const struct verification *verification, const char *path,
     else if (seen->error)
         return seen->error;
     else if (run_is_abandoned(verification->settings->state_dir, seen->mark.run))
-        describe_for_good(path, "some of its bytes are lost; write it anew", fault, room);
+        describe_for_good(path, seen->is_folder ? "some of its files may be lost; write them anew" : "some of its bytes are lost; write it anew", fault, room);
     else if (arrival_run_has_ended(&verification->arrivals, seen->mark.run))
         snprintf(fault, room, "instance '%s' has ended without flushing it; run `univistor recover`",
                  seen->mark.instance);
@@ -138,6 +141,37 @@ static int verify_file(const char *path, const struct stat *status, void *verifi
 
     (void)status;
     return report(verification, path, &seen);
+}
+
+/* Only the instance that has marked a folder knows which of the files on the disk it is still writing. */
+static bool is_known_to_be_real(const struct verification *verification, const char *path, const struct mark *mark)
+{
+    struct name_reply reply;
+    struct stat status;
+
+    return verification->client && client_run(verification->client) == mark->run &&
+           deferred_prepare(verification->client, path, NAME_LOOK, &reply) == 0 && reply.verdict == NAME_ON_DISK &&
+           stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+/* A deferred folder above the path counts too. While that is behind, the path need not be there yet. */
+static int walk(const char *path, file_visitor visit, struct verification *verification)
+{
+    char above[PATH_MAX];
+    struct mark mark;
+    int status = EXIT_SUCCESS;
+
+    for (char *slash = path_resolve(path, above) == 0 ? strrchr(above, '/') : NULL; slash && slash > above;
+         slash = strrchr(above, '/')) {
+        *slash = '\0';
+        const int error = folder_mark_read(above, &mark);
+        if ((error && error != -ERR_LATER_FORMAT) || (!error && is_known_to_be_real(verification, path, &mark)))
+            continue;
+        status |= visit(above, NULL, verification);
+        if (access(path, F_OK) != 0)
+            return status;
+    }
+    return status | walk_files_and_marks(path, visit, visit, verification);
 }
 
 static int note_file(const char *path, const struct stat *status, void *arg)
@@ -187,7 +221,7 @@ static int await_all(struct verification *verification, char **paths)
     do {
         forget_files(verification);
         for (char **path = paths; *path; path++)
-            status |= walk_files(*path, note_file, verification);
+            status |= walk(*path, note_file, verification);
     } while (status == EXIT_SUCCESS && await_files(verification));
     return status;
 }
@@ -207,7 +241,7 @@ static int report_all(struct verification *verification, const struct invocation
     for (size_t i = 0; i < verification->count; i++)
         status |= report(verification, verification->files[i].path, &verification->files[i].seen);
     for (char **path = invocation->arguments; *path && !has_waited; path++)
-        status |= walk_files(*path, verify_file, verification);
+        status |= walk(*path, verify_file, verification);
     if (verification->rows)
         status |= print_json(verification->rows);
     client_disconnect(verification->client);
@@ -248,7 +282,7 @@ const struct command verify_command = {
         "A file is whole unless some instance, live or dead, has yet to flush it, its writer was killed, or "
         "it is "
         "a copy of a file that was not whole. This works on any node, needs no running instance, "
-        "and flushes nothing. A folder stands for the files below it. The exit status is 0 only if "
+        "and flushes nothing. A folder stands for the files below it, and a deferred one is not whole while the disk lacks any. The exit status is 0 only if "
         "all are whole.\n"
         "--wait does not wait for a file whose instance is known to have ended, nor for a path to appear.",
     .flags = {{"wait", NULL, "First wait until the files are whole, or cannot become so", 0},

@@ -32,6 +32,7 @@ static void adopt_defaults(struct settings *ours, const struct settings *servers
 #include "common/options.def"
 #undef OPTION
     memcpy(ours->bb_dir, servers->bb_dir, sizeof ours->bb_dir);
+    memcpy(ours->defer, servers->defer, sizeof ours->defer);
     if (servers->source.wait_at_exit ==
         SOURCE_DEFAULT) /* That default depends on how the program was begun. */
         ours->wait_at_exit = waits_at_exit;

@@ -1,5 +1,6 @@
 #include "client/demoted.h"
 
+#include "client/draft.h"
 #include "client/keep_alone.h"
 #include "client/state.h"
 #include "common/clock.h"
@@ -14,12 +15,13 @@
 
 bool client_is_demoted(const struct client_file *file)
 {
+    file = as_it_is(file);
     return file->is_settled || slot_flags(file) & SLOT_DEMOTED;
 }
 
 bool client_is_marked(const struct client_file *file)
 {
-    return slot_flags(file) & SLOT_WRITABLE;
+    return slot_flags(as_it_is(file)) & SLOT_WRITABLE;
 }
 
 /* With a connection of its own, since this may be a signal handler. */
@@ -64,6 +66,7 @@ static int await_stop(const struct client_file *file)
 
 int client_demote(struct client_file *file)
 {
+    SERVE_DRAFT(file, draft_leave(file));
     int error = file->is_settled || !client_is_live(file->client) ? 0 : ask_for_demotion(file);
 
     if (!file->is_settled && !client_is_live(file->client))

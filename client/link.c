@@ -158,8 +158,11 @@ static int channel_call(struct channel *channel, struct call call, struct answer
     }
     size_t rest = header.length - answer->size;
     error = channel_read(channel, answer->fields, answer->size);
-    if (error || !answer->wants_tail)
-        return error ? error : skip(channel, rest);
+    if (error || !answer->wants_tail) {
+        const size_t taken = min_u64(rest, answer->tail_length);
+
+        return error ?: channel_read(channel, answer->tail, taken) ?: skip(channel, rest - taken);
+    }
 
     char *tail = malloc(rest + 1);
     error = tail ? channel_read(channel, tail, rest) : skip(channel, rest);

@@ -1,4 +1,5 @@
 /* Opening and closing. The process opens the real file itself, so its own permissions apply. */
+#include "client/draft.h"
 #include "client/demoted.h"
 #include "client/fresh.h"
 #include "client/proxy.h"
@@ -320,6 +321,25 @@ int client_open(struct client *client, const struct open_request *request, struc
     return 0;
 }
 
+int client_open_settled(const struct client_file *like, int fd, struct client_file **result)
+{
+    struct client_file *file;
+    int error = file_make(like->client, like->path, sizeof(struct ticket), &file);
+
+    if (error)
+        return error;
+    file->ticket->flags = like->ticket->flags;
+    file->kind = like->kind;
+    file->is_settled = true;
+    replace_descriptor(file, file_reopen(fd, O_RDONLY));
+    error = file->fd < 0 ? file->fd : 0;
+    if (error)
+        file_free(file);
+    else
+        *result = file;
+    return error;
+}
+
 const void *client_ticket(const struct client_file *file, size_t *length)
 {
     *length = sizeof *file->ticket + file->ticket->head_length;
@@ -404,8 +424,9 @@ static int close_at_server(struct client_file *file)
 
 int client_close(struct client_file *file)
 {
+    if (file->draft)
+        return draft_close(file);
     const int error = is_remote(file) ? remote_call(file, REMOTE_CLOSE, 0, NULL) : close_at_server(file);
-
     file_free(file);
     return error;
 }
@@ -417,5 +438,5 @@ struct stripe_hints client_stripes(const struct client_file *file)
 
 int client_descriptor(const struct client_file *file)
 {
-    return file->fd;
+    return as_it_is(file)->fd;
 }

@@ -1,5 +1,6 @@
 /* The read path: this node's bytes straight from its logs, other nodes' through the servers, and the rest
  * from the real file. */
+#include "client/draft.h"
 #include "client/demoted.h"
 #include "client/fetch.h"
 #include "client/remote.h"
@@ -241,6 +242,7 @@ static bool read_delegated(struct client_file *file, const struct piece *pieces,
 
 int client_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done)
 {
+    SERVE_DRAFT(file, draft_read(file, pieces, count, done));
     struct client *client = file->client;
     struct read read = {.client = client, .file = file};
     int error = pieces_check(file, pieces, count, false);

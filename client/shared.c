@@ -1,5 +1,6 @@
 /* The state that all ranks of an open have in common: the size, the sync points, the shared pointer and the
  * lock. */
+#include "client/draft.h"
 #include "client/demoted.h"
 #include "client/remote.h"
 #include "client/state.h"
@@ -48,6 +49,7 @@ int client_true_size(struct client_file *file, uint64_t cached, uint64_t *size)
 
 int client_size(struct client_file *file, uint64_t *size)
 {
+    SERVE_DRAFT(file, draft_size(file, size));
     if (is_remote(file))
         return client_is_demoted(file) ? demoted_size(file, size) : remote_call(file, REMOTE_SIZE, 0, size);
     const int error = control_is_live(file->client->control) ? cached_size(file, size) : link_lost();
@@ -59,6 +61,7 @@ int client_size(struct client_file *file, uint64_t *size)
 
 int client_resize(struct client_file *file, uint64_t size, bool grow_only)
 {
+    SERVE_DRAFT(file, draft_resize(file, size, grow_only));
     if (!(file->ticket->flags & OPEN_WRITE))
         return explain(-EACCES, "cannot resize %s: it is not open for writing", file->path);
     int error = pieces_check(file, &(struct piece){.offset = size, .count = 1}, 1, true);
@@ -73,6 +76,7 @@ int client_commit(struct client_file *file, uint64_t *conflict)
 
 int client_publish(struct client_file *file, uint64_t *clock)
 {
+    SERVE_DRAFT(file, (*clock = 0, draft_skip(file)));
     struct control *control = file->client->control;
     uint64_t conflict;
 
@@ -109,6 +113,7 @@ int client_call_and_tell(struct client *client, struct call call)
 
 int client_sync(struct client_file *file, uint64_t clock)
 {
+    SERVE_DRAFT(file, draft_sync(file));
     if (is_remote(file))
         return client_is_demoted(file) ? demoted_sync(file) : remote_call(file, REMOTE_SYNC, clock, NULL);
     atomic_raise(&file->client->control->clock, clock);
@@ -125,21 +130,25 @@ int client_sync(struct client_file *file, uint64_t clock)
 
 int client_pointer_add(struct client_file *file, int64_t amount, int64_t *before)
 {
+    SERVE_DRAFT(file, draft_pointer(file, amount, false, before));
     return CALL_HOME(file, ANSWER(*before), pointer, file->ticket->home.open, amount, false);
 }
 
 int client_pointer_set(struct client_file *file, int64_t value)
 {
+    SERVE_DRAFT(file, draft_pointer(file, value, true, &(int64_t){0}));
     return CALL_HOME(file, NULL, pointer, file->ticket->home.open, value, true);
 }
 
 int client_lock(struct client_file *file)
 {
+    SERVE_DRAFT(file, draft_leave(file));
     return CALL_HOME(file, NULL, lock, file->ticket->home.open, file->client->link.server.session);
 }
 
 int client_unlock(struct client_file *file)
 {
+    SERVE_DRAFT(file, draft_skip(file));
     uint64_t clock;
     int error = client_publish(file, &clock);
     int unlocked = CALL_HOME(file, NULL, unlock, file->ticket->home.open, file->client->link.server.session);

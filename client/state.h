@@ -83,6 +83,7 @@ struct read_ahead {
 
 struct client_file {
     struct client *client;
+    struct open_draft *draft; /* If it is set, client/draft.h serves the file. */
     struct ticket *ticket;
     char *path;
     int fd;
@@ -137,6 +138,9 @@ static inline char *client_chunk_memory(struct client *client, uint64_t address)
         client_populate(client, address / CHUNK_BYTES);
     return client->memory + address;
 }
+
+/* Opens the real file `fd` as `like` is open, for a process whose servers have stopped. It counts as demoted. */
+int client_open_settled(const struct client_file *like, int fd, struct client_file **file);
 
 /* If the file was opened under a delegation, opens it at the server too. Takes the read lock. */
 int client_announce(struct client_file *file);

@@ -1,4 +1,5 @@
 /* The write path: copy, stamp, record, announce. docs/architecture.md follows one write through it. */
+#include "client/draft.h"
 #include "client/demoted.h"
 #include "client/remote.h"
 #include "client/state.h"
@@ -323,6 +324,7 @@ static int check_writable(const struct client_file *file)
 
 int client_write(struct client_file *file, const struct piece *pieces, size_t count)
 {
+    SERVE_DRAFT(file, draft_write(file, pieces, count));
     int error = pieces_check(file, pieces, count, true);
 
     error = error ? error : check_writable(file);
@@ -382,6 +384,7 @@ static int append_with_home_lock(struct client_file *file, struct piece *pieces,
 /* The write lock comes first, so that whoever has the file's lock waits for no other thread. */
 int client_append(struct client_file *file, struct piece *pieces, size_t count)
 {
+    SERVE_DRAFT(file, draft_append(file, pieces, count));
     int error = check_writable(file);
 
     if (!error && is_remote(file))

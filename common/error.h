@@ -15,8 +15,10 @@
     OWN_ERROR(DROPPED, ESTALE, "the cache no longer has it")                                                 \
     OWN_ERROR(IN_USE, EBUSY, "another process has locked it")                                                \
     OWN_ERROR(LATER_FORMAT, EPROTO, "it was stored by a later release")                                      \
+    OWN_ERROR(MADE_REAL, ESTALE, "it is on the disk by now")                                                 \
     OWN_ERROR(MARK_TAKEN, EAGAIN, "it has a mark already")                                                   \
     OWN_ERROR(NEEDS_DESCRIPTOR, EMFILE, "the server did not receive the file")                               \
+    OWN_ERROR(NEEDS_REAL, EIO, "it has to be on the disk for that")                                          \
     OWN_ERROR(NO_COPY, ENOSPC, "the second node has no room for a copy")                                     \
     OWN_ERROR(NO_FOLDER, ENOENT, "its folder has vanished")                                                  \
     OWN_ERROR(NO_NAME, ENOENT, "it was deleted meanwhile")                                                   \
@@ -24,6 +26,7 @@
     OWN_ERROR(NOT_CACHEABLE, ENOTSUP, "it cannot be cached")                                                 \
     OWN_ERROR(NOT_DUE, EAGAIN, "no flush is due")                                                            \
     OWN_ERROR(NOT_SHARED, EXDEV, "it is on a disk that other nodes do not see")                              \
+    OWN_ERROR(OUTDATED, ESTALE, "its folder has changed meanwhile")                                          \
     OWN_ERROR(PROGRAM_FAILED, EIO, "a program that was run for it has failed")                               \
     OWN_ERROR(STALLED, ETIMEDOUT, "its file system has taken nothing for 10 s")                              \
     OWN_ERROR(TIER_FULL, ENOSPC, "the tier is full")                                                         \

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/time.h>
 #include <time.h>
 
 #define NANOSECONDS 1000000000
@@ -36,4 +37,14 @@ static inline int64_t file_clock_ns(void)
 
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     return time_to_ns(now);
+}
+
+/* An invalid time stays invalid. */
+static inline const struct timespec *times_widen(const struct timeval *given, struct timespec times[2])
+{
+    for (int i = 0; given && i < 2; i++)
+        times[i] = (struct timespec){given[i].tv_sec, given[i].tv_usec < 1000000 && given[i].tv_usec >= 0
+                                                          ? given[i].tv_usec * 1000
+                                                          : -1};
+    return given ? times : NULL;
 }

@@ -401,3 +401,45 @@ int mark_check(int fd, const char *path, uint64_t run, const char *state_dir)
         return mark_refuse_later(path);
     return error || mark.run == run ? error : mark_refuse(path, &mark, state_dir);
 }
+
+void mark_forgive_unclosed(int fd)
+{
+    struct mark mark;
+    enum flaw flaw;
+
+    if (mark_read_with_flaw(fd, &mark, &flaw) == -ENODATA && flaw == FLAW_UNCLOSED)
+        mark_remove(fd, NULL);
+}
+
+static int folder_mark_path(const char *folder, char path[PATH_MAX])
+{
+    return snprintf(path, PATH_MAX, "%s/" FOLDER_MARK, folder) < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
+
+int folder_mark_read(const char *folder, struct mark *mark)
+{
+    char path[PATH_MAX];
+    char text[MARK_TEXT_MAX];
+    const int length = folder_mark_path(folder, path) ?: read_text(path, text, sizeof text);
+
+    if (length == -ENOENT || length == -ENOTDIR || length == -ENAMETOOLONG)
+        return -ENODATA;
+    return length < 0 ? length : mark_parse(text, (size_t)length, mark);
+}
+
+int folder_mark_set(const char *folder, const struct mark *mark)
+{
+    char path[PATH_MAX];
+    char text[MARK_TEXT_MAX];
+
+    format_mark(mark, text);
+    return folder_mark_path(folder, path) ?: direct_result(symlink(text, path));
+}
+
+int folder_mark_remove(const char *folder)
+{
+    char path[PATH_MAX];
+    const int error = folder_mark_path(folder, path) ?: direct_unlink(AT_FDCWD, path, 0);
+
+    return error == -ENOENT ? 0 : error;
+}

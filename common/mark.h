@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #define MARK_ATTRIBUTE "user.univistor"
+#define FOLDER_MARK ".univistor-behind"
 #define INSTANCE_NAME_MAX 64
 #define MARK_TEXT_MAX 256
 
@@ -75,3 +76,12 @@ int mark_parse(const char *text, size_t length, struct mark *mark);
 int mark_sidecar_path(const char *path, char *sidecar);
 
 bool mark_is_sidecar_name(const char *name);
+
+/* A deferred folder's mark says that the disk lacks some of what is below it. It is the symbolic link
+ * FOLDER_MARK in that folder, with the same text. The results are as for a file. */
+int folder_mark_read(const char *folder, struct mark *mark);
+int folder_mark_set(const char *folder, const struct mark *mark);
+int folder_mark_remove(const char *folder);
+
+/* Takes off the flaw that says that the file was never closed, if it has that. */
+void mark_forgive_unclosed(int fd);

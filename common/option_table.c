@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/mark.h"
+#include "common/paths.h"
 #include "common/text_file.h"
 #include "common/value.h"
 
@@ -199,6 +200,24 @@ static bool parse_folder(const char *text, setting_TEXT folder)
     return true;
 }
 
+static bool parse_folders(const char *text, setting_TEXT folders)
+{
+    char given[PATH_MAX];
+    setting_TEXT folder;
+    setting_TEXT all = "";
+    size_t length = 0;
+
+    for (int count = 0; path_list_next(&text, given); count++) {
+        if (count == MOST_DEFERRED || !parse_folder(text_trim(given), folder) || strpbrk(folder, ",:"))
+            return false;
+        length += (size_t)snprintf(all + length, sizeof all - length, "%s%s", count ? "," : "", folder);
+        if (length >= sizeof all)
+            return false;
+    }
+    memcpy(folders, all, length + 1);
+    return true;
+}
+
 static bool parse_value(struct settings *settings, const struct option_row *option, char *text)
 {
     void *field = (char *)settings + option->offset;
@@ -217,6 +236,8 @@ static bool parse_value(struct settings *settings, const struct option_row *opti
     }
     if (has_suffix(option->name, "_dir") || (option->offset == FIELD(on_flush) && strchr(text, '/')))
         return parse_folder(text, field);
+    if (option->offset == FIELD(defer))
+        return parse_folders(text, field);
     if (option->offset == FIELD(stripe_pool) && (strlen(text) > LONGEST_POOL_NAME || strpbrk(text, "./ \t")))
         return false;
     if (option->offset == FIELD(copies) && strcmp(text, "1") != 0 && strcmp(text, "2") != 0)
@@ -252,6 +273,8 @@ static const char *wanted(const struct option_row *option)
         return "a time such as 90 or 10min, or none";
     if (option->offset == FIELD(copies))
         return "1 or 2";
+    if (option->offset == FIELD(defer))
+        return "up to 8 folders, of 1,023 bytes in all, whose whole paths have no comma or colon";
     return kinds[option->kind].wanted;
 }
 

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <math.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -167,6 +168,13 @@ int settings_set(struct settings *settings, const char *name, const char *text, 
     if (!error && source != SOURCE_HINT)
         work_out_defaults(settings);
     return error;
+}
+
+bool settings_allow_drafts(const struct settings *settings)
+{
+    return settings->flush != FLUSH_SYNC && settings->tier == TIER_DRAM && !settings->laminate && !settings->workflow &&
+           (settings->flush == FLUSH_OFF || settings->copies == 1) &&
+           (settings->flush != FLUSH_ASYNC || isinf(settings->max_lag));
 }
 
 bool is_setting_variable(const char *entry)

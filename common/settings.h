@@ -32,6 +32,11 @@ typedef enum striping setting_STRIPING;
  * setting. */
 #define POSIX_VARIABLE "UNIVISTOR_POSIX"
 
+/* `env` and `run` tell the preloaded libraries of the deferred folders here. Colons part the paths. Each is a way to
+ * spell such a folder, and is followed by that folder's real path. */
+#define DEFERRED_VARIABLE "UNIVISTOR_INTERNAL_DEFERRED"
+#define MOST_DEFERRED 8
+
 /* For the servers: on how many nodes they were launched, if that is known. */
 #define NODES_VARIABLE "UNIVISTOR_INTERNAL_NODES"
 
@@ -56,6 +61,9 @@ int settings_load(struct settings *settings, bool warn);
 /* Sets one option from text as people type it. -ENOENT for an unknown name, -EINVAL for a bad value; both
  * are explained. */
 int settings_set(struct settings *settings, const char *name, const char *text, enum setting_source source);
+
+/* Whether a file with these settings may begin as a draft, which is in one node's memory and has no inode. */
+bool settings_allow_drafts(const struct settings *settings);
 
 /* Whether an entry of the environment, NAME=VALUE, has a bearing on the settings. */
 bool is_setting_variable(const char *entry);

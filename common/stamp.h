@@ -33,3 +33,6 @@ static inline int stamp_server(uint64_t stamp)
 {
     return (int)(stamp & (MAX_SERVERS - 1));
 }
+
+/* The id of a file, a folder or a session has its server's rank above this many bits. */
+#define ID_NUMBER_BITS 48

@@ -1,4 +1,5 @@
 /* Open, close and delete. Rank 0 speaks to the file's home server for all ranks. */
+#include "client/deferred.h"
 #include "common/clock.h"
 #include "common/direct_calls.h"
 #include "common/log.h"
@@ -79,19 +80,35 @@ static int claim_and_open(struct open_file *file, const struct open_request *req
     return error;
 }
 
+/* A workflow's consumer waits for a file that is not there yet. */
+static int open_if_deferred(struct open_file *file, struct open_request request, uint64_t *pin)
+{
+    const struct deferred_calls *deferred = process_deferred();
+
+    request.alone &= !file->coupled;
+    const int error = deferred ? deferred->open(&request, &file->cached, pin) : 0;
+    if (!error || (error == -ENOENT && file->coupled))
+        return 0;
+    return explain(error, "cannot open %s: %s", file->path, error_text(error));
+}
+
 static int open_as_leader(struct open_file *file, const struct open_plan *plan, struct opened *opened)
 {
     const struct settings *settings = &plan->settings;
     struct open_request request = request_for(file->path, file->mode, plan);
     uint16_t *servers = NULL;
+    uint64_t pin = 0;
     int error = list_servers(&file->team, &servers, &request.server_count);
 
     request.servers = servers;
     request.alone = file->team.size == 1;
+    if (!error && file->team.rank == 0)
+        error = open_if_deferred(file, request, &pin);
     if (file->coupled)
         error = claim_and_open(file, &request, error);
-    else if (!error && file->team.rank == 0)
+    else if (!error && file->team.rank == 0 && !file->cached)
         error = client_open(process_client(), &request, &file->cached);
+    client_unpin(process_client(), pin, false);
     free(servers);
     if (error)
         file->cached = NULL;
@@ -280,7 +297,7 @@ int file_delete(const char *path)
 {
     int error = 0;
 
-    if (process_client())
+    if (process_client() && !(process_deferred() && process_deferred()->has_path(path)))
         error = claim_and_delete(process_client(), path);
     else if (unlink(path) != 0)
         error = explain(-errno, "cannot delete %s: %s.", path, strerror(errno));

@@ -22,6 +22,7 @@ static struct {
     atomic_bool loaded;
     struct settings settings;
     struct client *_Atomic client;
+    const struct deferred_calls *deferred;
     atomic_long open_files;
     atomic_bool tried;
     atomic_bool fell_back;
@@ -73,6 +74,11 @@ const struct settings *process_settings(int *error)
 struct client *process_client(void)
 {
     return process.client;
+}
+
+const struct deferred_calls *process_deferred(void)
+{
+    return process.deferred;
 }
 
 void process_count_open_files(int change)
@@ -160,6 +166,8 @@ static bool adopt(struct client *client)
         const bool workflow = process.settings.workflow;
         process.settings = *client_settings(client);
         process.settings.workflow = workflow;
+        __typeof__(&univistor_deferred_calls) find = (__typeof__(find))dlsym(RTLD_DEFAULT, "univistor_deferred_calls");
+        process.deferred = find ? find(WIRE_VERSION) : NULL;
         process.pid = getpid();
         process.client = client;
         on_exit(note_exit, NULL);

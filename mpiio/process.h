@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/client.h"
+#include "common/front.h"
 #include "mpiio/team.h"
 
 /* Called by all ranks at the end of MPI_Init. Connects them if the cache is switched on. */
@@ -24,6 +25,9 @@ int process_connect(const struct team *team, bool *connected, bool *coupled);
 
 /* NULL if there is no connection. */
 struct client *process_client(void);
+
+/* NULL unless the process has deferred folders. */
+const struct deferred_calls *process_deferred(void);
 
 /* The connection lasts while a cached file is open. */
 void process_count_open_files(int change);

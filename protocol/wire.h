@@ -6,6 +6,7 @@
 #include "common/kept.h"
 #include "common/range.h"
 #include "common/settings.h"
+#include "protocol/deferred.h"
 #include "protocol/survey.h"
 #include "protocol/terms.h"
 #include "store/catalog.h"

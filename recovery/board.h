@@ -32,6 +32,7 @@ enum posting {
     POSTING_REPLAYS,
     POSTING_GIVEN_UP,
     POSTING_REMOVED,
+    POSTING_DRAFTS,
 };
 
 /* The roster has one for each server, in the order of their ranks. */

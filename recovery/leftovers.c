@@ -176,6 +176,7 @@ void leftover_remove(const struct part *part)
         direct_unlink(AT_FDCWD, path, 0);
         direct_unlink(AT_FDCWD, fresh, 0);
     }
+    names_remove(part->folder, part->run, part->rank);
     if (part->index)
         remove_flat_folder(part->index);
     run_file_path(path, part->folder, part->run, part->rank, RUN_CATALOG ".new");

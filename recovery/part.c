@@ -123,7 +123,7 @@ static int note(void *arg, const struct catalog_entry *entry, const char *text)
     struct part *part = arg;
     struct noted_file *file = find_file(part, entry->file);
     bool has_path = entry->kind == CATALOG_OPEN || entry->kind == CATALOG_RENAME ||
-                    entry->kind == CATALOG_LOG || entry->kind == CATALOG_INDEX;
+                    entry->kind == CATALOG_LOG || entry->kind == CATALOG_INDEX || entry->kind == CATALOG_DEFERRED;
 
     if ((has_path && (!strchr(text, '/') || entry->text_length >= PATH_MAX)) || entry->size > OFFSET_LIMIT)
         return -ERR_DAMAGED;
@@ -138,6 +138,10 @@ static int note(void *arg, const struct catalog_entry *entry, const char *text)
         part->index = text;
     } else if (entry->kind == CATALOG_BORROWER) {
         part_borrower(part, (int)(entry->stamp % MAX_SERVERS));
+    } else if (entry->kind == CATALOG_DEFERRED) {
+        part->deferred[entry->value % MOST_DEFERRED] = text;
+    } else if (entry->kind == CATALOG_FOLDER) {
+        part->last_moves[entry->value % MOST_DEFERRED] = entry;
     } else if (entry->kind == CATALOG_OPEN) {
         note_open(part, entry, text);
     } else if (file) {

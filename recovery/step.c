@@ -5,6 +5,7 @@
 #include "common/direct_calls.h"
 #include "recovery/dead_run.h"
 #include "recovery/decider.h"
+#include "recovery/deferred.h"
 #include "recovery/kept_files.h"
 #include "recovery/leftovers.h"
 #include "recovery/replay.h"
@@ -18,6 +19,7 @@ struct step {
     struct step_result *result;
     struct dead_run run;
     struct planned_file *files;
+    struct deferred_report deferred;
     bool *is_awaited; /* By rank. */
 };
 
@@ -270,7 +272,11 @@ static int tell_and_finish_run(struct step *step)
                     rank, dead_run_host(run, rank), part->flaws & PART_LOST ? "lost" : "damaged");
         step->result->has_losses |= part->flaws != 0 && !part->copied_by;
     }
+    const int lost_drafts = failure ? 0 : deferred_finish(run, &step->deferred, step->terms->out);
+    step->result->has_losses |= lost_drafts > 0;
     fflush(step->terms->out);
+    if (lost_drafts < 0)
+        return lost_drafts;
     if (failure)
         return explain(failure, "some files are not finished. Their bytes are safe");
     if (step->result->has_losses)
@@ -329,8 +335,24 @@ static bool has_open_files(const struct dead_run *run)
             if (!file->dropped)
                 return true;
         }
+        if (part->deferred[0] && run->is_all_here)
+            return true;
     }
     return false;
+}
+
+static int restore_drafts(struct step *step)
+{
+    for (size_t rank = 0; rank < step->run.count; rank++) {
+        const int result = deferred_restore(&step->run, &step->run.parts[rank], &step->deferred);
+
+        if (result < 0)
+            return result;
+        if (result > 0)
+            wait_for(step, rank);
+        count_progress(step, (uint64_t)result);
+    }
+    return 0;
 }
 
 /* Returns 1 if the logs are no longer needed. */
@@ -352,6 +374,8 @@ static int advance(struct step *step)
     error = act_here(step);
     for (const struct planned_file *file = step->files; !error && file; file = file->hh.next)
         find_awaited(step, file);
+    if (!error && !step->result->waiting_for)
+        error = restore_drafts(step);
     if (error || step->result->waiting_for || !step->terms->out)
         return error;
     error = tell_and_finish_run(step);
@@ -405,6 +429,7 @@ int recovery_step(const struct step_terms *terms, uint64_t run, struct step_resu
         remove_logs(&step);
     count_progress(&step, result->awaited);
     plan_free(step.files);
+    free(step.deferred.text);
     free(step.is_awaited);
     dead_run_close(&step.run);
     if (error == -ERR_LATER_FORMAT)

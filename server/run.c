@@ -11,6 +11,7 @@
 #include "server/api/roll_call.h"
 #include "server/api/sessions.h"
 #include "server/api/stop.h"
+#include "server/deferred/deferral.h"
 #include "server/dispatch.h"
 #include "server/home/homes.h"
 #include "server/hosts/bridge.h"
@@ -193,7 +194,7 @@ bool server_start(struct server *server, const struct server_terms *terms, int e
         all_succeed(server, put_roster(server))) {
         test_lock(server);
         make_parts(server, terms);
-        if (all_listen(server) && open_bridges(server))
+        if (all_succeed(server, deferral_start(server)) && all_listen(server) && open_bridges(server))
             return true;
     }
     const struct board board = board_of(server->settings.state_dir, server->run);

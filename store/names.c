@@ -2,6 +2,8 @@
 
 #include "common/direct_calls.h"
 #include "common/error.h"
+#include "common/folders.h"
+#include "common/settings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -33,6 +35,24 @@ void catalog_copy_path(char path[PATH_MAX], const char *folder, uint64_t run, in
 
     snprintf(kind, sizeof kind, "copy-%d", borrower);
     run_file_path(path, folder, run, rank, kind);
+}
+
+void names_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, unsigned tree)
+{
+    char kind[32];
+
+    snprintf(kind, sizeof kind, "names-%u", tree);
+    run_file_path(path, folder, run, rank, kind);
+}
+
+void names_remove(const char *folder, uint64_t run, int rank)
+{
+    char path[PATH_MAX];
+
+    for (unsigned tree = 0; tree < MOST_DEFERRED; tree++) {
+        names_path(path, folder, run, rank, tree);
+        remove_flat_folder(path);
+    }
 }
 
 int lock_at_once(int fd, int kind)

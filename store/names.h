@@ -16,6 +16,11 @@ bool run_file_parse(const char *name, const char *kind, uint64_t *run, int *rank
 /* FOLDER/RUN.RANK.copy-BORROWER: the copy that server RANK keeps of another's catalog. */
 void catalog_copy_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, int borrower);
 
+/* FOLDER/RUN.RANK.names-TREE: the folder with a server's names and its journal, for one deferred folder. */
+#define FOLDER_JOURNAL "folders"
+void names_path(char path[PATH_MAX], const char *folder, uint64_t run, int rank, unsigned tree);
+void names_remove(const char *folder, uint64_t run, int rank);
+
 /* `kind` is LOCK_SH or LOCK_EX. -ERR_IN_USE if another process has it. */
 int lock_at_once(int fd, int kind);
 

@@ -230,9 +230,10 @@ static long find_target(struct description *description, uint64_t base, int64_t 
     if (whence < 0 || whence > SEEK_END ||
         __builtin_add_overflow(whence == SEEK_SET ? 0 : (int64_t)base, offset, &target) || target < 0)
         return -EINVAL;
-    return target <= SURELY_FITS || offset == 0
-               ? target
-               : result_of(NEXT(lseek)(client_descriptor(description->file), target, SEEK_SET));
+    if (target <= SURELY_FITS || offset == 0)
+        return target;
+    const int real = description_file(description);
+    return real < 0 ? real : result_of(NEXT(lseek)(real, target, SEEK_SET));
 }
 
 static long seek(struct description *description, int64_t offset, int whence)

@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #define MADE_AT_ONCE 32
@@ -23,10 +24,14 @@ static struct description *unused;
 
 static atomic_uint with_locks;
 
+/* Hidden; or -1 until the first draft. The table's lock covers it. */
+static int stand_in = -1;
+
 void descriptions_reset(void)
 {
     unused = NULL;
     with_locks = 0;
+    stand_in = -1;
 }
 
 struct description *description_make(struct client *client, int flags)
@@ -74,16 +79,6 @@ void description_note_bypassed(const struct description *description)
                       description->demoted_by ? description->demoted_by : "another use");
 }
 
-/* Servers that stop leave a file that is open as never closed. */
-static void take_flaw_off(int fd)
-{
-    struct mark mark;
-    enum flaw flaw;
-
-    if (mark_read_with_flaw(fd, &mark, &flaw) == -ENODATA && flaw == FLAW_UNCLOSED)
-        mark_remove(fd, NULL);
-}
-
 static int close_file(struct description *description)
 {
     const double start = seconds_now();
@@ -91,8 +86,9 @@ static int close_file(struct description *description)
 
     description_note_bypassed(description);
     const bool is_settled = !client_is_live(description->client) && client_demote(description->file) == 0;
+    /* Servers that stop leave a file that is open as never closed. */
     if (is_settled && description_writes(description))
-        take_flaw_off(client_descriptor(description->file));
+        mark_forgive_unclosed(client_descriptor(description->file));
     const int error = client_close(description->file);
     client_release_claims(description->client, &description->claims,
                           outcome_of_open(&description->claims, description_writes(description),
@@ -129,15 +125,69 @@ int description_drop(struct description *description)
     return error;
 }
 
-int description_install(struct description *description, bool closes_on_exec)
+static int open_for_path_only(int file, bool closes_on_exec)
 {
     char link[FILE_LINK_PATH_MAX];
+
+    file_link_path(file, link);
+    return direct_result(syscall(SYS_openat, AT_FDCWD, link, O_PATH | (closes_on_exec ? O_CLOEXEC : 0)));
+}
+
+/* Of something that cannot be opened again through /proc, so that no call that we miss can lose bytes in it. */
+static int copy_stand_in(bool closes_on_exec)
+{
+    if (stand_in < 0) {
+        const int event = direct_result(eventfd(0, EFD_CLOEXEC));
+
+        stand_in = event < 0 ? event : table_hide(open_for_path_only(event, true), false);
+        if (event >= 0)
+            NEXT(close)(event);
+    }
+    return stand_in < 0 ? stand_in : direct_result(NEXT(fcntl)(stand_in, closes_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, 0));
+}
+
+/* Needs the table's lock. */
+static void replace_descriptors(const struct description *description, int with)
+{
+    for (int fd = 0; fd < table_end(); fd++) {
+        if (table_peek(fd) == description)
+            NEXT(dup3)(with, fd, NEXT(fcntl)(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+    }
+}
+
+void description_drop_stand_in(struct description *description)
+{
+    struct table_lock lock;
+
+    if (!description->has_stand_in || client_is_draft(description->file))
+        return;
+    table_lock(&lock);
+    const int fd = description->is_demoted ? -1 : open_for_path_only(client_descriptor(description->file), true);
+    if (fd >= 0) {
+        replace_descriptors(description, fd);
+        NEXT(close)(fd);
+    }
+    description->has_stand_in = fd < 0 && !description->is_demoted;
+    table_unlock(&lock);
+}
+
+int description_file(struct description *description)
+{
+    const int error = client_make_real(description->file);
+
+    description_drop_stand_in(description);
+    return error ? error : client_descriptor(description->file);
+}
+
+int description_install(struct description *description, bool closes_on_exec)
+{
     struct description *stale = NULL;
     struct table_lock lock;
 
-    file_link_path(client_descriptor(description->file), link);
+    description->has_stand_in = client_is_draft(description->file);
     table_lock(&lock);
-    int fd = direct_result(syscall(SYS_openat, AT_FDCWD, link, O_PATH | (closes_on_exec ? O_CLOEXEC : 0)));
+    int fd = description->has_stand_in ? copy_stand_in(closes_on_exec)
+                                       : open_for_path_only(client_descriptor(description->file), closes_on_exec);
     if (fd >= TABLE_SIZE) {
         NEXT(close)(fd);
         fd = -EMFILE;
@@ -193,8 +243,8 @@ int description_real(struct description *description)
 
     if (known >= 0)
         return known;
-    const int fd = hide(file_reopen(client_descriptor(description->file),
-                                    description->flags & (O_ACCMODE | O_SYNC | O_DSYNC)));
+    const int file = description_file(description);
+    const int fd = file < 0 ? file : hide(file_reopen(file, description->flags & (O_ACCMODE | O_SYNC | O_DSYNC)));
     if (fd < 0 || atomic_compare_exchange_strong(&description->real, &known, fd))
         return fd;
     table_close_hidden(fd);
@@ -217,10 +267,7 @@ static void hand_over(struct description *description)
     NEXT(lseek)(description->real, (off_t)position, SEEK_SET);
     if (NEXT(fcntl)(description->real, F_SETFL, description->flags & CHANGEABLE_FLAGS) != 0)
         NEXT(fcntl)(description->real, F_SETFL, description->flags & (O_APPEND | O_NONBLOCK));
-    for (int fd = 0; fd < table_end(); fd++) {
-        if (table_peek(fd) == description)
-            NEXT(dup3)(description->real, fd, NEXT(fcntl)(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
-    }
+    replace_descriptors(description, description->real);
     description->is_demoted = true;
 }
 
@@ -312,6 +359,16 @@ bool descriptor_is_served(int fd)
 
     description_drop(description);
     return is_served;
+}
+
+bool descriptor_is_draft(int fd)
+{
+    const struct description *seen = table_peek(fd);
+    struct description *description = seen && seen->has_stand_in ? description_take(fd) : NULL;
+    const bool is_draft = description && client_is_draft(description->file);
+
+    description_drop(description);
+    return is_draft;
 }
 
 struct description *descriptor_detach(int fd, bool closes)

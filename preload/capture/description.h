@@ -5,6 +5,7 @@
  * All calls are safe in any thread and in a signal handler. Errors are negative, as in common/error.h. */
 #pragma once
 
+#include "client/deferred.h"
 #include "client/workflow.h"
 #include "preload/capture/table.h"
 
@@ -22,6 +23,7 @@ struct description {
     _Atomic uint64_t position;
     atomic_int flags;
     atomic_bool is_demoted; /* Its descriptors are real ones. */
+    atomic_bool has_stand_in; /* Its descriptors are of no file, since it was opened as a draft. */
     uint64_t size_limit;    /* `ulimit -f` at the open. A call that would pass it is left to the kernel. */
     struct client *client;
     struct client_file *file;
@@ -60,6 +62,12 @@ int description_drop(struct description *description);
 /* Gives a description to the program: returns its descriptor, or an error. */
 int description_install(struct description *description, bool closes_on_exec);
 
+/* Gives the descriptors of a draft that has been made real that file. */
+void description_drop_stand_in(struct description *description);
+
+/* Makes a draft real, and returns the descriptor that `client_descriptor` then gives. */
+int description_file(struct description *description);
+
 /* The program is about to lock the file through `real`. */
 void description_note_locks(struct description *description);
 
@@ -96,6 +104,7 @@ void demote_file(int file, const char *call);
 
 /* Whether it is captured, and not demoted. */
 bool descriptor_is_served(int fd);
+bool descriptor_is_draft(int fd);
 
 /* Takes a descriptor out of the table, and returns its description with that reference, or NULL. With
  * `closes`, closes it. */

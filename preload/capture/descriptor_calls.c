@@ -4,6 +4,7 @@
 #include "common/file_system.h"
 #include "common/log.h"
 #include "preload/capture/service.h"
+#include "preload/machine.h"
 
 #include <linux/fs.h>
 #include <linux/magic.h>
@@ -161,7 +162,8 @@ static int lock_range(int fd, int command, struct flock *range)
 /* The kernel adds a flag of its own, O_LARGEFILE, for which libc has no name. */
 static long get_flags(const struct description *description)
 {
-    const int kernels = NEXT(fcntl)(client_descriptor(description->file), F_GETFL);
+    const int kernels = client_is_draft(description->file) ? KERNELS_LARGE_FILE
+                                                           : NEXT(fcntl)(client_descriptor(description->file), F_GETFL);
 
     return description->flags | (kernels & ~(O_ACCMODE | CHANGEABLE_FLAGS));
 }
@@ -238,7 +240,7 @@ static long serve_request(struct description *description, int fd, unsigned long
 {
     if (request == FIOCLEX || request == FIONCLEX)
         return result_of(NEXT(fcntl)(fd, F_SETFD, request == FIOCLEX ? FD_CLOEXEC : 0));
-    if (request == FICLONE && cannot_clone(client_descriptor(description->file)))
+    if (request == FICLONE && (client_is_draft(description->file) || cannot_clone(client_descriptor(description->file))))
         return -EOPNOTSUPP;
     if (request == FIONREAD && argument)
         return count_unread(description, argument);
@@ -253,6 +255,8 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
     const unsigned code = (unsigned)request;
 
     SERVE(fd, serve_request(description, fd, code, argument));
+    if (code == FICLONE && descriptor_is_draft((int)(intptr_t)argument))
+        return fail_with(-EXDEV);
     if ((code == FICLONE && !demote((int)(intptr_t)argument, __func__)) ||
         (code == FICLONERANGE && argument &&
          !demote((int)((struct file_clone_range *)argument)->src_fd, __func__)))

@@ -37,12 +37,13 @@ static int64_t steady_ctime(struct description *description, const struct cached
 static int find_status(struct description *description, struct cached_file *state, int64_t *ctime_ns)
 {
     struct client_file *file = description->file;
+    const int real = description_file(description);
 
-    if (client_is_demoted(file))
-        return -ERR_DEMOTED;
+    if (real < 0 || client_is_demoted(file))
+        return real < 0 ? real : -ERR_DEMOTED;
     /* The second has this node's view of the disk renewed. */
     const int error = client_is_marked(file)
-                          ? client_act(description->client, client_descriptor(file), FILE_QUERY, 0, state)
+                          ? client_act(description->client, real, FILE_QUERY, 0, state)
                           : client_size(file, &(uint64_t){0});
     if (!error && (state->marked || description->status_hash))
         *ctime_ns = steady_ctime(description, state);
@@ -91,7 +92,7 @@ static long allocate_if_captured(int fd, int64_t offset, int64_t length)
 
 static long advise_if_captured(int fd, int64_t offset, int64_t length, int advice)
 {
-    SERVE(fd, -NEXT(posix_fadvise64)(client_descriptor(description->file), offset, length, advice));
+    SERVE(fd, client_is_draft(description->file) ? 0 : -NEXT(posix_fadvise64)(client_descriptor(description->file), offset, length, advice));
     return PASSED;
 }
 

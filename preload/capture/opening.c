@@ -6,6 +6,7 @@
 #include "common/direct_calls.h"
 #include "common/file_key.h"
 #include "common/log.h"
+#include "common/paths.h"
 #include "preload/capture/description.h"
 #include "preload/capture/other_users.h"
 #include "preload/capture/process.h"
@@ -29,23 +30,18 @@ struct opening {
     struct settings settings;
 };
 
-static bool is_inside(const char *path, const char *folder)
-{
-    const size_t length = strlen(folder);
-
-    return length > 1 && strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
-}
+static _Thread_local bool captures_all __attribute__((tls_model("initial-exec")));
 
 static bool is_kernels(const char *path)
 {
-    return is_inside(path, "/proc") || is_inside(path, "/sys") || is_inside(path, "/dev") ||
+    return path_is_within(path, "/proc") || path_is_within(path, "/sys") || path_is_within(path, "/dev") ||
            strncmp(path, "/memfd:", 7) == 0;
 }
 
 static bool names_descriptor(const char *path)
 {
-    return is_inside(path, "/dev/fd") || strncmp(path, "/dev/std", 8) == 0 ||
-           (is_inside(path, "/proc") && strstr(path, "/fd/"));
+    return path_is_within(path, "/dev/fd") || strncmp(path, "/dev/std", 8) == 0 ||
+           (path_is_within(path, "/proc") && strstr(path, "/fd/"));
 }
 
 static bool matches_by_place(int folder, const char *path)
@@ -58,6 +54,8 @@ static bool matches_by_place(int folder, const char *path)
 
 static bool name_matches(int folder, const char *path)
 {
+    if (captures_all)
+        return true;
     if (folder != AT_FDCWD && *path != '/' && strchr(captured_patterns, '/'))
         return matches_by_place(folder, path);
     return pattern_list_matches_file(captured_patterns, path);
@@ -104,8 +102,8 @@ static bool is_to_be_cached(struct opening *opening, bool has_matched)
     if (!find_file(opening) ||
         (!has_matched && !(opening->existed && name_matches(AT_FDCWD, opening->real_path))))
         return false;
-    return !is_kernels(opening->real_path) && !is_inside(opening->real_path, settings->run_dir) &&
-           !is_inside(opening->real_path, settings->state_dir);
+    return !is_kernels(opening->real_path) && !path_is_within(opening->real_path, settings->run_dir) &&
+           !path_is_within(opening->real_path, settings->state_dir);
 }
 
 /* The servers' values of these count too. */
@@ -165,6 +163,25 @@ static int install(struct description *description, bool closes_on_exec)
     if (error)
         description_drop(descriptor_detach(fd, true));
     return error ? error : fd;
+}
+
+void capture_all_opens(bool is_set)
+{
+    captures_all = is_set;
+}
+
+int capture_draft(struct client *client, struct client_file *file, int flags)
+{
+    struct description *description = description_make(client, flags & KEPT_FLAGS);
+
+    if (!description) {
+        client_close(file);
+        return -ENOMEM;
+    }
+    description->file = file;
+    const int fd = install(description, flags & O_CLOEXEC);
+    description_drop(description);
+    return fd;
 }
 
 /* A second try would fail for O_EXCL, or for the permissions that the first has given the file. */
@@ -275,7 +292,7 @@ static __attribute__((noinline)) int open_match(int folder, const char *path, in
 
 int capture_open(int folder, const char *path, int flags, mode_t permissions, bool can_be_served)
 {
-    if (!*captured_patterns || !path || !*path || flags & (O_PATH | O_DIRECTORY))
+    if (!process_captures || !path || !*path || flags & (O_PATH | O_DIRECTORY))
         return NOT_CAPTURED;
     const int saved = errno;
     const bool has_matched = !names_descriptor(path) && name_matches(folder, path);

@@ -17,6 +17,7 @@
 
 #define RETRY_SECONDS 0.005
 
+bool process_captures;
 setting_TEXT captured_patterns;
 
 static struct {
@@ -69,7 +70,7 @@ int univistor_share_client(unsigned wire_version, const struct client_identity *
     const double deadline = seconds_now() + patience;
     int error = -ENOTSUP;
 
-    while (*captured_patterns && wire_version == WIRE_VERSION &&
+    while (process_captures && wire_version == WIRE_VERSION &&
            (error = get_client(*identity, client)) == -ECONNREFUSED && seconds_now() < deadline)
         sleep_seconds(RETRY_SECONDS);
     return error;
@@ -172,12 +173,13 @@ static void in_child(void)
 
 __attribute__((constructor)) static void begin_process(void)
 {
-    const char *patterns = getenv(POSIX_VARIABLE);
+    const char *patterns = getenv(POSIX_VARIABLE) ?: "";
 
-    if (!patterns || !*patterns || process_is_exempt())
+    if ((!*patterns && !getenv(DEFERRED_VARIABLE)) || process_is_exempt())
         return;
     table_start();
     pthread_atfork(before_fork, NULL, in_child);
     on_exit(at_exit, NULL);
     snprintf(captured_patterns, sizeof captured_patterns, "%s", patterns);
+    process_captures = true;
 }

@@ -3,7 +3,8 @@
 
 #include "client/client.h"
 
-/* UNIVISTOR_POSIX as it was when the program began. Empty if nothing is captured. */
+/* Whether the program began with UNIVISTOR_POSIX, or with deferred folders; and that variable's value then. */
+extern bool process_captures;
 extern setting_TEXT captured_patterns;
 
 /* Connects if need be. The client is never freed. In a signal handler it may be interrupted: see

@@ -33,6 +33,8 @@ long service_end(struct service *service, long result, const char *call)
     }
     if (error)
         description_warn(description, error);
+    if (description->has_stand_in)
+        description_drop_stand_in(description);
     description_drop(description);
     pthread_setcancelstate(service->cancel_state, NULL);
     errno = service->saved_errno;

@@ -58,6 +58,6 @@ static inline long result_of(long returned)
 /* The same for a call that any real descriptor of the file can serve. `call` uses `real`. */
 #define SERVE_BY_REAL_FILE(fd, call)                                                                         \
     SERVE(fd, ({                                                                                             \
-              const int real = client_descriptor(description->file);                                         \
-              result_of(call);                                                                               \
+              const int real = description_file(description);                                                \
+              real < 0 ? real : result_of(call);                                                                               \
           }))

@@ -16,7 +16,7 @@ static void flush_program(const char *path)
     struct visit visit;
     struct subject subject;
 
-    if (!*captured_patterns || probe(place) != FOUND_SUSPECT || !visit_begin(&visit))
+    if (!process_captures || probe(place) != FOUND_SUSPECT || !visit_begin(&visit))
         return;
     subject_find(&visit, place, &subject);
     if (subject.holder == HELD_BY_US)

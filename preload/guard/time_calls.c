@@ -76,17 +76,7 @@ static bool set_by_descriptor(int fd, const struct timespec *times, int *result)
     return set_in_cache((struct place){AT_FDCWD, link, true}, times, result);
 }
 
-/* An invalid time stays invalid. */
-static const struct timespec *widen(const struct timeval *given, struct timespec times[2])
-{
-    for (int i = 0; given && i < 2; i++)
-        times[i] = (struct timespec){given[i].tv_sec, given[i].tv_usec < 1000000 && given[i].tv_usec >= 0
-                                                          ? given[i].tv_usec * 1000
-                                                          : -1};
-    return given ? times : NULL;
-}
-
-#define WIDE(given) widen(given, (struct timespec[2]){0})
+#define WIDE(given) times_widen(given, (struct timespec[2]){0})
 
 #define SETTING(is_done, call)                                                                               \
     int result;                                                                                              \

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "server/api/private.h"
 #include "server/api/sessions.h"
+#include "server/deferred/deferral.h"
 #include "server/runtime/calls.h"
 #include "server/runtime/complaints.h"
 
@@ -32,6 +33,12 @@ static int await_files(struct session *session, double patience)
         if (error == -ERR_STALLED)
             break;
     }
+    const int error = complaints.error == -ERR_STALLED
+                          ? 0
+                          : deferral_await(session->server, session, deadline - seconds_now());
+    if (error == -ERR_WOULD_WAIT)
+        return error;
+    complain(&complaints, error);
     return complaints_result(&complaints);
 }
 

@@ -1,6 +1,7 @@
 #include "server/api/listing.h"
 
 #include "common/fatal.h"
+#include "server/deferred/deferral.h"
 #include "server/home/homes.h"
 #include "server/member/drain.h"
 #include "server/member/member.h"
@@ -8,7 +9,7 @@
 
 #include <stdio.h>
 
-static void put_entry(FILE *out, struct list_entry entry, const char *path, const char *error)
+static void put_entry(void *out, struct list_entry entry, const char *path, const char *error)
 {
     static const char zeros[8];
     size_t texts = strlen(path) + 1 + strlen(error) + 1;
@@ -39,6 +40,7 @@ int on_entries(struct request *request, const struct entries_message *message)
     (void)message;
     drain(server);
     homes_each(server, put_home_entry, out);
+    deferral_each(server, put_entry, out);
     for (const struct member *member = NULL; (member = member_next(server, member));) {
         const struct member_facts facts = member_facts(member);
         struct list_entry entry = {

@@ -4,6 +4,7 @@
 #include "server/api/handles.h"
 #include "server/api/inbox.h"
 #include "server/api/private.h"
+#include "server/deferred/deferral.h"
 #include "server/home/homes.h"
 #include "server/hosts/placement.h"
 #include "server/hosts/workflow.h"
@@ -227,6 +228,7 @@ static void end_session(void *arg)
         atomic_store(&server->control->rings[session->ring].delegated, 0);
     handles_unlock(session);
     handles_abandon(session);
+    deferral_end_session(server, session, session->closes, session->has_departed);
     await_unused(session); /* A stop may be closing some of its handles. */
     workflow_host_forget(server, session, session_closes(session, KIND_POSIX));
     add_counters(&server->sessions->ended, session);

@@ -5,6 +5,7 @@
 #include "recovery/board.h"
 #include "recovery/kept_files.h"
 #include "server/api/handles.h"
+#include "server/deferred/deferral.h"
 #include "server/hosts/bridge.h"
 #include "server/hosts/workflow.h"
 #include "server/member/pages.h"
@@ -48,20 +49,33 @@ void stop_break_off(struct server *server)
 
 static int run_phase(struct server *server, struct peer_message phase)
 {
-    struct packet **replies = peer_call_all(server, phase);
+    return replies_result(server, peer_call_all(server, phase));
+}
+
+static int flush_everything(struct server *server, enum flush_scope scope)
+{
     struct complaints complaints = {0};
 
-    for (int rank = 0; rank < server->count; rank++) {
-        int status = replies[rank]->header.status;
-        complain(&complaints, status ? explain(status, "%s", replies[rank]->body) : 0);
-    }
-    replies_free(server, replies);
+    complain(&complaints, deferral_flush(server, scope));
+    complain(&complaints, run_phase(server, TO_PEER(flush_homes, scope)));
+    return complaints_result(&complaints);
+}
+
+/* Scratch files go before the folders that were made for them. */
+static int empty_everything(struct server *server, bool discards)
+{
+    struct complaints complaints = {0};
+
+    complain(&complaints, discards ? deferral_discard(server) : deferral_flush(server, SCOPE_ALL_QUIET));
+    complain(&complaints, run_phase(server, TO_PEER(empty_homes, discards)));
+    if (!complaints.error)
+        deferral_remove_scratch(server);
     return complaints_result(&complaints);
 }
 
 int on_flush_all(struct request *request, const struct flush_all_message *message)
 {
-    return run_phase(request->server, TO_PEER(flush_homes, message->start ? SCOPE_ALL : SCOPE_DUE));
+    return flush_everything(request->server, message->start ? SCOPE_ALL : SCOPE_DUE);
 }
 
 int on_freeze(struct request *request, const struct freeze_message *message)
@@ -114,7 +128,7 @@ static int conduct(struct server *server, const struct stop_message *how)
 {
     struct stop *stop = server->stop;
     struct held_error held;
-    int error = how->discard ? 0 : run_phase(server, TO_PEER(flush_homes, SCOPE_ALL_QUIET));
+    int error = how->discard ? 0 : flush_everything(server, SCOPE_ALL_QUIET);
 
     if (error && !how->leave)
         return error;
@@ -123,7 +137,7 @@ static int conduct(struct server *server, const struct stop_message *how)
     if (how->only_if_idle && stop->servers_in_use > 0)
         return 0;
     run_phase(server, TO_PEER(freeze, 0));
-    error_hold(&held, run_phase(server, TO_PEER(empty_homes, how->discard)));
+    error_hold(&held, empty_everything(server, how->discard));
     run_phase(server, TO_PEER(end_rounds, !held.error && !how->discard));
     run_phase(server, TO_PEER(end_keeping, 0));
     error = held.error ? error_restore(&held) : 0;
@@ -132,7 +146,7 @@ static int conduct(struct server *server, const struct stop_message *how)
     if (!error && !how->discard)
         error_hold(&held, run_phase(server, TO_PEER(await_programs, true)));
     if (!error)
-        error = run_phase(server, TO_PEER(diversions, 0));
+        error = run_phase(server, TO_PEER(diversions, 0)) ?: deferral_diversions(server);
     if (!error && held.error)
         error = error_restore(&held);
     stop->ending.has_failed = error != 0;

@@ -42,6 +42,7 @@ struct home_rounds {
     uint64_t system;
     struct home_rounds *next;
     struct waiters changed;
+    struct round_guest *guests;
 
     /* The last round that was cut, that is over, that has landed, and that recovery would know to have. */
     uint64_t cut, ended, landed, noted;

@@ -4,6 +4,7 @@
 #include "server/home/file.h"
 #include "server/home/flushing.h"
 #include "server/home/lag.h"
+#include "server/home/round_guest.h"
 #include "server/member/drain.h"
 #include "server/member/share.h"
 #include "server/rounds/cutter.h"
@@ -67,7 +68,7 @@ void rounds_add_version(struct home_file *file)
     file->skips_spare = false;
 }
 
-static void count_settled(struct home_rounds *rounds)
+void rounds_count_settled(struct home_rounds *rounds)
 {
     if (--rounds->owed == 0)
         task_wake_all(&rounds->changed);
@@ -79,7 +80,7 @@ void rounds_settle(struct home_file *file, bool has_arrived)
         return;
     file->is_owed = false;
     file->rounds->is_failing |= !has_arrived;
-    count_settled(file->rounds);
+    rounds_count_settled(file->rounds);
 }
 
 bool rounds_wants_spare(const struct home_file *file)
@@ -170,6 +171,8 @@ int on_survey(struct request *request, const struct survey_message *message)
         .is_short_of_space = flush_queue_is_short_of_space(server->homes->queue)};
 
     lag_survey(rounds, message->hurry_from, &survey);
+    for (const struct round_guest *guest = rounds->guests; guest; guest = guest->next)
+        guest->survey(guest->arg, &survey);
     rounds->is_holding |= message->holds;
     rounds->stirred_at = -INFINITY; /* The cutter may stop looking after this answer. */
     return reply_with(request, &survey, sizeof survey);
@@ -182,7 +185,7 @@ static void run_carry_over(void *arg)
     mutex_lock(&file->mutex);
     if (file->state != FILE_GONE)
         home_order_primary(file, ORDER_TO(carry_over, file->rounds->cut));
-    count_settled(file->rounds);
+    rounds_count_settled(file->rounds);
     home_leave(file);
 }
 
@@ -236,6 +239,8 @@ static bool cut_and_await(struct home_rounds *rounds, uint64_t cut)
     lag_note_cut(rounds);
     FOR_EACH_MARKED (rounds, file)
         take_into_round(file);
+    for (const struct round_guest *guest = rounds->guests; guest; guest = guest->next)
+        rounds->owed += guest->cut(guest->arg);
     end_hold(rounds);
     while (rounds->owed > 0)
         task_wait(&rounds->changed);

@@ -19,6 +19,7 @@ void rounds_remove_version(struct home_file *file);
 
 /* The running round no longer waits for the file, if it did. */
 void rounds_settle(struct home_file *file, bool has_arrived);
+void rounds_count_settled(struct home_rounds *rounds);
 
 /* Whether the file's present version goes to a spare, and its round lands, before it goes in place. */
 bool rounds_wants_spare(const struct home_file *file);

@@ -17,11 +17,17 @@ static size_t place_in_filter(const struct file_key *key)
     return (size_t)file_key_home(&(struct file_key){key->inode, key->birth, key->system}, KNOWN_FILES_BITS);
 }
 
-static void note_known(const struct home_file *file)
+static void note_known(struct server *server, const struct file_key *key)
 {
-    const size_t place = place_in_filter(&file->key);
+    const size_t place = place_in_filter(key);
 
-    file->server->homes->known_files[place / 8] |= 1 << place % 8;
+    server->homes->known_files[place / 8] |= 1 << place % 8;
+}
+
+int on_version(struct request *request, const struct version_message *message)
+{
+    note_known(request->server, &message->key);
+    return 0;
 }
 
 bool versions_knows(const struct server *server, const struct file_key *key)
@@ -34,30 +40,28 @@ bool versions_knows(const struct server *server, const struct file_key *key)
 void versions_note_reader(const struct home_file *file)
 {
     if (file->server->settings.flush == FLUSH_ASYNC)
-        note_known(file);
+        note_known(file->server, &file->key);
 }
 
-/* A program that never rests retires versions that no cut has taken. */
-static void warn_cutter(struct home_rounds *rounds, const struct file_key *key)
+void versions_warn_cutter(struct home_rounds *rounds, double closed_at)
 {
-    const struct home_file *file = home_find_by_key(rounds->server, key);
     const double now = seconds_now();
 
-    if (!file || !file->is_successor || file->version_round <= rounds->cut || rounds->cut > rounds->ended ||
-        file->counts.writers > 0 || now - rounds->warned_at < WARN_SECONDS ||
+    if (rounds->cut > rounds->ended || now - rounds->warned_at < WARN_SECONDS ||
         !rounds->server->settings.keep_previous)
         return;
     rounds->warned_at = now;
-    cutter_warn(rounds->server, rounds->system, now - file->closed_at);
+    cutter_warn(rounds->server, rounds->system, now - closed_at);
 }
 
 struct home_rounds *versions_begin_change(struct server *server, const struct file_facts *facts,
                                           bool may_retire)
 {
     struct home_rounds *rounds = rounds_of(server, facts->key.system);
+    const struct home_file *file = may_retire ? home_find_by_key(server, &facts->key) : NULL;
 
-    if (may_retire)
-        warn_cutter(rounds, &facts->key);
+    if (file && file->is_successor && file->version_round > rounds->cut && file->counts.writers == 0)
+        versions_warn_cutter(rounds, file->closed_at);
     while (may_retire && rounds->is_holding)
         task_wait(&rounds->changed);
     rounds->busy++;
@@ -158,7 +162,7 @@ void versions_note_close(struct home_file *file, bool is_changed)
     /* HDF5 opens a file to write, and closes it untouched, before it creates it anew. */
     if (is_changed && !file->is_deleted) {
         if (file->mode == FLUSH_ASYNC)
-            note_known(file);
+            note_known(file->server, &file->key);
         rounds_add_version(file);
         lag_note_behind(file);
         lag_note_close(file);

@@ -10,6 +10,9 @@ struct home_rounds *versions_begin_change(struct server *server, const struct fi
                                           bool may_retire);
 void versions_end_change(struct home_rounds *rounds, enum stir stir);
 
+/* A program that never rests is about to retire a version that no cut has taken. Waits. */
+void versions_warn_cutter(struct home_rounds *rounds, double closed_at);
+
 /* The rest need the file's mutex. */
 
 /* A program has read the file. */
@@ -38,3 +41,4 @@ void versions_note_deletion(struct home_file *file, bool is_kept);
 void versions_end(struct home_file *file, bool has_arrived);
 
 HANDLER(doom);
+HANDLER(version);

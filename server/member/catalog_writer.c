@@ -14,6 +14,10 @@ struct catalog_writer {
     uint64_t log_lengths[TIER_COUNT];
     int *borrowers;
     size_t borrower_count;
+    struct {
+        struct catalog_entry entry;
+        char *text;
+    } deferred[2 * MOST_DEFERRED];
 };
 
 /* What the catalog says of a member, to say it again in a rewrite. */
@@ -127,6 +131,11 @@ static int fill(void *arg, struct catalog *fresh)
                             server->catalog_writer->index);
     for (size_t i = 0; !error && i < server->catalog_writer->borrower_count; i++)
         error = append_borrower(server, fresh, server->catalog_writer->borrowers[i]);
+    for (int i = 0; !error && i < 2 * MOST_DEFERRED; i++) {
+        if (server->catalog_writer->deferred[i].text)
+            error = append_text(server, fresh, server->catalog_writer->deferred[i].entry,
+                                server->catalog_writer->deferred[i].text);
+    }
     for (const struct member *member = NULL; !error && (member = member_next(server, member));) {
         if (member->notes)
             error = append_member(fresh, member);
@@ -190,6 +199,17 @@ int catalog_note_borrower(struct server *server, int rank)
     if (!error)
         APPEND(writer->borrowers, writer->borrower_count, rank);
     return error;
+}
+
+int catalog_note_deferred(struct server *server, struct catalog_entry entry, const char *text)
+{
+    struct catalog_writer *writer = server->catalog_writer;
+    const size_t place = 2 * (size_t)entry.value + (entry.kind == CATALOG_FOLDER);
+
+    shorten(server);
+    writer->deferred[place].entry = entry;
+    must_set_text(&writer->deferred[place].text, text);
+    return append_text(server, &writer->catalog, entry, text);
 }
 
 int catalog_note_open(struct member *member, const uint16_t *servers, size_t count)

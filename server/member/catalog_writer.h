@@ -18,6 +18,9 @@ void catalog_note_chunk(struct server *server, uint64_t address);
 /* Comes before that server is lent a chunk, or its catalog is copied here. */
 int catalog_note_borrower(struct server *server, int rank);
 
+/* Notes an entry about a deferred folder, in the place of the last one of that kind and `value`. */
+int catalog_note_deferred(struct server *server, struct catalog_entry entry, const char *text);
+
 /* Comes before bytes of the file are left to that lender alone. Fails unless the catalog has the file. */
 int catalog_note_overflow(struct member *member, int lender);
 

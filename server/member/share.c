@@ -125,6 +125,21 @@ static void keep_pace(const struct share *share, uint64_t bytes)
         task_sleep(fmin(until - now, SLICE_SECONDS));
 }
 
+void shares_keep_pace(struct server *server, uint64_t bytes)
+{
+    const double now = seconds_now();
+    const double until =
+        pace_block(&server->shares->pace, now, bytes, (double)server->settings.flush_rate / server->local_count, false);
+
+    if (until - now > 1e-3)
+        task_sleep(until - now);
+}
+
+void shares_count_flushed(struct server *server, uint64_t bytes)
+{
+    server->shares->bytes += bytes;
+}
+
 static int work_and_count(void *arg)
 {
     const struct flight *flight = arg;

@@ -16,6 +16,10 @@ struct share_totals shares_totals(const struct server *server);
 uint64_t shares_progress(const struct server *server, uint64_t system);
 void shares_count_progress(struct server *server, uint64_t system);
 
+/* For bytes that are flushed outside any share. The first waits until the cap allows them. */
+void shares_keep_pace(struct server *server, uint64_t bytes);
+void shares_count_flushed(struct server *server, uint64_t bytes);
+
 /* Both wait. `holders` is the tail of the order. The first syncs; the second is the primary's. */
 int share_write_body(struct member *member, const struct share_terms *terms, const uint16_t *holders,
                      int file, struct range *damage);

@@ -1,6 +1,7 @@
 #include "server/runtime/calls.h"
 
 #include "common/fatal.h"
+#include "server/runtime/complaints.h"
 #include "server/runtime/peers.h"
 #include "server/runtime/task.h"
 #include "store/control.h"
@@ -169,6 +170,19 @@ void replies_free(const struct server *server, struct packet **replies)
     for (int rank = 0; rank < server->count; rank++)
         free(replies[rank]);
     free(replies);
+}
+
+int replies_result(const struct server *server, struct packet **replies)
+{
+    struct complaints complaints = {0};
+
+    for (int rank = 0; rank < server->count; rank++) {
+        const int status = replies[rank]->header.status;
+
+        complain(&complaints, status ? explain(status, "%s", replies[rank]->body) : 0);
+    }
+    replies_free(server, replies);
+    return complaints_result(&complaints);
 }
 
 void peer_receive_shipment(struct server *server, int from, int tag, const struct packet *reply, char *into,

@@ -45,6 +45,9 @@ void peer_post(struct server *server, int to, struct peer_message message);
 struct packet **peer_call_all(struct server *server, struct peer_message message);
 void replies_free(const struct server *server, struct packet **replies);
 
+/* Frees them too, and makes one error of theirs. */
+int replies_result(const struct server *server, struct packet **replies);
+
 /* Receives the bytes that come apart from the reply to a `fetch`, if any do. Waits. */
 void peer_receive_shipment(struct server *server, int from, int tag, const struct packet *reply, char *into,
                            size_t room);

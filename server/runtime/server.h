@@ -3,12 +3,10 @@
 #pragma once
 
 #include "common/settings.h"
+#include "common/stamp.h"
 
 #include <limits.h>
 #include <stddef.h>
-
-/* The id of a file or a session has its server's rank above this many bits. */
-#define ID_NUMBER_BITS 48
 
 struct request;
 
@@ -90,6 +88,9 @@ struct server {
 
     /* home/ */
     struct homes *homes;
+
+    /* deferred/ */
+    struct deferral *deferral;
 
     /* api/ */
     struct bypassed *bypassed;

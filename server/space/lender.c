@@ -3,16 +3,14 @@
 #include "common/fatal.h"
 #include "common/whole_io.h"
 #include "server/member/catalog_writer.h"
-#include "server/member/eviction.h"
 #include "server/member/logs.h"
 #include "server/runtime/disk.h"
 #include "server/runtime/peers.h"
 #include "server/runtime/roles.h"
-#include "server/space/growth.h"
+#include "server/space/own_chunks.h"
 #include "server/space/tiers.h"
 #include "store/log_file.h"
 
-/* A lent chunk is not sealed, so nothing here frees or compacts it. */
 struct lender {
     uint64_t lent[TIER_COUNT];
 };
@@ -54,24 +52,10 @@ static bool may_lend(const struct server *server, enum tier tier)
 
 static bool lend_from(struct server *server, enum tier tier, struct chunk_reply *given)
 {
-    uint32_t generation;
-    uint64_t chunk;
+    const bool is_lent = own_chunk_take(server, tier, may_lend, given);
 
-    while (may_lend(server, tier)) {
-        const bool can_grow = tier == TIER_DRAM && growth_left(server) > 0;
-
-        if (pool_take(logs_pool(server), tier, OWNER_SERVER, &chunk, &generation)) {
-            server->lender->lent[tier]++;
-            *given = (struct chunk_reply){chunk * CHUNK_BYTES, generation};
-            return true;
-        }
-        if (!(can_grow && growth_is_under_way(server)) && evict_oldest(server, tier, !can_grow))
-            continue;
-        if (!can_grow)
-            break;
-        growth_await(server);
-    }
-    return false;
+    server->lender->lent[tier] += is_lent;
+    return is_lent;
 }
 
 int on_borrow(struct request *request, const struct borrow_message *message)
@@ -213,7 +197,6 @@ int on_give_back(struct request *request, const struct give_back_message *messag
     if (tier != TIER_DRAM)
         disk_run(server, LANE_OF_TIER(tier), write_header, &delivery);
     server->lender->lent[tier]--;
-    pool_seal(logs_pool(server), message->address / CHUNK_BYTES);
-    logs_reclaim(server);
+    own_chunk_give_back(server, message->address);
     return 0;
 }

@@ -274,6 +274,7 @@ void tiers_remove(struct server *server)
     if (server->tiers && server->tiers->index)
         remove_flat_folder(server->tiers->index);
     catalog_copies_remove(server);
+    names_remove(server->folder, server->run, server->rank);
     run_file_path(path, server->folder, server->run, server->rank, RUN_CATALOG);
     direct_unlink(AT_FDCWD, path, 0);
     if (logs_path(server, TIER_DRAM))

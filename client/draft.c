@@ -1,0 +1,358 @@
+#include "client/draft.h"
+
+#include "client/deferred.h"
+#include "common/clock.h"
+#include "common/direct_calls.h"
+#include "common/file_time.h"
+#include "common/log.h"
+#include "common/mark.h"
+#include "common/stamp.h"
+#include "store/draft.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#define MOST_WRITES 1024 /* Each is a message, which no write to an ordinary cached file is. */
+#define STOP_POLL_SECONDS 0.02
+
+/* One allocation, with the path at its end. */
+struct open_draft {
+    struct client_file file;
+    struct draft_status opened;
+    pthread_mutex_t leaving;
+    struct client_file *_Atomic real;
+    char *hidden; /* The real file's name, if the draft had been deleted. */
+    _Atomic uint64_t writes;
+    _Atomic int64_t pointer;
+    struct ticket ticket;
+};
+
+int client_adopt_draft(struct client *client, const struct name_request *request, const struct name_reply *reply,
+                       struct client_file **file)
+{
+    const unsigned access = request->terms.flags & O_ACCMODE;
+    struct open_draft *draft = calloc(1, sizeof *draft + strlen(request->path) + 1);
+
+    if (!draft) {
+        link_post(&client->link, CALL(draft_call, reply->handle, {.action = DRAFT_CLOSE}));
+        return -ENOMEM;
+    }
+    draft->file = (struct client_file){.client = client,
+                                       .ticket = &draft->ticket,
+                                       .path = memcpy(draft + 1, request->path, strlen(request->path)),
+                                       .fd = -1,
+                                       .kind = request->terms.kind,
+                                       .handle = reply->handle,
+                                       .remote_flags = SLOT_WRITABLE,
+                                       .draft = draft};
+    draft->opened = reply->status;
+    draft->ticket.flags = (access == O_WRONLY ? 0 : OPEN_READ) | (access == O_RDONLY ? 0 : OPEN_WRITE);
+    draft->ticket.flush = request->terms.flush;
+    pthread_mutex_init(&draft->leaving, NULL);
+    *file = &draft->file;
+    return 0;
+}
+
+struct client_file *draft_real(const struct client_file *file)
+{
+    return file->draft->real;
+}
+
+bool client_is_draft(const struct client_file *file)
+{
+    return file->draft && !file->draft->real;
+}
+
+static int open_real(struct open_draft *draft, const char *path, const int *found, bool is_deleted,
+                     struct client_file **real)
+{
+    struct client *client = draft->file.client;
+    struct settings *settings = calloc(1, sizeof *settings);
+
+    if (!settings)
+        return -ENOMEM;
+    settings->flush = is_deleted ? FLUSH_OFF : draft->ticket.flush;
+    settings->source.flush = SOURCE_HINT;
+    const int error = client_open(client,
+                                  &(struct open_request){.path = path,
+                                                         .flags = draft->ticket.flags,
+                                                         .settings = settings,
+                                                         .stripes = {.first_ost = -1},
+                                                         .kind = draft->file.kind,
+                                                         .stays_demoted = true,
+                                                         .found = found},
+                                  real);
+    free(settings);
+    return error;
+}
+
+static int take_bytes(struct client_file *real, const struct draft_status *status, char *bytes)
+{
+    if (status->size == 0)
+        return 0;
+    return client_write(real, &(struct piece){.length = status->size, .memory = bytes, .count = 1}, 1)
+               ?: client_act(real->client, real->fd, FILE_SET_TIME, (uint64_t)status->mtime_ns, NULL);
+}
+
+static int leave_with_server(struct open_draft *draft, struct client_file **real)
+{
+    struct link *link = &draft->file.client->link;
+    int fds[MAX_DESCRIPTORS] = {-1, -1};
+    struct draft_reply reply;
+    struct answer answer = {.fields = &reply, .size = sizeof reply, .wants_tail = true, .fds = fds};
+    struct held_error held;
+    int error = link_call(link, CALL(draft_call, draft->file.handle, {.action = DRAFT_LEAVE}), &answer);
+
+    if (error)
+        return error;
+    char *path = answer.tail;
+    error = fds[0] < 0 && !link_is_remote(link) ? -EMFILE
+                                                : open_real(draft, path, fds[0] < 0 ? NULL : fds, !reply.status.links, real);
+    if (!error && reply.is_handed_over)
+        error = take_bytes(*real, &reply.status, path + strlen(path) + 1);
+    if (!error && draft->pointer != 0)
+        error = client_pointer_set(*real, draft->pointer);
+    error_hold(&held, error);
+    if (error && *real)
+        client_close(*real);
+    if (!error || reply.is_handed_over)
+        link_call(link, CALL(draft_call, draft->file.handle, {DRAFT_HANDED_OVER, .flags = error != 0}), NULL);
+    if (fds[0] >= 0)
+        close(fds[0]);
+    if (!error && !reply.status.links)
+        draft->hidden = path;
+    else
+        free(path);
+    return error_restore(&held);
+}
+
+/* A file that was open for writing has a flaw that names its draft. */
+static bool is_made_of(const struct open_draft *draft, int fd)
+{
+    struct disk_state disk;
+    struct mark mark;
+    enum flaw flaw;
+
+    if (draft->ticket.flags & OPEN_WRITE)
+        return mark_read_with_flaw(fd, &mark, &flaw) == -ENODATA && flaw == FLAW_UNCLOSED &&
+               mark.run == client_run(draft->file.client) && mark.file == draft->opened.id;
+    return file_describe(fd, NULL, &disk) == 0 && disk.size == draft->opened.size &&
+           disk.mtime_ns / NANOSECONDS == draft->opened.mtime_ns / NANOSECONDS;
+}
+
+/* Servers that have stopped in order have made it real. */
+static int leave_without_server(struct open_draft *draft, struct client_file **real)
+{
+    const struct client *client = draft->file.client;
+
+    while (client->control && client->control->closed && control_has_server(client->control))
+        sleep_seconds(STOP_POLL_SECONDS);
+    const int fd = client->control && !client->control->closed ? -EIO : direct_open(AT_FDCWD, draft->file.path, O_PATH, 0);
+    const int error = fd >= 0 && is_made_of(draft, fd) ? client_open_settled(&draft->file, fd, real) : link_lost();
+
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
+/* Signals wait, since a handler could need the same file. */
+int draft_leave(struct client_file *file)
+{
+    struct open_draft *draft = file->draft;
+    struct client_file *real = NULL;
+    sigset_t all;
+    sigset_t before;
+    int error = 0;
+
+    if (draft->real)
+        return -ERR_MADE_REAL;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    pthread_mutex_lock(&draft->leaving);
+    if (!draft->real)
+        error = client_is_live(file->client) ? leave_with_server(draft, &real) : leave_without_server(draft, &real);
+    if (!error && real)
+        draft->real = real;
+    pthread_mutex_unlock(&draft->leaving);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error ? error : -ERR_MADE_REAL;
+}
+
+int client_make_real(struct client_file *file)
+{
+    const int error = file->draft ? draft_leave(file) : 0;
+
+    return error == -ERR_MADE_REAL ? 0 : error;
+}
+
+int draft_skip(const struct client_file *file)
+{
+    return file->draft->real ? -ERR_MADE_REAL : 0;
+}
+
+/* `bytes` go with a write, and take what a read brings. */
+static int ask(struct client_file *file, struct draft_terms terms, char *bytes, struct draft_reply *reply)
+{
+    const bool sends = terms.action == DRAFT_WRITE || terms.action == DRAFT_APPEND;
+    struct call call = CALL(draft_call, file->handle, terms);
+    struct answer answer = {.fields = reply, .size = sizeof *reply};
+
+    if (file->draft->real)
+        return -ERR_MADE_REAL;
+    if (sends) {
+        call.tail = bytes;
+        call.tail_length = terms.length;
+    } else if (terms.action == DRAFT_READ) {
+        answer.tail = bytes;
+        answer.tail_length = terms.length;
+    }
+    const int error = client_is_live(file->client) ? link_call(&file->client->link, call, &answer) : link_lost();
+    return error == -ERR_MADE_REAL || error == -ERR_NEEDS_REAL ? draft_leave(file) : error;
+}
+
+int client_draft_call(struct client_file *file, struct draft_terms terms, struct draft_status *status)
+{
+    struct draft_reply reply;
+    const int error = file->draft ? ask(file, terms, NULL, &reply) : -ERR_MADE_REAL;
+
+    if (!error)
+        *status = reply.status;
+    return error;
+}
+
+/* Whether the pieces are few and small enough. If they are, counts them. */
+static bool takes_writes(struct client_file *file, const struct piece *pieces, size_t count)
+{
+    uint64_t runs = 0;
+
+    for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
+        runs += piece->count;
+        if (piece->count > MOST_WRITES || piece->length > DRAFT_BYTES)
+            return false;
+    }
+    return (file->draft->writes += runs) <= MOST_WRITES;
+}
+
+static void count_bytes(const struct client_file *file, uint64_t bytes, bool is_write)
+{
+    struct ring *ring = file->client->ring;
+    const bool is_local = file->draft->opened.id >> ID_NUMBER_BITS == (uint64_t)client_server(file->client);
+
+    if (ring)
+        counter_add(is_write ? &ring->counters.written[TIER_DRAM] : &ring->counters.read[is_local ? READ_LOCAL : READ_REMOTE],
+                    bytes);
+}
+
+/* If it has to leave half way, all is written again. */
+int draft_write(struct client_file *file, const struct piece *pieces, size_t count)
+{
+    struct draft_reply reply;
+    int error = draft_skip(file) ?: takes_writes(file, pieces, count) ? 0 : draft_leave(file);
+
+    for (const struct piece *piece = pieces; !error && piece < pieces + count; piece++) {
+        for (uint64_t i = 0; !error && piece->length > 0 && i < piece->count; i++) {
+            error = ask(file, (struct draft_terms){DRAFT_WRITE, .offset = piece->offset + i * piece->stride, piece->length},
+                        piece->memory + (int64_t)i * piece->memory_stride, &reply);
+            count_bytes(file, error ? 0 : piece->length, true);
+        }
+    }
+    return error;
+}
+
+int draft_append(struct client_file *file, struct piece *pieces, size_t count)
+{
+    struct draft_reply reply;
+    uint64_t length = 0;
+
+    for (size_t i = 0; i < count; i++)
+        length += pieces[i].length;
+    if (draft_skip(file) || !takes_writes(file, &(struct piece){.length = length, .count = 1}, 1))
+        return draft_leave(file);
+    char *bytes = count == 1 ? pieces->memory : malloc(length);
+    if (!bytes)
+        return -ENOMEM;
+    for (size_t i = 0, at = 0; count > 1 && i < count; at += pieces[i++].length)
+        memcpy(bytes + at, pieces[i].memory, pieces[i].length);
+    const int error = ask(file, (struct draft_terms){DRAFT_APPEND, .length = length}, bytes, &reply);
+    for (size_t i = 0; !error && i < count; reply.offset += pieces[i++].length)
+        pieces[i].offset = reply.offset;
+    count_bytes(file, error ? 0 : length, true);
+    if (count > 1)
+        free(bytes);
+    return error;
+}
+
+int draft_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done)
+{
+    struct draft_reply reply;
+    uint64_t total = 0;
+    bool is_at_end = false;
+
+    for (const struct piece *piece = pieces; !is_at_end && piece < pieces + count; piece++) {
+        for (uint64_t i = 0; !is_at_end && i < piece->count; i++) {
+            const uint64_t offset = piece->offset + i * piece->stride;
+            const int error = ask(file, (struct draft_terms){DRAFT_READ, .offset = offset, piece->length},
+                                  piece->memory + (int64_t)i * piece->memory_stride, &reply);
+            if (error)
+                return error;
+            const uint64_t got = offset < reply.status.size ? min_u64(piece->length, reply.status.size - offset) : 0;
+            total += got;
+            is_at_end = got < piece->length;
+        }
+    }
+    count_bytes(file, total, false);
+    *done = total;
+    return 0;
+}
+
+int draft_size(struct client_file *file, uint64_t *size)
+{
+    struct draft_reply reply;
+    const int error = ask(file, (struct draft_terms){.action = DRAFT_LOOK}, NULL, &reply);
+
+    *size = error ? 0 : reply.status.size;
+    return error;
+}
+
+int draft_resize(struct client_file *file, uint64_t size, bool grow_only)
+{
+    return ask(file, (struct draft_terms){DRAFT_RESIZE, grow_only, .length = size}, NULL, &(struct draft_reply){0});
+}
+
+int draft_sync(struct client_file *file)
+{
+    return file->ticket->flags & OPEN_WRITE
+               ? ask(file, (struct draft_terms){.action = DRAFT_SYNC}, NULL, &(struct draft_reply){0})
+               : draft_skip(file);
+}
+
+/* The open has no other rank. */
+int draft_pointer(struct client_file *file, int64_t amount, bool sets, int64_t *before)
+{
+    pthread_mutex_lock(&file->draft->leaving);
+    const int error = draft_skip(file);
+    *before = file->draft->pointer;
+    if (!error)
+        file->draft->pointer = sets ? amount : *before + amount;
+    pthread_mutex_unlock(&file->draft->leaving);
+    return error;
+}
+
+/* With one server, what any process asks next queues behind the message. */
+int draft_close(struct client_file *file)
+{
+    struct open_draft *draft = file->draft;
+    struct client *client = file->client;
+    const struct call call = CALL(draft_call, file->handle, {.action = DRAFT_CLOSE});
+    const bool is_real = draft->real != NULL;
+
+    if (draft->hidden)
+        client_delete(client, draft->hidden);
+    const int error = is_real ? client_close(draft->real) : 0;
+    const int closed = !client_is_live(client)                                             ? (is_real ? 0 : link_lost())
+                       : is_real || client_is_alone(client) || !(draft->ticket.flags & OPEN_WRITE) ? link_post(&client->link, call)
+                                                                                           : link_call(&client->link, call, NULL);
+    free(draft->hidden);
+    free(draft);
+    return is_real ? error : closed;
+}

@@ -1,0 +1,43 @@
+/* Makes drafts (store/draft.h) real, for the servers and for recovery alike. These calls block, and any thread may make
+ * them.
+ *
+ * 1. Nothing that the disk has under a draft's name is replaced. The draft then goes beside it.
+ * 2. Only a file that an earlier try may have begun, and that is a first part of the draft, is taken for ours.
+ * 3. The deferred folder keeps its mark until all of them are synced, so they need none of their own. */
+#pragma once
+
+#include "common/file_key.h"
+#include "common/mark.h"
+#include "store/draft.h"
+
+#include <limits.h>
+
+struct draft_job {
+    char *path; /* Has PATH_MAX bytes of room. Comes out as the path that was written to. */
+    struct draft_head head;
+    const char *bytes;
+
+    int error;
+    bool is_beside;
+    struct file_key key;
+    int fd;
+};
+
+/* Writes all before it syncs any, so that the file system can commit them together. `owner` has the run and the
+ * instance, for the flaw of a file that is not closed. */
+void drafts_write(struct draft_job *jobs, size_t count, const struct mark *owner);
+
+/* Only makes the file, without a byte and on Lustre without a layout. Nothing goes beside. */
+int draft_make_empty(const char *path, const struct draft_head *head);
+
+struct folder_job {
+    char path[PATH_MAX]; /* As a draft_job's. */
+    uint64_t run;
+    uint64_t id;
+    uint32_t permissions;
+    uint32_t group;
+    bool is_beside;
+};
+
+/* A folder of that name will do. */
+int draft_folder_make(struct folder_job *job);

@@ -1,0 +1,10 @@
+/* What a holder does to one of its drafts. protocol/deferred.h has the actions. Those that come from a holder of a
+ * name's lock wait for no flush: they give -ERR_NEEDS_REAL instead. */
+#pragma once
+
+#include "server/deferred/private.h"
+
+/* Adds an open from that server, with the flags of `open`, and checks nothing. */
+void draft_add_opener(struct server *server, struct draft *draft, int from, int flags);
+
+HANDLER(draft_act);

@@ -1,0 +1,50 @@
+/* The drafts that this server holds: those that its own clients have created. Only the calls that say so wait. */
+#pragma once
+
+#include "server/deferred/private.h"
+
+/* Drafts take at most half of the DRAM log. NO_SLOT if there is no room. Waits. */
+uint64_t slot_take(struct server *server, uint64_t size);
+
+/* Takes NO_SLOT. */
+void slot_give_back(struct server *server, uint64_t address);
+
+/* Whether more than half of that room is used. */
+bool drafts_are_crowded(const struct server *server);
+
+/* NULL if it has been made real, or deleted and closed. */
+struct draft *draft_find(const struct server *server, struct draft_place place);
+struct draft_place draft_place_of(const struct server *server, const struct draft *draft);
+
+static inline struct tree *draft_tree(const struct server *server, const struct draft *draft)
+{
+    return &server->deferral->trees[draft->head.tree];
+}
+
+char *draft_bytes(const struct server *server, const struct draft *draft);
+struct draft_status draft_status(const struct draft *draft);
+
+/* One that is deleted has a hidden name in the deferred folder. */
+int draft_path(const struct server *server, const struct draft *draft, char path[PATH_MAX]);
+
+/* Makes an empty one, with the permissions, the group and the flush mode of `head`. The caller has the name's lock.
+ * NULL if there is no room. Waits. */
+struct draft *draft_make(struct tree *tree, const struct name *name, struct draft_head head);
+
+/* Gives it the name that `draft_name_make` has stored; with NO_SLOT, none. */
+uint64_t draft_name_make(struct server *server, const struct name *name);
+void draft_set_name(struct server *server, struct draft *draft, uint64_t name);
+
+void draft_set_size(struct server *server, struct draft *draft, uint64_t size);
+void draft_set_flush(struct server *server, struct draft *draft, enum flush_mode flush);
+
+/* Puts it last among those that are due, or takes it off that list. */
+void draft_set_due(struct server *server, struct draft *draft, bool is_due);
+
+/* Its last writer has closed it, or it is no longer a draft. */
+void draft_end_rewriting(struct server *server, struct draft *draft);
+
+void draft_remove(struct server *server, struct draft *draft);
+
+/* Has the tree looked at soon, for whether it still needs its mark and its names. */
+void tree_ask_for_release(struct tree *tree);

@@ -1,0 +1,7 @@
+/* A rename is served if both ends are drafts, or free. Any other is left to the disk. */
+#pragma once
+
+#include "server/deferred/walk.h"
+
+/* One attempt. Both paths lie in the call's tree. */
+int try_to_rename(struct name_call *call, const char *from, const char *to);

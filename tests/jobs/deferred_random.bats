@@ -1,0 +1,27 @@
+# Random calls on names in a deferred folder, against a real one. tests/long/deferred.bats runs more seeds.
+
+load ../deferred
+
+# bats test_tags=cluster,twin
+@test "random_names_agree_with_a_real_folder_before_the_flush_and_after_it" {
+    UNIVISTOR_FLUSH=manual names_agree 1 1500
+}
+
+# bats test_tags=cluster
+@test "random_names_agree_while_flushes_come_and_go" {
+    names_agree 2 1500
+}
+
+@test "random_names_agree_when_drafts_run_out_of_room" {
+    UNIVISTOR_DRAM_SIZE=4M UNIVISTOR_FLUSH=manual names_agree 3 3000
+}
+
+# bats test_tags=cluster
+@test "random_names_outlive_random_kills" {
+    local restored=0 seed
+    for seed in {1..20}; do
+        UNIVISTOR_FLUSH=$([[ $((seed % 2)) == 0 ]] && echo async || echo manual) names_outlive_a_kill "$seed"
+        if ((seed >= 4 && restored >= 2)); then break; fi
+    done
+    ((restored >= 2))
+}
