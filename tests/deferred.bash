@@ -86,3 +86,8 @@ names_outlive_a_kill() {
     [[ ! -L out/.univistor-behind ]]
     assert_nothing_left
 }
+
+# flush_for SEED
+flush_for() {
+    if (($1 % 2 == 0)); then echo async; else echo manual; fi
+}

@@ -54,7 +54,7 @@ fixture_teardown() {
 }
 
 show_server_logs() {
-    on_node 1 find "$TEST_SHM" "$TEST_ROOT/state" -name '*.log' -size +0 -exec tail -v -n 40 {} + || true
+    on_node 1 find "$TEST_SHM" "$TEST_ROOT/state" -name '*.log' ! -path '*.names-*' -size +0 -exec tail -v -n 40 {} + || true
 }
 
 # Servers and ranks leave their process group, but all that a test starts works in the test's folders.

@@ -65,7 +65,7 @@ static int ask(struct detour *detour)
         terms->is_resolved = resolves;
         terms->wants_folder[0] = route->wants_folder;
         if (route->ends_in_dot && (terms->verb == NAME_TAKE || terms->verb == NAME_MAKE_FOLDER || terms->verb == NAME_REMOVE_FILE ||
-                                   terms->verb == NAME_REMOVE_FOLDER))
+                                   terms->verb == NAME_REMOVE_FOLDER || terms->flags & O_CREAT))
             terms->verb = NAME_USE; /* The disk refuses those. */
         if (detour->request.names) {
             free(*detour->request.names);

@@ -70,7 +70,7 @@ int attempt_at_free(struct name_call *call, struct spot *spot)
     const enum name_verb verb = call->terms->verb;
     const struct folder *parent = folder_find(call->tree, spot->name.folder);
 
-    if (!call_creates(call))
+    if (!call_creates(call) && verb != NAME_TAKE) /* The other end of a rename may have an error that comes first. */
         return call_refuse(call, ENOENT);
     if (verb == NAME_OPEN && call->terms->wants_folder[0])
         return call_refuse(call, EISDIR);

@@ -20,7 +20,7 @@ load ../deferred
 @test "random_names_outlive_random_kills" {
     local restored=0 seed
     for seed in {1..20}; do
-        UNIVISTOR_FLUSH=$([[ $((seed % 2)) == 0 ]] && echo async || echo manual) names_outlive_a_kill "$seed"
+        UNIVISTOR_FLUSH=$(flush_for "$seed") names_outlive_a_kill "$seed"
         if ((seed >= 4 && restored >= 2)); then break; fi
     done
     ((restored >= 2))

@@ -197,14 +197,28 @@ static long do_unlink(const struct trial *trial)
     return trial->step->number % 4 ? unlinkat(trial->folder, trial->path, 0) : remove(trial->whole);
 }
 
+/* POSIX leaves open which error a call gives if both of its paths have one. */
+static long with_two_paths(const struct trial *trial, int result)
+{
+    const int error = errno;
+    char folder[PATH_MAX];
+
+    snprintf(folder, sizeof folder, "%s", trial->other);
+    while (folder[strlen(folder) - 1] == '/')
+        folder[strlen(folder) - 1] = '\0';
+    strrchr(folder, '/') ? memcpy(strrchr(folder, '/'), "/.", 3) : memcpy(folder, ".", 2);
+    errno = result != 0 && faccessat(trial->folder, folder, F_OK, 0) != 0 ? ENOENT : error;
+    return result;
+}
+
 /* A folder that replaces another takes two steps in the cache. */
 static long do_rename(const struct trial *trial)
 {
     struct stat status;
     const bool is_folder = run.may_be_killed && lstat(trial->whole, &status) == 0 && S_ISDIR(status.st_mode);
 
-    return renameat2(trial->folder, trial->path, trial->folder, trial->other,
-                     is_folder || trial->step->number % 5 == 0 ? RENAME_NOREPLACE : 0);
+    return with_two_paths(trial, renameat2(trial->folder, trial->path, trial->folder, trial->other,
+                     is_folder || trial->step->number % 5 == 0 ? RENAME_NOREPLACE : 0));
 }
 
 static long do_access(const struct trial *trial)
@@ -288,7 +302,7 @@ static long do_symlink(const struct trial *trial)
 
 static long do_link(const struct trial *trial)
 {
-    return linkat(trial->folder, trial->path, trial->folder, trial->other, 0);
+    return with_two_paths(trial, linkat(trial->folder, trial->path, trial->folder, trial->other, 0));
 }
 
 static long do_chdir(const struct trial *trial)
