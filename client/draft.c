@@ -31,7 +31,7 @@ int client_adopt_draft(struct client *client, const struct name_request *request
                        struct client_file **file)
 {
     const unsigned access = request->terms.flags & O_ACCMODE;
-    struct open_draft *draft = calloc(1, sizeof *draft + strlen(request->path) + 1);
+    struct open_draft *draft = client->link.keeper->allocate(1, sizeof *draft + strlen(request->path) + 1);
 
     if (!draft) {
         link_post(&client->link, CALL(draft_call, reply->handle, {.action = DRAFT_CLOSE}));
@@ -353,6 +353,6 @@ int draft_close(struct client_file *file)
                        : is_real || client_is_alone(client) || !(draft->ticket.flags & OPEN_WRITE) ? link_post(&client->link, call)
                                                                                            : link_call(&client->link, call, NULL);
     free(draft->hidden);
-    free(draft);
+    client->link.keeper->free(draft);
     return is_real ? error : closed;
 }

@@ -60,8 +60,10 @@ static int ask(struct detour *detour)
     int error = 0;
 
     for (bool resolves = route->needs_links;; resolves = true) {
-        if (resolves && (error = route_resolve(route, terms->follows)) != 0)
-            return error;
+        if (resolves && (error = route_resolve(route, terms->follows)) != 0) {
+            route->is_detour = false;
+            return error == -ELOOP && !is_stand_in(route->folder) ? TO_DISK : error;
+        }
         terms->is_resolved = resolves;
         terms->wants_folder[0] = route->wants_folder;
         if (route->ends_in_dot && (terms->verb == NAME_TAKE || terms->verb == NAME_MAKE_FOLDER || terms->verb == NAME_REMOVE_FILE ||

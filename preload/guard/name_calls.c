@@ -94,7 +94,10 @@ static void prepare_removal(struct visit *visit, struct name *name)
     /* Recovery knows one name of each file, and it may be this one. */
     if (is_ours && subject->status.st_nlink > 1)
         flush(visit, name);
-    if (concerns_cache(subject)) {
+    /* One that is not closed is no version to keep. A draft's writer may be about to go on with it. */
+    if (subject->holder == HELD_BY_NOBODY && subject->mark.state == MARK_UNCLOSED) {
+        subject_drop_copy(visit, subject);
+    } else if (concerns_cache(subject)) {
         name->is_doomed =
             visit_client(visit) && client_doom(visit->client, subject->fd, is_ours, &name->removal) == 0;
         if (!name->is_doomed && preload_settings())

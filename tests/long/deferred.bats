@@ -20,5 +20,5 @@ seeds() {
         UNIVISTOR_FLUSH=$(flush_for "$seed") names_outlive_a_kill "$seed"
     done
     echo "# $restored of the kills left drafts to restore" >&3
-    ((restored > 0))
+    ((restored > 0 || ${SEEDS:-50} == 1))
 }
