@@ -22,6 +22,7 @@ static const char usage[] =
     "  --rounds N       rounds that count (5)\n"
     "  --cold           no warm-up round before them\n"
     "  --collective     collective calls\n"
+    "  --posix          with the pattern files: open, write, read and close\n"
     "  --durable        a write ends only when the data is on disk\n"
     "  --settle         wait for the disk between the write and the read, untimed\n"
     "  --overlap        write each round right after an untimed write of another file\n"
@@ -53,6 +54,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 {
     int collective = 0;
     int durable = 0;
+    int posix = 0;
     const struct option flags[] = {
         {"pattern", required_argument, NULL, 'p'},
         {"piece", required_argument, NULL, 'b'},
@@ -60,6 +62,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
         {"rounds", required_argument, NULL, 'r'},
         {"compute", required_argument, NULL, 'c'},
         {"collective", no_argument, &collective, 1},
+        {"posix", no_argument, &posix, 1},
         {"durable", no_argument, &durable, 1},
         {"cold", no_argument, &options->cold, 1},
         {"settle", no_argument, &options->settle, 1},
@@ -89,10 +92,11 @@ static bool parse_options(int argc, char **argv, struct options *options)
     options->path = argv[optind];
     work->collective = collective;
     work->durable = durable;
+    work->posix = posix;
     work->pieces = size / work->piece;
     if (work->pattern == PATTERN_SUBARRAY)
         work->pieces = size / 8 <= INT_MAX ? round_down(work->pieces, SUBARRAY_ROWS) : 0;
-    return work->pieces > 0 && options->rounds > 0;
+    return work->pieces > 0 && options->rounds > 0 && (!posix || work->pattern == PATTERN_FILES);
 }
 
 static double start_clock(const struct workload *work)

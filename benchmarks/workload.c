@@ -118,9 +118,24 @@ static void move_subarray(const struct workload *work, MPI_File file, int owner,
     MPI_Type_free(&part);
 }
 
+static void move_file(const char *path, char *buffer, uint64_t length, bool writing)
+{
+    const int fd = writing ? open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666) : open(path, O_RDONLY);
+
+    if (fd < 0 || (writing ? write(fd, buffer, length) : read(fd, buffer, length)) != (ssize_t)length || close(fd) != 0) {
+        perror(path);
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+}
+
 static void move_all(const struct workload *work, const struct dataset *set, int owner, char *buffer,
                      bool writing)
 {
+    if (work->posix) {
+        for (uint64_t piece = 0; piece < work->pieces; piece++)
+            move_file(path_of(work, set, owner, piece).text, buffer + piece * work->piece, work->piece, writing);
+        return;
+    }
     if (has_many_files(work)) {
         uint64_t offset = work->pattern == PATTERN_STEPS ? owner * work->piece : 0;
         for (uint64_t piece = 0; piece < work->pieces; piece++) {
