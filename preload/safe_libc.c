@@ -5,6 +5,8 @@
 
 #include <dirent.h>
 #include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -14,6 +16,10 @@
 #define WRAP(type, name, ...)                                                                                \
     type __wrap_##name(__VA_ARGS__);                                                                         \
     type __wrap_##name(__VA_ARGS__)
+
+#define SMALLEST ((size_t)4096)
+#define KEPT_SIZES 5
+#define KEPT_EACH 8
 
 struct block {
     size_t length; /* Of the mapping. */
@@ -25,17 +31,36 @@ static struct block *block_of(void *bytes)
     return (struct block *)((char *)bytes - offsetof(struct block, bytes));
 }
 
-WRAP(void *, realloc, void *bytes, size_t size)
+/* Mapping a block costs several microseconds, so a few are kept: those of one page in the first row, and of twice as
+ * many in each of the next. A place changes hands in one exchange, which no signal or fork can cut in two. */
+static struct block *_Atomic kept[KEPT_SIZES][KEPT_EACH];
+
+/* KEPT_SIZES if it is too long to keep. */
+static int row_for(size_t length)
+{
+    int row = 0;
+
+    while (row < KEPT_SIZES && length > SMALLEST << row)
+        row++;
+    return row;
+}
+
+/* `is_zero` says whether it is fresh. */
+static void *allocate(size_t size, bool *is_zero)
 {
     size_t length = 0;
-    struct block *block = MAP_FAILED;
+    struct block *block = NULL;
 
-    if (__builtin_add_overflow(size, sizeof *block, &length))
+    if (__builtin_add_overflow(size, sizeof *block, &length)) {
         errno = ENOMEM;
-    else if (bytes)
-        block = mremap(block_of(bytes), block_of(bytes)->length, length, MREMAP_MAYMOVE);
-    else
-        block = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        return NULL;
+    }
+    const int row = row_for(length);
+    for (int i = 0; row < KEPT_SIZES && !block && i < KEPT_EACH; i++)
+        block = kept[row][i] ? atomic_exchange(&kept[row][i], NULL) : NULL;
+    *is_zero = !block;
+    length = row < KEPT_SIZES ? SMALLEST << row : length;
+    block = block ? block : mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED)
         return NULL;
     block->length = length;
@@ -44,18 +69,42 @@ WRAP(void *, realloc, void *bytes, size_t size)
 
 WRAP(void *, malloc, size_t size)
 {
-    return __wrap_realloc(NULL, size);
+    return allocate(size, &(bool){0});
 }
 
 WRAP(void *, calloc, size_t count, size_t size)
 {
-    return __wrap_malloc(__builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size);
+    bool is_zero;
+    void *bytes = allocate(__builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size, &is_zero);
+
+    return bytes && !is_zero ? memset(bytes, 0, size) : bytes;
 }
 
 WRAP(void, free, void *bytes)
 {
-    if (bytes)
-        munmap(block_of(bytes), block_of(bytes)->length);
+    struct block *block = bytes ? block_of(bytes) : NULL;
+    const int row = block ? row_for(block->length) : KEPT_SIZES;
+
+    for (int i = 0; row < KEPT_SIZES && block && i < KEPT_EACH; i++) {
+        if (atomic_compare_exchange_strong(&kept[row][i], &(struct block *){NULL}, block))
+            block = NULL;
+    }
+    if (block)
+        munmap(block, block->length);
+}
+
+WRAP(void *, realloc, void *bytes, size_t size)
+{
+    const size_t room = bytes ? block_of(bytes)->length - sizeof(struct block) : 0;
+
+    if (bytes && size <= room)
+        return bytes;
+    void *larger = __wrap_malloc(size < SIZE_MAX / 2 && size < 2 * room ? 2 * room : size);
+    if (larger && bytes) {
+        memcpy(larger, bytes, room);
+        __wrap_free(bytes);
+    }
+    return larger;
 }
 
 WRAP(char *, strdup, const char *text)

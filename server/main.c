@@ -8,6 +8,7 @@
 #include "server/run.h"
 #include "server/runtime/loop.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <malloc.h>
 #include <mpi.h>
@@ -19,6 +20,7 @@
 #include <unistd.h>
 
 #define OTHER_DESCRIPTORS 256
+#define WIDEST_TABLE 131072
 #define KEPT_HEAP (16 << 20)
 #define ROLL_CALL_TAG 21843
 #define ROLL_CALL_SECONDS 5
@@ -76,6 +78,18 @@ static size_t take_descriptors(void)
     setrlimit(RLIMIT_NOFILE, &limit);
     getrlimit(RLIMIT_NOFILE, &limit);
     return limit.rlim_cur - min_u64(limit.rlim_cur / 2, OTHER_DESCRIPTORS + limit.rlim_cur / 8);
+}
+
+/* Once a process has threads, each growth of its table of descriptors stops it for tens of milliseconds. */
+static void widen_descriptor_table(void)
+{
+    struct rlimit limit;
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const struct rlimit widest = {limit.rlim_max, limit.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &widest);
+    close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)min_u64(limit.rlim_max, WIDEST_TABLE) - 1));
+    setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 /* Not all NUMA nodes: those without the job's cores may be a GPU's memory, or another job's. */
@@ -177,6 +191,7 @@ int main(int argc, char **argv)
     /* Otherwise each large packet would be mapped afresh, and cost a page fault for every 4 KiB. */
     mallopt(M_MMAP_THRESHOLD, KEPT_HEAP / 2);
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP);
+    widen_descriptor_table();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     /* Otherwise the first message to a lost node holds the event thread for minutes. */
