@@ -88,7 +88,8 @@ skip() {
     exit 77
 }
 
-# on_nodes COUNT: runs the rest of the group on the first of so many nodes, which are made of namespaces.
+# on_nodes COUNT [FOLDER]: runs the rest of the group on the first of so many nodes, which are made of namespaces. That
+# folder of $BENCH_NODES is on GlusterFS.
 on_nodes() {
     local cluster why
     [[ ! ${BENCH_NODES-} ]] || return 0
@@ -98,6 +99,10 @@ on_nodes() {
     # shellcheck disable=SC2064 # The variable is local.
     trap "${cluster@Q} down ${BENCH_NODES@Q}" EXIT
     CLUSTER_OWNER=$$ "$cluster" up "$BENCH_NODES" "$1"
+    if (($# > 1)); then
+        why=$("$cluster" check-share "$BENCH_NODES" 2>&1) || skip "this machine cannot run GlusterFS: $why"
+        CLUSTER_OWNER=$$ "$cluster" share "$BENCH_NODES" "$2"
+    fi
     BENCH_LAUNCHER="mpirun -n $1" "$cluster" on "$BENCH_NODES" 1 bash "$0"
     exit
 }

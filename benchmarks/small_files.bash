@@ -19,7 +19,7 @@ turn_of() {
     else
         [[ $column != deferred ]] || local -x UNIVISTOR_DEFER=$folder
         start_servers
-        UNIVISTOR_POSIX='data*' UNIVISTOR_WAIT_AT_EXIT=off cached small_files "$2" "$folder" "${@:3}"
+        UNIVISTOR_POSIX=${3:+data*} UNIVISTOR_WAIT_AT_EXIT=off cached small_files "$2" "$folder" "${@:3}"
         timed 0 univistor flush
         stop_servers
     fi | awk -v column="$column" '{ print $1, column, $2; sum += $2 } END { print "all", column, sum }'

@@ -19,6 +19,7 @@
 struct open_draft {
     struct client_file file;
     struct draft_status opened;
+    struct granted_head *head; /* NULL unless this process has created it, on a node with a server. */
     pthread_mutex_t leaving;
     struct client_file *_Atomic real;
     char *hidden; /* The real file's name, if the draft had been deleted. */
@@ -46,6 +47,8 @@ int client_adopt_draft(struct client *client, const struct name_request *request
                                        .remote_flags = SLOT_WRITABLE,
                                        .draft = draft};
     draft->opened = reply->status;
+    if (reply->head && client->memory)
+        draft->head = (struct granted_head *)client_chunk_memory(client, reply->head - 1);
     draft->ticket.flags = (access == O_WRONLY ? 0 : OPEN_READ) | (access == O_RDONLY ? 0 : OPEN_WRITE);
     draft->ticket.flush = request->terms.flush;
     pthread_mutex_init(&draft->leaving, NULL);
@@ -243,10 +246,45 @@ static void count_bytes(const struct client_file *file, uint64_t bytes, bool is_
                     bytes);
 }
 
+/* Appends without a message, if the grant and the slot allow. `offset` is where the caller wants the bytes, or
+ * UINT64_MAX for anywhere; it gets where they went. A signal handler could wait for the server, and that for this. */
+static bool append_as_granted(struct client_file *file, const struct piece *piece, uint64_t *offset)
+{
+    struct granted_head *granted = file->draft->head;
+    const uint64_t grant = grant_for(client_run(file->client), file->draft->opened.id);
+    sigset_t all;
+    sigset_t before;
+    bool fits = false;
+
+    if (!granted || piece->count != 1 || granted->grant != grant || !control_is_live(file->client->control))
+        return false;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    if (atomic_compare_exchange_strong(&granted->grant, &(uint64_t){grant}, grant | GRANT_IN_USE)) {
+        struct draft_head *head = &granted->head;
+
+        fits = (*offset == head->size || *offset == UINT64_MAX) && piece->length <= (1U << head->room_bits) - head->size;
+        if (fits) {
+            *offset = head->size;
+            memcpy(client_chunk_memory(file->client, head->bytes) + head->size, piece->memory, piece->length);
+            head->mtime_ns = head->ctime_ns = file_clock_ns();
+            __atomic_store_n(&head->size, head->size + (uint32_t)piece->length, __ATOMIC_RELEASE);
+        }
+        granted->grant = grant;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    count_bytes(file, fits ? piece->length : 0, true);
+    return fits;
+}
+
 /* If it has to leave half way, all is written again. */
 int draft_write(struct client_file *file, const struct piece *pieces, size_t count)
 {
     struct draft_reply reply;
+
+    if (count == 1 && pieces->length > 0 && pieces->offset <= DRAFT_BYTES && !file->draft->real &&
+        append_as_granted(file, pieces, &(uint64_t){pieces->offset}))
+        return 0;
     int error = draft_skip(file) ?: takes_writes(file, pieces, count) ? 0 : draft_leave(file);
 
     for (const struct piece *piece = pieces; !error && piece < pieces + count; piece++) {
@@ -264,6 +302,9 @@ int draft_append(struct client_file *file, struct piece *pieces, size_t count)
     struct draft_reply reply;
     uint64_t length = 0;
 
+    pieces->offset = UINT64_MAX;
+    if (count == 1 && !file->draft->real && append_as_granted(file, pieces, &pieces->offset))
+        return 0;
     for (size_t i = 0; i < count; i++)
         length += pieces[i].length;
     if (draft_skip(file) || !takes_writes(file, &(struct piece){.length = length, .count = 1}, 1))

@@ -1,21 +1,17 @@
 #include "client/link.h"
 
-#include "common/clock.h"
 #include "common/direct_calls.h"
 #include "common/instance.h"
 #include "common/log.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <poll.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <utlist.h>
 
 #define GREETING_SECONDS 5
-#define BRIEF_SECONDS 100e-6
 
 static int leave_in_place(int fd)
 {
@@ -82,16 +78,6 @@ int channel_send(struct channel *channel, struct call call, uint64_t tag)
     return error ? error : channel_flush(channel);
 }
 
-/* Most replies come sooner than a core that has gone idle can be woken. A server on this core gets it meanwhile. */
-static void await_briefly(int socket)
-{
-    struct pollfd wanted = {.fd = socket, .events = POLLIN};
-    const double deadline = seconds_now() + BRIEF_SECONDS;
-
-    while (poll(&wanted, 1, 0) == 0 && seconds_now() < deadline)
-        sched_yield();
-}
-
 static int receive(struct channel *channel, void *into, size_t length, int *fds)
 {
     if (channel->sealed)
@@ -104,7 +90,7 @@ static int receive(struct channel *channel, void *into, size_t length, int *fds)
         done += held;
         if (done == length)
             break;
-        await_briefly(channel->socket);
+        wire_await_briefly(channel->socket);
         bool direct = length - done >= sizeof channel->input;
         ssize_t got = direct ? wire_receive(channel->socket, (char *)into + done, length - done, fds)
                              : wire_receive(channel->socket, channel->input, sizeof channel->input, fds);

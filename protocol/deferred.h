@@ -72,6 +72,7 @@ struct name_reply {
     uint64_t handle; /* Of a draft that it has opened; 0 for a folder. */
     /* Unless it is 0, the name is left to the disk until the message `unpin` comes with this. */
     uint64_t pin;
+    uint64_t head; /* Of a draft that it has created, the address plus 1. See `struct granted_head`. */
     struct draft_status status;
 };
 

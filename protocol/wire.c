@@ -1,9 +1,15 @@
 #include "protocol/wire.h"
 
+#include "common/clock.h"
+
 #include <errno.h>
+#include <poll.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#define BRIEF_SECONDS 100e-6
 
 static const struct {
     size_t size;
@@ -124,4 +130,13 @@ ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPT
         }
     }
     return got;
+}
+
+void wire_await_briefly(int socket)
+{
+    struct pollfd wanted = {.fd = socket, .events = POLLIN};
+    const double deadline = seconds_now() + BRIEF_SECONDS;
+
+    while (poll(&wanted, 1, 0) == 0 && seconds_now() < deadline)
+        sched_yield();
 }

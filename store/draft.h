@@ -40,7 +40,23 @@ struct draft_head {
     uint8_t flush;
     uint8_t is_unclosed; /* It has a writer, or its writer was killed. */
     uint8_t is_begun;    /* The disk may have a first part of it. */
+    uint8_t room_bits;   /* The slot of its bytes has 2 to this power. */
 };
+
+/* The process that has created a draft appends to it without a message, while it has the grant. The word after the
+ * head is then `grant_for` that draft. The process adds GRANT_IN_USE for each write, and the server takes the grant
+ * back by swapping the plain value for 0. No other use of that memory will have such a value. */
+struct granted_head {
+    struct draft_head head;
+    _Atomic uint64_t grant;
+};
+
+#define GRANT_IN_USE 1
+
+static inline uint64_t grant_for(uint64_t run, uint64_t id)
+{
+    return (run + id * 0x9e3779b97f4a7c15U) << 2 | 2;
+}
 
 struct draft_name {
     uint64_t folder;

@@ -33,7 +33,7 @@ static int find_again(struct act *act)
 
 static int find_idle(struct act *act)
 {
-    return find_again(act) ?: act->draft->state == DRAFT_IDLE ? 0 : -ERR_NEEDS_REAL;
+    return find_again(act) ?: draft_is_idle(act->server, act->draft, false) ? 0 : -ERR_NEEDS_REAL;
 }
 
 static int await_idle(struct act *act)
@@ -41,7 +41,7 @@ static int await_idle(struct act *act)
     int error;
 
     while ((error = find_idle(act)) == -ERR_NEEDS_REAL)
-        task_wait(&act->tree->drafts_changed);
+        draft_await_change(act->server, act->draft);
     return error;
 }
 
@@ -53,11 +53,11 @@ static void set_state(struct act *act, enum draft_state state)
 
 static struct draft_reply *reply_with_bytes(const struct act *act, uint64_t offset, uint64_t length)
 {
-    const uint64_t size = act->draft->head.size;
-    const uint64_t taken = offset < size ? min_u64(length, size - offset) : 0;
+    const struct draft_status status = draft_status(act->draft);
+    const uint64_t taken = offset < status.size ? min_u64(length, status.size - offset) : 0;
     struct draft_reply *reply = reply_room(act->request, sizeof *reply + taken);
 
-    *reply = (struct draft_reply){.status = draft_status(act->draft)};
+    *reply = (struct draft_reply){.status = status};
     memcpy(reply + 1, draft_bytes(act->server, act->draft) + (taken > 0 ? offset : 0), taken);
     return reply;
 }
@@ -99,14 +99,11 @@ static int make_room(struct act *act, uint64_t size)
     struct server *server = act->server;
     const uint64_t larger = size > DRAFT_BYTES ? NO_SLOT : slot_take(server, size);
     const int error = find_idle(act) ?: larger == NO_SLOT ? -ERR_NEEDS_REAL : 0;
-    uint64_t unwanted = larger;
 
-    if (!error && slot_size(server->deferral->slabs, act->draft->head.bytes) < size) {
-        memcpy(server->deferral->memory + larger, draft_bytes(server, act->draft), act->draft->head.size);
-        unwanted = act->draft->head.bytes;
-        COMMIT(act->draft->head.bytes, larger);
-    }
-    slot_give_back(server, unwanted);
+    if (!error && slot_size(server->deferral->slabs, act->draft->head.bytes) < size)
+        draft_move_bytes(server, act->draft, larger);
+    else
+        slot_give_back(server, larger);
     return error;
 }
 
@@ -130,6 +127,15 @@ static int store(struct act *act, uint64_t offset, const char *bytes, uint64_t l
     touch(act);
     reply_with_bytes(act, 0, 0)->offset = offset;
     return 0;
+}
+
+static int write_bytes(struct act *act)
+{
+    const int error = store(act, act->terms->offset, act->request->tail, act->request->tail_length);
+
+    if (!error)
+        draft_grant(act->server, act->draft);
+    return error;
 }
 
 static int resize(struct act *act)
@@ -157,6 +163,7 @@ void draft_add_opener(struct server *server, struct draft *draft, int from, int 
     openers->servers[openers->count++] = (uint16_t)from;
     if (!writes(flags))
         return;
+    openers->is_creators = false;
     openers->writers++;
     draft->head.is_unclosed = true;
     tree->changed_at = seconds_now();
@@ -210,7 +217,11 @@ static void finish_writing(const struct act *act)
 
     draft->head.is_unclosed = draft->openers->has_lost_writer && draft->head.size > 0;
     draft->openers->has_lost_writer = false;
+    draft->openers->is_creators = false;
     draft->closed_at = seconds_now();
+    act->server->deferral->last_size = draft->head.size;
+    if (slot_size(act->server->deferral->slabs, draft->head.bytes) >= 4 * max_u64(draft->head.size, 32))
+        draft_move_bytes(act->server, draft, slabs_take(act->server->deferral->slabs, max_u64(draft->head.size, 1)));
     draft_end_rewriting(act->server, draft);
     if (!draft->folder || draft->head.flush == FLUSH_OFF)
         return;
@@ -259,7 +270,7 @@ static int close_draft(struct act *act)
 
     if (act->draft->state == DRAFT_HANDING_OVER)
         call_hand_over_off(act);
-    if (flags & CLOSE_WRITER && await_idle(act) != 0)
+    if (flags & CLOSE_WRITER && !draft_is_idle(act->server, act->draft, true) && await_idle(act) != 0)
         return 0;
     struct draft *draft = act->draft;
     struct openers *openers = draft->openers;
@@ -343,7 +354,7 @@ static int set_attributes(struct act *act)
     const struct draft_terms *terms = act->terms;
     struct draft_head *head = &act->draft->head;
 
-    if (act->draft->state != DRAFT_IDLE || terms->flags & ~ACCESSPERMS)
+    if (find_idle(act) != 0 || terms->flags & ~ACCESSPERMS)
         return -ERR_NEEDS_REAL;
     if (terms->action == DRAFT_SET_MODE)
         head->permissions = (uint16_t)terms->flags;
@@ -413,7 +424,7 @@ int on_draft_act(struct request *request, const struct draft_act_message *messag
         return 0;
     case DRAFT_WRITE:
     case DRAFT_APPEND:
-        return store(&act, terms->offset, request->tail, request->tail_length);
+        return write_bytes(&act);
     case DRAFT_RESIZE:
         return resize(&act);
     case DRAFT_SET_MODE:

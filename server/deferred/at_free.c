@@ -61,6 +61,9 @@ static bool make_file(struct name_call *call, struct spot *spot, const struct fo
     draft_add_opener(server, draft, server->rank, O_WRONLY);
     call->reply.handle = visitor_add_handle(call->visitor, call->tree, place, true, terms->kind);
     call->reply.status = draft_status(draft);
+    call->reply.head = place.address + 1;
+    draft->openers->is_creators = true;
+    draft_grant(server, draft);
     spot_unlock(call, spot, ENTRY_SET, place);
     return true;
 }

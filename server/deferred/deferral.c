@@ -162,7 +162,7 @@ static void discard_drafts(struct tree *tree)
         FOR_EACH_FOLDER (folder, tree->root) {
             for (struct draft *draft = folder->drafts, *next; draft; draft = next) {
                 next = draft->next;
-                if (draft->state == DRAFT_IDLE)
+                if (draft_is_idle(tree->server, draft, false))
                     draft_remove(tree->server, draft);
             }
         }

@@ -12,6 +12,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#define GRANT_POLL_SECONDS 1e-3
+
 static uint64_t most_slabs(const struct server *server)
 {
     return logs_pool(server)->tiers[TIER_DRAM].capacity / 2;
@@ -73,7 +75,7 @@ struct draft_status draft_status(const struct draft *draft)
     const struct draft_head *head = &draft->head;
 
     return (struct draft_status){.id = head->id,
-                                 .size = head->size,
+                                 .size = __atomic_load_n(&head->size, __ATOMIC_ACQUIRE),
                                  .atime_ns = head->atime_ns,
                                  .mtime_ns = head->mtime_ns,
                                  .ctime_ns = head->ctime_ns,
@@ -109,7 +111,7 @@ static void count(struct tree *tree, const struct draft *draft, int change)
     tree->count += (uint64_t)change;
     tree->behind += (uint64_t)(is_behind * change);
     tree->manual += (uint64_t)((draft->head.flush == FLUSH_MANUAL) * change);
-    tree->dirty_bytes += (uint64_t)((int64_t)draft->head.size * change);
+    tree->dirty_bytes += draft->state == DRAFT_GRANTED ? 0 : (uint64_t)((int64_t)draft->head.size * change);
     draft->folder->behind += (uint64_t)(is_behind * change);
 }
 
@@ -164,7 +166,52 @@ struct draft *draft_make(struct tree *tree, const struct name *name, struct draf
     COMMIT(draft->head.id, server_new_id(server));
     draft_set_name(server, draft, stored_name);
     server->deferral->made++;
+    if (server->deferral->last_size > 0)
+        draft_move_bytes(server, draft, slabs_take(server->deferral->slabs, server->deferral->last_size));
     return draft;
+}
+
+void draft_move_bytes(struct server *server, struct draft *draft, uint64_t slot)
+{
+    const uint64_t old = draft->head.bytes;
+
+    if (slot == NO_SLOT)
+        return;
+    memcpy(server->deferral->memory + slot, draft_bytes(server, draft), draft->head.size);
+    COMMIT(draft->head.bytes, slot);
+    draft->head.room_bits = (uint8_t)__builtin_ctzll(slot_size(server->deferral->slabs, slot));
+    slot_give_back(server, old);
+}
+
+void draft_grant(struct server *server, struct draft *draft)
+{
+    if (!draft->openers->is_creators || draft->head.bytes == NO_SLOT || server->is_stopping)
+        return;
+    count(draft_tree(server, draft), draft, -1);
+    draft->state = DRAFT_GRANTED;
+    count(draft_tree(server, draft), draft, 1);
+    draft->grant = grant_for(server->run, draft->head.id);
+}
+
+bool draft_is_idle(struct server *server, struct draft *draft, bool is_writer_gone)
+{
+    uint64_t grant = grant_for(server->run, draft->head.id);
+
+    if (draft->state == DRAFT_GRANTED && (atomic_compare_exchange_strong(&draft->grant, &grant, 0) || is_writer_gone)) {
+        count(draft_tree(server, draft), draft, -1);
+        draft->state = DRAFT_IDLE;
+        draft->grant = 0;
+        count(draft_tree(server, draft), draft, 1);
+    }
+    return draft->state == DRAFT_IDLE;
+}
+
+void draft_await_change(struct server *server, const struct draft *draft)
+{
+    if (draft->state == DRAFT_GRANTED)
+        task_sleep(GRANT_POLL_SECONDS);
+    else
+        task_wait(&draft_tree(server, draft)->drafts_changed);
 }
 
 void draft_set_size(struct server *server, struct draft *draft, uint64_t size)

@@ -35,6 +35,18 @@ struct draft *draft_make(struct tree *tree, const struct name *name, struct draf
 uint64_t draft_name_make(struct server *server, const struct name *name);
 void draft_set_name(struct server *server, struct draft *draft, uint64_t name);
 
+/* Lets its creator append, if that is its only writer. The draft has to be idle. */
+void draft_grant(struct server *server, struct draft *draft);
+
+/* Takes a grant back first, unless a write is under way. With `is_writer_gone`, none can be. */
+bool draft_is_idle(struct server *server, struct draft *draft, bool is_writer_gone);
+
+/* Waits until its state may have changed. */
+void draft_await_change(struct server *server, const struct draft *draft);
+
+/* Moves its bytes to this slot, and gives the old one back. */
+void draft_move_bytes(struct server *server, struct draft *draft, uint64_t slot);
+
 void draft_set_size(struct server *server, struct draft *draft, uint64_t size);
 void draft_set_flush(struct server *server, struct draft *draft, enum flush_mode flush);
 

@@ -159,14 +159,16 @@ static void take(struct flushing *flushing, struct batch *batch, struct draft_pl
     struct tree *tree = flushing->tree;
 
     for (struct draft *draft; (draft = find_if_wanted(flushing, place));) {
-        if (draft->state == DRAFT_IDLE && (!draft->folder || draft->folder->facts.is_real)) {
+        const bool is_idle = draft_is_idle(tree->server, draft, false);
+
+        if (is_idle && (!draft->folder || draft->folder->facts.is_real)) {
             add_to_batch(flushing, batch, draft);
             return;
         }
         if (batch->count > 0) {
             write_batch(flushing, batch);
-        } else if (draft->state != DRAFT_IDLE) {
-            task_wait(&tree->drafts_changed);
+        } else if (!is_idle) {
+            draft_await_change(tree->server, draft);
         } else {
             const int error = folder_make_real(tree, draft->folder->facts.id);
 

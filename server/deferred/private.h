@@ -27,6 +27,7 @@ struct folder {
 
 enum draft_state {
     DRAFT_IDLE,
+    DRAFT_GRANTED, /* See `struct granted_head`. Its size is not counted meanwhile. */
     DRAFT_RESERVED,
     DRAFT_BEING_WRITTEN, /* It can be read, but not changed. */
     DRAFT_LEAVING,       /* The real file is there, and those who have the draft open are being told. */
@@ -37,6 +38,7 @@ struct openers {
     uint16_t *servers; /* One for each open. */
     size_t count;
     unsigned writers;
+    bool is_creators; /* Its creator is the only writer that it has had. */
     bool has_lost_writer;
     bool is_rewritten;
     bool is_synced;
@@ -45,11 +47,14 @@ struct openers {
 /* It lies in the slot of its head. */
 struct draft {
     struct draft_head head;
+    union {
+        _Atomic uint64_t grant;
+        double closed_at;
+    };
     struct folder *folder;   /* NULL once it is deleted. */
     struct openers *openers; /* NULL unless it is open. */
     struct draft *prev, *next;
     struct draft *due_prev, *due_next;
-    double closed_at;
     uint8_t state;
     bool is_owed;
     bool has_failed;
@@ -121,6 +126,7 @@ struct deferral {
     size_t temporary_count;
     char *diversion;
     bool has_told_diversion;
+    uint64_t last_size; /* Of a file at its close. The next one gets that much room at once. */
     uint64_t made;
     uint64_t made_real;
 };

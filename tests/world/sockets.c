@@ -149,6 +149,11 @@ WRAP(int, wire_send_all, int socket, struct iovec *parts, int count, const int *
     return sent < 0 ? (int)sent : 0;
 }
 
+WRAP(void, wire_await_briefly, int fd)
+{
+    (void)fd;
+}
+
 WRAP(ssize_t, wire_receive, int fd, void *into, size_t length, int fds[MAX_DESCRIPTORS])
 {
     struct socket *socket = socket_of(fd);
