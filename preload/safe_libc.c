@@ -124,7 +124,7 @@ struct listing {
 WRAP(struct listing *, opendir, const char *path)
 {
     const int fd = direct_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
-    struct listing *listing = fd < 0 ? NULL : __wrap_malloc(sizeof *listing);
+    struct listing *listing = fd < 0 ? NULL : __wrap_calloc(1, sizeof *listing);
 
     if (listing)
         listing->fd = fd;
