@@ -122,7 +122,8 @@ static void move_file(const char *path, char *buffer, uint64_t length, bool writ
 {
     const int fd = writing ? open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666) : open(path, O_RDONLY);
 
-    if (fd < 0 || (writing ? write(fd, buffer, length) : read(fd, buffer, length)) != (ssize_t)length || close(fd) != 0) {
+    if (fd < 0 || (writing ? write(fd, buffer, length) : read(fd, buffer, length)) != (ssize_t)length ||
+        close(fd) != 0) {
         perror(path);
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
@@ -133,7 +134,8 @@ static void move_all(const struct workload *work, const struct dataset *set, int
 {
     if (work->posix) {
         for (uint64_t piece = 0; piece < work->pieces; piece++)
-            move_file(path_of(work, set, owner, piece).text, buffer + piece * work->piece, work->piece, writing);
+            move_file(path_of(work, set, owner, piece).text, buffer + piece * work->piece, work->piece,
+                      writing);
         return;
     }
     if (has_many_files(work)) {

@@ -24,7 +24,7 @@ struct workload {
     uint64_t piece;  /* Bytes; a multiple of 8. */
     uint64_t pieces; /* Of each rank. */
     bool collective;
-    bool posix; /* Only for PATTERN_FILES. */
+    bool posix;   /* Only for PATTERN_FILES. */
     bool durable; /* A write ends only when the data is on disk. */
     int rank;
     int ranks;

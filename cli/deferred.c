@@ -45,8 +45,9 @@ static int resolve(const char *path, enum name_verb verb, char real[PATH_MAX])
         return path_resolve(path, real);
     path_folder(path, folder);
     return path_resolve(folder, parent)
-               ?: snprintf(real, PATH_MAX, "%s/%s", parent[1] ? parent : "", basename(path)) < PATH_MAX ? 0
-                                                                                                        : -ENAMETOOLONG;
+               ?: snprintf(real, PATH_MAX, "%s/%s", parent[1] ? parent : "", basename(path)) < PATH_MAX
+                  ? 0
+                  : -ENAMETOOLONG;
 }
 
 int deferred_prepare(struct client *client, const char *path, enum name_verb verb, struct name_reply *reply)
@@ -58,7 +59,8 @@ int deferred_prepare(struct client *client, const char *path, enum name_verb ver
     *reply = (struct name_reply){.verdict = NAME_ON_DISK};
     if (!*client_settings(client)->defer || resolve(path, verb, real) != 0)
         return 0;
-    const int error = client_name_call(client, &(struct name_request){{.verb = verb, .is_resolved = true}, .path = real}, reply);
+    const int error = client_name_call(
+        client, &(struct name_request){{.verb = verb, .is_resolved = true}, .path = real}, reply);
     if (error == -ERR_NOT_DUE)
         return explain(error, "%s is not on disk, and no flush is due. Run `univistor flush`.", path);
     return error ?: reply->error ? explain(reply->error, "%s: %s.", path, error_text(reply->error)) : 0;

@@ -16,14 +16,23 @@
 #define ADDED "UNIVISTOR_INTERNAL_ADDED_"
 #define NOTE_NAME_MAX 64
 
-const char *const environment_variables[] = {"LD_LIBRARY_PATH",      "LD_PRELOAD",
-                                             DRIVER_VARIABLE,        QUIET_SWITCH_VARIABLE,
-                                             "ASAN_OPTIONS",         "PNETCDF_HINTS",
-                                             "UNIVISTOR_INSTANCE",   POSIX_VARIABLE,
-                                             ENTRY_VARIABLE,         ADDED "LD_LIBRARY_PATH",
-                                             ADDED "PNETCDF_HINTS",  ADDED "UNIVISTOR_INSTANCE",
-                                             ADDED "ASAN_OPTIONS",   ADDED POSIX_VARIABLE,
-                                             FORMER_DRIVER_VARIABLE, DEFERRED_VARIABLE, NULL};
+const char *const environment_variables[] = {"LD_LIBRARY_PATH",
+                                             "LD_PRELOAD",
+                                             DRIVER_VARIABLE,
+                                             QUIET_SWITCH_VARIABLE,
+                                             "ASAN_OPTIONS",
+                                             "PNETCDF_HINTS",
+                                             "UNIVISTOR_INSTANCE",
+                                             POSIX_VARIABLE,
+                                             ENTRY_VARIABLE,
+                                             ADDED "LD_LIBRARY_PATH",
+                                             ADDED "PNETCDF_HINTS",
+                                             ADDED "UNIVISTOR_INSTANCE",
+                                             ADDED "ASAN_OPTIONS",
+                                             ADDED POSIX_VARIABLE,
+                                             FORMER_DRIVER_VARIABLE,
+                                             DEFERRED_VARIABLE,
+                                             NULL};
 
 static int set_variable(const char *variable, const char *value)
 {
@@ -223,8 +232,9 @@ static int load(const struct settings *own, char *library)
     int error = name_captured_files(settings->posix);
 
     if (client && *own->defer && strcmp(own->defer, settings->defer) != 0)
-        log_warning("the servers were started with %s%s, and that holds. Set UNIVISTOR_DEFER before they start.",
-                    *settings->defer ? "the deferred folders " : "no deferred folder", settings->defer);
+        log_warning(
+            "the servers were started with %s%s, and that holds. Set UNIVISTOR_DEFER before they start.",
+            *settings->defer ? "the deferred folders " : "no deferred folder", settings->defer);
     if (!error) {
         unload();
         error = preload(library) ?: name_deferred_folders(settings);

@@ -1,6 +1,6 @@
-#include "cli/deferred.h"
 #include "cli/command.h"
 #include "cli/connection.h"
+#include "cli/deferred.h"
 #include "cli/flush_meter.h"
 #include "cli/reader.h"
 #include "cli/selection.h"
@@ -69,7 +69,8 @@ static int act_and_wait(struct invocation *invocation, enum file_action action)
     for (char **path = invocation->arguments; *path; path++) {
         struct stat status;
 
-        error = deferred_prepare(request.client, *path, action == FILE_FLUSH ? NAME_USE_ALL : NAME_AWAIT_ALL, NULL);
+        error = deferred_prepare(request.client, *path, action == FILE_FLUSH ? NAME_USE_ALL : NAME_AWAIT_ALL,
+                                 NULL);
         if (error)
             note(&request, error);
         else if (stat(*path, &status) == 0 && S_ISDIR(status.st_mode))

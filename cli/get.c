@@ -1,5 +1,5 @@
-#include "cli/deferred.h"
 #include "cli/connection.h"
+#include "cli/deferred.h"
 #include "cli/progress.h"
 #include "cli/reader.h"
 #include "cli/selection.h"
@@ -213,7 +213,8 @@ static int run_get(struct invocation *invocation)
     int error = connect_to_instance(copy.settings, &copy.client);
     if (error)
         return fail(error);
-    error = deferred_prepare(copy.client, copy.source, NAME_USE_ALL, NULL) ?: choose_target(copy.source, invocation->arguments[1], copy.target);
+    error = deferred_prepare(copy.client, copy.source, NAME_USE_ALL, NULL)
+                ?: choose_target(copy.source, invocation->arguments[1], copy.target);
     if (!error && copy.progress.visible)
         walk_files(copy.source, count_file, &copy);
     int status = error ? fail_on("copy", copy.source, error) : walk_files(copy.source, copy_file, &copy);

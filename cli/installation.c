@@ -42,7 +42,8 @@ int find_preload(const struct settings *settings, char path[PATH_MAX])
 
 int find_defer_preload(char path[PATH_MAX])
 {
-    return find_installed("libunivistor-defer.so", (const char *const[]){"../lib", "../lib64", LIBDIR, NULL}, path);
+    return find_installed("libunivistor-defer.so", (const char *const[]){"../lib", "../lib64", LIBDIR, NULL},
+                          path);
 }
 
 bool program_exists(const char *name)

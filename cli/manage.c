@@ -1,6 +1,6 @@
 /* rm and laminate. */
-#include "cli/deferred.h"
 #include "cli/connection.h"
+#include "cli/deferred.h"
 #include "cli/reader.h"
 #include "cli/selection.h"
 

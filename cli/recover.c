@@ -184,7 +184,8 @@ static int accept_file(const struct settings *settings, const char *path)
         error = 0;
     if (!error && flaw == FLAW_NONE && run_is_known(settings, mark.run))
         error = mark_refuse(path, &mark, NULL);
-    else if (error != -ENODATA && (error || (error = is_folder ? folder_mark_remove(path) : mark_remove(fd, NULL)) != 0))
+    else if (error != -ENODATA &&
+             (error || (error = is_folder ? folder_mark_remove(path) : mark_remove(fd, NULL)) != 0))
         explain(error, "cannot take the mark off %s: %s.", path, error_text(error));
     if (fd >= 0)
         close(fd);

@@ -1,6 +1,6 @@
-#include "cli/deferred.h"
 #include "cli/arrival.h"
 #include "cli/connection.h"
+#include "cli/deferred.h"
 #include "cli/output.h"
 #include "cli/reader.h"
 #include "cli/selection.h"
@@ -105,7 +105,10 @@ static int find_fault(const struct verification *verification, const char *path,
     else if (seen->error)
         return seen->error;
     else if (run_is_abandoned(verification->settings->state_dir, seen->mark.run))
-        describe_for_good(path, seen->is_folder ? "some of its files may be lost; write them anew" : "some of its bytes are lost; write it anew", fault, room);
+        describe_for_good(path,
+                          seen->is_folder ? "some of its files may be lost; write them anew"
+                                          : "some of its bytes are lost; write it anew",
+                          fault, room);
     else if (arrival_run_has_ended(&verification->arrivals, seen->mark.run))
         snprintf(fault, room, "instance '%s' has ended without flushing it; run `univistor recover`",
                  seen->mark.instance);
@@ -144,14 +147,15 @@ static int verify_file(const char *path, const struct stat *status, void *verifi
 }
 
 /* Only the instance that has marked a folder knows which of the files on the disk it is still writing. */
-static bool is_known_to_be_real(const struct verification *verification, const char *path, const struct mark *mark)
+static bool is_known_to_be_real(const struct verification *verification, const char *path,
+                                const struct mark *mark)
 {
     struct name_reply reply;
     struct stat status;
 
     return verification->client && client_run(verification->client) == mark->run &&
-           deferred_prepare(verification->client, path, NAME_LOOK, &reply) == 0 && reply.verdict == NAME_ON_DISK &&
-           stat(path, &status) == 0 && S_ISREG(status.st_mode);
+           deferred_prepare(verification->client, path, NAME_LOOK, &reply) == 0 &&
+           reply.verdict == NAME_ON_DISK && stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 /* A deferred folder above the path counts too. While that is behind, the path need not be there yet. */
@@ -165,7 +169,8 @@ static int walk(const char *path, file_visitor visit, struct verification *verif
          slash = strrchr(above, '/')) {
         *slash = '\0';
         const int error = folder_mark_read(above, &mark);
-        if ((error && error != -ERR_LATER_FORMAT) || (!error && is_known_to_be_real(verification, path, &mark)))
+        if ((error && error != -ERR_LATER_FORMAT) ||
+            (!error && is_known_to_be_real(verification, path, &mark)))
             continue;
         status |= visit(above, NULL, verification);
         if (access(path, F_OK) != 0)
@@ -282,7 +287,8 @@ const struct command verify_command = {
         "A file is whole unless some instance, live or dead, has yet to flush it, its writer was killed, or "
         "it is "
         "a copy of a file that was not whole. This works on any node, needs no running instance, "
-        "and flushes nothing. A folder stands for the files below it, and a deferred one is not whole while the disk lacks any. The exit status is 0 only if "
+        "and flushes nothing. A folder stands for the files below it, and a deferred one is not whole while "
+        "the disk lacks any. The exit status is 0 only if "
         "all are whole.\n"
         "--wait does not wait for a file whose instance is known to have ended, nor for a path to appear.",
     .flags = {{"wait", NULL, "First wait until the files are whole, or cannot become so", 0},

@@ -21,7 +21,8 @@ int client_name_call(struct client *client, const struct name_request *request, 
     char both[request->other ? length + strlen(request->other) + 2 : 1];
 
     call.tail = request->other ? both : request->path;
-    call.tail_length = request->other ? (size_t)(stpcpy(stpcpy(both, request->path) + 1, request->other) - both) : length;
+    call.tail_length =
+        request->other ? (size_t)(stpcpy(stpcpy(both, request->path) + 1, request->other) - both) : length;
     const int error = link_call(&client->link, call, &answer);
     if (!error && request->names) {
         *request->names = answer.tail;

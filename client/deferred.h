@@ -1,5 +1,5 @@
-/* Deferred folders: see protocol/deferred.h. A draft is open as any other `client_file` is, and becomes an ordinary one
- * when it has to. */
+/* Deferred folders: see protocol/deferred.h. A draft is open as any other `client_file` is, and becomes an
+ * ordinary one when it has to. */
 #pragma once
 
 #include "client/client.h"
@@ -7,8 +7,9 @@
 
 #include <limits.h>
 
-/* The paths are absolute, without dots or repeated slashes. `other` is for NAME_RENAME. For NAME_LIST, `names` gets a
- * list that the caller frees; else it is NULL. An error is the cache's own: the call's is in the reply. */
+/* The paths are absolute, without dots or repeated slashes. `other` is for NAME_RENAME. For NAME_LIST,
+ * `names` gets a list that the caller frees; else it is NULL. An error is the cache's own: the call's is in
+ * the reply. */
 struct name_request {
     struct name_terms terms;
     const char *path;
@@ -26,8 +27,8 @@ void client_unpin(struct client *client, uint64_t pin, bool is_gone);
 int client_folder_path(struct client *client, uint64_t folder, char path[PATH_MAX]);
 
 /* Takes over the handle with which a NAME_OPEN was answered. */
-int client_adopt_draft(struct client *client, const struct name_request *request, const struct name_reply *reply,
-                       struct client_file **file);
+int client_adopt_draft(struct client *client, const struct name_request *request,
+                       const struct name_reply *reply, struct client_file **file);
 
 /* Whether it is a draft, as far as this process knows. Until then `client_descriptor` gives -1. */
 bool client_is_draft(const struct client_file *file);

@@ -28,8 +28,8 @@ struct open_draft {
     struct ticket ticket;
 };
 
-int client_adopt_draft(struct client *client, const struct name_request *request, const struct name_reply *reply,
-                       struct client_file **file)
+int client_adopt_draft(struct client *client, const struct name_request *request,
+                       const struct name_reply *reply, struct client_file **file)
 {
     const unsigned access = request->terms.flags & O_ACCMODE;
     struct open_draft *draft = client->link.keeper->allocate(1, sizeof *draft + strlen(request->path) + 1);
@@ -109,8 +109,9 @@ static int leave_with_server(struct open_draft *draft, struct client_file **real
     if (error)
         return error;
     char *path = answer.tail;
-    error = fds[0] < 0 && !link_is_remote(link) ? -EMFILE
-                                                : open_real(draft, path, fds[0] < 0 ? NULL : fds, !reply.status.links, real);
+    error = fds[0] < 0 && !link_is_remote(link)
+                ? -EMFILE
+                : open_real(draft, path, fds[0] < 0 ? NULL : fds, !reply.status.links, real);
     if (!error && reply.is_handed_over)
         error = take_bytes(*real, &reply.status, path + strlen(path) + 1);
     if (!error && draft->pointer != 0)
@@ -150,8 +151,11 @@ static int leave_without_server(struct open_draft *draft, struct client_file **r
 
     while (client->control && client->control->closed && control_has_server(client->control))
         sleep_seconds(STOP_POLL_SECONDS);
-    const int fd = client->control && !client->control->closed ? -EIO : direct_open(AT_FDCWD, draft->file.path, O_PATH, 0);
-    const int error = fd >= 0 && is_made_of(draft, fd) ? client_open_settled(&draft->file, fd, real) : link_lost();
+    const int fd = client->control && !client->control->closed
+                       ? -EIO
+                       : direct_open(AT_FDCWD, draft->file.path, O_PATH, 0);
+    const int error =
+        fd >= 0 && is_made_of(draft, fd) ? client_open_settled(&draft->file, fd, real) : link_lost();
 
     if (fd >= 0)
         close(fd);
@@ -173,7 +177,8 @@ int draft_leave(struct client_file *file)
     pthread_sigmask(SIG_BLOCK, &all, &before);
     pthread_mutex_lock(&draft->leaving);
     if (!draft->real)
-        error = client_is_live(file->client) ? leave_with_server(draft, &real) : leave_without_server(draft, &real);
+        error = client_is_live(file->client) ? leave_with_server(draft, &real)
+                                             : leave_without_server(draft, &real);
     if (!error && real)
         draft->real = real;
     pthread_mutex_unlock(&draft->leaving);
@@ -209,7 +214,8 @@ static int ask(struct client_file *file, struct draft_terms terms, char *bytes, 
         answer.tail = bytes;
         answer.tail_length = terms.length;
     }
-    const int error = client_is_live(file->client) ? link_call(&file->client->link, call, &answer) : link_lost();
+    const int error =
+        client_is_live(file->client) ? link_call(&file->client->link, call, &answer) : link_lost();
     return error == -ERR_MADE_REAL || error == -ERR_NEEDS_REAL ? draft_leave(file) : error;
 }
 
@@ -242,12 +248,14 @@ static void count_bytes(const struct client_file *file, uint64_t bytes, bool is_
     const bool is_local = file->draft->opened.id >> ID_NUMBER_BITS == (uint64_t)client_server(file->client);
 
     if (ring)
-        counter_add(is_write ? &ring->counters.written[TIER_DRAM] : &ring->counters.read[is_local ? READ_LOCAL : READ_REMOTE],
+        counter_add(is_write ? &ring->counters.written[TIER_DRAM]
+                             : &ring->counters.read[is_local ? READ_LOCAL : READ_REMOTE],
                     bytes);
 }
 
-/* Appends without a message, if the grant and the slot allow. `offset` is where the caller wants the bytes, or
- * UINT64_MAX for anywhere; it gets where they went. A signal handler could wait for the server, and that for this. */
+/* Appends without a message, if the grant and the slot allow. `offset` is where the caller wants the bytes,
+ * or UINT64_MAX for anywhere; it gets where they went. A signal handler could wait for the server, and that
+ * for this. */
 static bool append_as_granted(struct client_file *file, const struct piece *piece, uint64_t *offset)
 {
     struct granted_head *granted = file->draft->head;
@@ -263,7 +271,8 @@ static bool append_as_granted(struct client_file *file, const struct piece *piec
     if (atomic_compare_exchange_strong(&granted->grant, &(uint64_t){grant}, grant | GRANT_IN_USE)) {
         struct draft_head *head = &granted->head;
 
-        fits = (*offset == head->size || *offset == UINT64_MAX) && piece->length <= (1U << head->room_bits) - head->size;
+        fits = (*offset == head->size || *offset == UINT64_MAX) &&
+               piece->length <= (1U << head->room_bits) - head->size;
         if (fits) {
             *offset = head->size;
             memcpy(client_chunk_memory(file->client, head->bytes) + head->size, piece->memory, piece->length);
@@ -289,8 +298,10 @@ int draft_write(struct client_file *file, const struct piece *pieces, size_t cou
 
     for (const struct piece *piece = pieces; !error && piece < pieces + count; piece++) {
         for (uint64_t i = 0; !error && piece->length > 0 && i < piece->count; i++) {
-            error = ask(file, (struct draft_terms){DRAFT_WRITE, .offset = piece->offset + i * piece->stride, piece->length},
-                        piece->memory + (int64_t)i * piece->memory_stride, &reply);
+            error = ask(
+                file,
+                (struct draft_terms){DRAFT_WRITE, .offset = piece->offset + i * piece->stride, piece->length},
+                piece->memory + (int64_t)i * piece->memory_stride, &reply);
             count_bytes(file, error ? 0 : piece->length, true);
         }
     }
@@ -336,7 +347,8 @@ int draft_read(struct client_file *file, const struct piece *pieces, size_t coun
                                   piece->memory + (int64_t)i * piece->memory_stride, &reply);
             if (error)
                 return error;
-            const uint64_t got = offset < reply.status.size ? min_u64(piece->length, reply.status.size - offset) : 0;
+            const uint64_t got =
+                offset < reply.status.size ? min_u64(piece->length, reply.status.size - offset) : 0;
             total += got;
             is_at_end = got < piece->length;
         }
@@ -357,7 +369,8 @@ int draft_size(struct client_file *file, uint64_t *size)
 
 int draft_resize(struct client_file *file, uint64_t size, bool grow_only)
 {
-    return ask(file, (struct draft_terms){DRAFT_RESIZE, grow_only, .length = size}, NULL, &(struct draft_reply){0});
+    return ask(file, (struct draft_terms){DRAFT_RESIZE, grow_only, .length = size}, NULL,
+               &(struct draft_reply){0});
 }
 
 int draft_sync(struct client_file *file)
@@ -390,9 +403,10 @@ int draft_close(struct client_file *file)
     if (draft->hidden)
         client_delete(client, draft->hidden);
     const int error = is_real ? client_close(draft->real) : 0;
-    const int closed = !client_is_live(client)                                             ? (is_real ? 0 : link_lost())
-                       : is_real || client_is_alone(client) || !(draft->ticket.flags & OPEN_WRITE) ? link_post(&client->link, call)
-                                                                                           : link_call(&client->link, call, NULL);
+    const int closed = !client_is_live(client) ? (is_real ? 0 : link_lost())
+                       : is_real || client_is_alone(client) || !(draft->ticket.flags & OPEN_WRITE)
+                           ? link_post(&client->link, call)
+                           : link_call(&client->link, call, NULL);
     free(draft->hidden);
     client->link.keeper->free(draft);
     return is_real ? error : closed;

@@ -1,5 +1,5 @@
-/* The calls of client.h for a file that was opened as a draft. Each gives -ERR_MADE_REAL if `draft_real` is to serve it
- * instead. */
+/* The calls of client.h for a file that was opened as a draft. Each gives -ERR_MADE_REAL if `draft_real` is
+ * to serve it instead. */
 #pragma once
 
 #include "client/state.h"

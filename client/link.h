@@ -55,7 +55,8 @@ struct call {
     ((struct call){.type = MESSAGE_##name, .fields = &(struct name##_message){__VA_ARGS__}})
 
 /* Where a reply goes: its first `size` bytes to `fields`, and if `wants_tail` the rest to a new `tail`, which
- * ends with a zero and which the caller frees. Otherwise up to `tail_length` more go to the caller's own `tail`. */
+ * ends with a zero and which the caller frees. Otherwise up to `tail_length` more go to the caller's own
+ * `tail`. */
 struct answer {
     void *fields;
     size_t size;

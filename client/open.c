@@ -1,6 +1,6 @@
 /* Opening and closing. The process opens the real file itself, so its own permissions apply. */
-#include "client/draft.h"
 #include "client/demoted.h"
+#include "client/draft.h"
 #include "client/fresh.h"
 #include "client/proxy.h"
 #include "client/remote.h"

@@ -1,7 +1,7 @@
 /* The read path: this node's bytes straight from its logs, other nodes' through the servers, and the rest
  * from the real file. */
-#include "client/draft.h"
 #include "client/demoted.h"
+#include "client/draft.h"
 #include "client/fetch.h"
 #include "client/remote.h"
 #include "client/state.h"

@@ -1,7 +1,7 @@
 /* The state that all ranks of an open have in common: the size, the sync points, the shared pointer and the
  * lock. */
-#include "client/draft.h"
 #include "client/demoted.h"
+#include "client/draft.h"
 #include "client/remote.h"
 #include "client/state.h"
 

@@ -139,7 +139,8 @@ static inline char *client_chunk_memory(struct client *client, uint64_t address)
     return client->memory + address;
 }
 
-/* Opens the real file `fd` as `like` is open, for a process whose servers have stopped. It counts as demoted. */
+/* Opens the real file `fd` as `like` is open, for a process whose servers have stopped. It counts as demoted.
+ */
 int client_open_settled(const struct client_file *like, int fd, struct client_file **file);
 
 /* If the file was opened under a delegation, opens it at the server too. Takes the read lock. */

@@ -1,6 +1,6 @@
 /* The write path: copy, stamp, record, announce. docs/architecture.md follows one write through it. */
-#include "client/draft.h"
 #include "client/demoted.h"
+#include "client/draft.h"
 #include "client/remote.h"
 #include "client/state.h"
 

@@ -13,9 +13,9 @@ EXPORTED void univistor_front_load(void *mpi_library);
 /* On all ranks, at the end of MPI_Init. */
 EXPORTED void univistor_front_begin(void);
 
-/* The calls the other way. The first gives the client that serves the process's POSIX calls, which connects now if
- * it has to. -ENOTSUP if those are not captured, or if `wire_version` shows that the caller is of another
- * release. */
+/* The calls the other way. The first gives the client that serves the process's POSIX calls, which connects
+ * now if it has to. -ENOTSUP if those are not captured, or if `wire_version` shows that the caller is of
+ * another release. */
 struct client;
 struct client_identity;
 EXPORTED int univistor_share_client(unsigned wire_version, const struct client_identity *identity,
@@ -27,8 +27,8 @@ struct open_request;
 struct deferred_calls {
     bool (*has_path)(const char *path);
 
-    /* Opens a draft. Or leaves `file` as it is, and makes ready for `client_open`, after which the pin is to be given
-     * back. An error is the open's, and is not explained. */
+    /* Opens a draft. Or leaves `file` as it is, and makes ready for `client_open`, after which the pin is to
+     * be given back. An error is the open's, and is not explained. */
     int (*open)(const struct open_request *request, struct client_file **file, uint64_t *pin);
 };
 

@@ -18,7 +18,8 @@ static inline bool path_is_within(const char *path, const char *top)
 /* Whether a folder could have an entry of that name. */
 static inline bool name_is_sound(const char *name)
 {
-    return *name && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+    return *name && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 &&
+           strcmp(name, "..") != 0;
 }
 
 /* As `realpath`, but the end of the path need not exist. */

@@ -172,8 +172,8 @@ int settings_set(struct settings *settings, const char *name, const char *text, 
 
 bool settings_allow_drafts(const struct settings *settings)
 {
-    return settings->flush != FLUSH_SYNC && settings->tier == TIER_DRAM && !settings->laminate && !settings->workflow &&
-           (settings->flush == FLUSH_OFF || settings->copies == 1) &&
+    return settings->flush != FLUSH_SYNC && settings->tier == TIER_DRAM && !settings->laminate &&
+           !settings->workflow && (settings->flush == FLUSH_OFF || settings->copies == 1) &&
            (settings->flush != FLUSH_ASYNC || isinf(settings->max_lag));
 }
 

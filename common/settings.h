@@ -32,8 +32,8 @@ typedef enum striping setting_STRIPING;
  * setting. */
 #define POSIX_VARIABLE "UNIVISTOR_POSIX"
 
-/* `env` and `run` tell the preloaded libraries of the deferred folders here. Colons part the paths. Each is a way to
- * spell such a folder, and is followed by that folder's real path. */
+/* `env` and `run` tell the preloaded libraries of the deferred folders here. Colons part the paths. Each is a
+ * way to spell such a folder, and is followed by that folder's real path. */
 #define DEFERRED_VARIABLE "UNIVISTOR_INTERNAL_DEFERRED"
 #define MOST_DEFERRED 8
 

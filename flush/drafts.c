@@ -28,7 +28,8 @@ static bool is_first_part(int fd, const struct draft_job *job)
 static int create_or_resume(const struct draft_job *job, bool may_resume)
 {
     int fd = direct_open(AT_FDCWD, job->path, O_WRONLY | O_CREAT | O_EXCL, job->head.permissions);
-    const int old = fd == -EEXIST && may_resume ? direct_open(AT_FDCWD, job->path, O_PATH | O_NOFOLLOW, 0) : -1;
+    const int old =
+        fd == -EEXIST && may_resume ? direct_open(AT_FDCWD, job->path, O_PATH | O_NOFOLLOW, 0) : -1;
 
     if (old < 0)
         return fd;
@@ -46,8 +47,8 @@ static void move_beside(char path[PATH_MAX], uint64_t run, uint64_t id)
     memcpy(path, beside, strlen(beside) + 1);
 }
 
-/* The server's umask and group need not be the program's. Where a file system refuses, it would have refused the
- * program. */
+/* The server's umask and group need not be the program's. Where a file system refuses, it would have refused
+ * the program. */
 static int give_rights(int fd, uint32_t permissions, uint32_t group, struct stat *status)
 {
     const int error = direct_fstat(fd, status);
@@ -86,14 +87,16 @@ static int begin(struct draft_job *job, struct mark flaw)
     return error;
 }
 
-/* The look at the file comes first: it makes a client that writes behind send the bytes, which would set the time.
+/* The look at the file comes first: it makes a client that writes behind send the bytes, which would set the
+ * time.
  */
 static int set_times(struct draft_job *job)
 {
     const int error = file_describe(job->fd, &job->key, NULL);
 
     if (!error)
-        futimens(job->fd, (struct timespec[]){time_from_ns(job->head.atime_ns), time_from_ns(job->head.mtime_ns)});
+        futimens(job->fd,
+                 (struct timespec[]){time_from_ns(job->head.atime_ns), time_from_ns(job->head.mtime_ns)});
     return error;
 }
 
@@ -142,7 +145,8 @@ static int make_folder(const struct folder_job *job)
 {
     struct stat status;
     const int made = direct_result(mkdir(job->path, job->permissions));
-    const int fd = made && made != -EEXIST ? made : direct_open(AT_FDCWD, job->path, O_RDONLY | O_DIRECTORY, 0);
+    const int fd =
+        made && made != -EEXIST ? made : direct_open(AT_FDCWD, job->path, O_RDONLY | O_DIRECTORY, 0);
 
     if (fd < 0)
         return made == -ENOENT ? -ERR_NO_FOLDER : made ? made : fd;

@@ -1,8 +1,9 @@
-/* Makes drafts (store/draft.h) real, for the servers and for recovery alike. These calls block, and any thread may make
- * them.
+/* Makes drafts (store/draft.h) real, for the servers and for recovery alike. These calls block, and any
+ * thread may make them.
  *
  * 1. Nothing that the disk has under a draft's name is replaced. The draft then goes beside it.
- * 2. Only a file that an earlier try may have begun, and that is a first part of the draft, is taken for ours.
+ * 2. Only a file that an earlier try may have begun, and that is a first part of the draft, is taken for
+ * ours.
  * 3. The deferred folder keeps its mark until all of them are synced, so they need none of their own. */
 #pragma once
 
@@ -23,8 +24,8 @@ struct draft_job {
     int fd;
 };
 
-/* Writes all before it syncs any, so that the file system can commit them together. `owner` has the run and the
- * instance, for the flaw of a file that is not closed. */
+/* Writes all before it syncs any, so that the file system can commit them together. `owner` has the run and
+ * the instance, for the flaw of a file that is not closed. */
 void drafts_write(struct draft_job *jobs, size_t count, const struct mark *owner);
 
 /* Only makes the file, without a byte and on Lustre without a layout. Nothing goes beside. */

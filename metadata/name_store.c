@@ -83,7 +83,8 @@ int name_store_get(struct name_store *store, const struct name *name, struct nam
 {
     char *message = NULL;
     size_t length = 0;
-    char *found = leveldb_get(store->database, store->reading, (const char *)name, name_size(name), &length, &message);
+    char *found =
+        leveldb_get(store->database, store->reading, (const char *)name, name_size(name), &length, &message);
 
     if (!found)
         return message ? outcome(message) : -ENOENT;
@@ -110,7 +111,8 @@ int name_store_list(struct name_store *store, uint64_t folder,
     leveldb_iterator_t *at = leveldb_create_iterator(store->database, store->reading);
     char *message = NULL;
 
-    for (leveldb_iter_seek(at, (const char *)&folder, sizeof folder); leveldb_iter_valid(at); leveldb_iter_next(at)) {
+    for (leveldb_iter_seek(at, (const char *)&folder, sizeof folder); leveldb_iter_valid(at);
+         leveldb_iter_next(at)) {
         struct name name;
         struct name_value value;
         size_t length;

@@ -1,5 +1,5 @@
-/* One server's shard of the names in a deferred folder, in LevelDB. It lies in the run folder, so no call waits for a
- * disk. Recovery does not need it. One thread owns it. */
+/* One server's shard of the names in a deferred folder, in LevelDB. It lies in the run folder, so no call
+ * waits for a disk. Recovery does not need it. One thread owns it. */
 #pragma once
 
 #include <limits.h>

@@ -166,7 +166,8 @@ static bool adopt(struct client *client)
         const bool workflow = process.settings.workflow;
         process.settings = *client_settings(client);
         process.settings.workflow = workflow;
-        __typeof__(&univistor_deferred_calls) find = (__typeof__(find))dlsym(RTLD_DEFAULT, "univistor_deferred_calls");
+        __typeof__(&univistor_deferred_calls) find =
+            (__typeof__(find))dlsym(RTLD_DEFAULT, "univistor_deferred_calls");
         process.deferred = find ? find(WIRE_VERSION) : NULL;
         process.pid = getpid();
         process.client = client;

@@ -31,8 +31,9 @@ static struct block *block_of(void *bytes)
     return (struct block *)((char *)bytes - offsetof(struct block, bytes));
 }
 
-/* Mapping a block costs several microseconds, so a few are kept: those of one page in the first row, and of twice as
- * many in each of the next. A place changes hands in one exchange, which no signal or fork can cut in two. */
+/* Mapping a block costs several microseconds, so a few are kept: those of one page in the first row, and of
+ * twice as many in each of the next. A place changes hands in one exchange, which no signal or fork can cut
+ * in two. */
 static struct block *_Atomic kept[KEPT_SIZES][KEPT_EACH];
 
 /* KEPT_SIZES if it is too long to keep. */

@@ -1,5 +1,5 @@
-/* What is said about deferred folders. docs/architecture.md has the whole. A draft is a file or a folder that exists in
- * the cache alone, until it is made real. */
+/* What is said about deferred folders. docs/architecture.md has the whole. A draft is a file or a folder that
+ * exists in the cache alone, until it is made real. */
 #pragma once
 
 #include "common/range.h"
@@ -15,7 +15,8 @@ enum name_verb {
     NAME_MAKE_FOLDER,
     NAME_REMOVE_FILE,
     NAME_REMOVE_FOLDER,
-    NAME_RENAME, /* `flags` are those of `renameat2`. If it is left to the disk, both ends need a NAME_TAKE. */
+    NAME_RENAME, /* `flags` are those of `renameat2`. If it is left to the disk, both ends need a NAME_TAKE.
+                  */
     NAME_SET_MODE,
     NAME_SET_TIMES,
     NAME_LIST, /* The reply has the drafts in the folder, even if the disk has the rest. */
@@ -99,15 +100,17 @@ enum draft_action {
     DRAFT_SET_TIMES,
     DRAFT_SYNC,
     DRAFT_CLOSE, /* To the holder, `flags` are close_flags. */
-    /* Reply: its path and a zero, with a descriptor. If the reply says that it is handed over, the real file is
-     * empty, and the bytes follow the path. */
+    /* Reply: its path and a zero, with a descriptor. If the reply says that it is handed over, the real file
+     * is empty, and the bytes follow the path. */
     DRAFT_LEAVE,
-    DRAFT_HANDED_OVER, /* The caller has the real file open, with all its bytes; or with `flags`, it has failed. */
+    DRAFT_HANDED_OVER, /* The caller has the real file open, with all its bytes; or with `flags`, it has
+                          failed. */
 
     /* Only from servers. */
-    DRAFT_OPEN, /* `flags` are those of `open`; `offset` is the opener's flush mode, and `length` its `is_privileged`. */
+    DRAFT_OPEN,      /* `flags` are those of `open`; `offset` is the opener's flush mode, and `length` its
+                        `is_privileged`. */
     DRAFT_MAKE_REAL, /* With `flags`, only if it is due. */
-    DRAFT_RESERVE, /* It is about to be replaced, and stays as it is until the next of these two. */
+    DRAFT_RESERVE,   /* It is about to be replaced, and stays as it is until the next of these two. */
     DRAFT_RELEASE,
     DRAFT_DELETE,
     DRAFT_RENAME, /* Into the folder `offset`. Tail: the name. */
@@ -165,7 +168,7 @@ struct folder_facts {
 
 /* Each concerns a folder and all below it. */
 enum folder_step {
-    FOLDER_DRAIN,     /* Makes the files real, and lets no new draft begin until FOLDER_UNDRAIN. */
+    FOLDER_DRAIN, /* Makes the files real, and lets no new draft begin until FOLDER_UNDRAIN. */
     FOLDER_UNDRAIN,
     FOLDER_FLUSH,     /* Only makes the files real. */
     FOLDER_FLUSH_DUE, /* The same for those that are due. */

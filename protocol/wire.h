@@ -216,6 +216,6 @@ ssize_t wire_receive(int socket, void *into, size_t length, int fds[MAX_DESCRIPT
 /* Sends all of the parts on a blocking socket, and uses them up. `fd`, unless it is NULL, is sent along. */
 int wire_send_all(int socket, struct iovec *parts, int count, const int *fd);
 
-/* Comes before a receive that would sleep. Most replies come sooner than a core that has gone idle can be woken, so this
- * looks for one for a moment, and meanwhile leaves the core to a server that needs it. */
+/* Comes before a receive that would sleep. Most replies come sooner than a core that has gone idle can be
+ * woken, so this looks for one for a moment, and meanwhile leaves the core to a server that needs it. */
 void wire_await_briefly(int socket);

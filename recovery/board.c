@@ -36,7 +36,7 @@ static void posting_path(char path[PATH_MAX], const struct board *board, enum po
         [POSTING_SUMMARY] = "summary",   [POSTING_DECISIONS] = "decisions",
         [POSTING_REPLAYS] = "replays",   [POSTING_GIVEN_UP] = "given-up",
         [POSTING_REMOVED] = "removed",   [POSTING_UNLOCKED] = "unlocked",
-        [POSTING_SILENT] = "silent", [POSTING_DRAFTS] = "drafts",
+        [POSTING_SILENT] = "silent",     [POSTING_DRAFTS] = "drafts",
     };
 
     if (kind < POSTING_SUMMARY)

@@ -16,7 +16,8 @@ static int restore_here(const struct dead_run *run, const struct part *part, cha
     memcpy(*posting, &flaws, sizeof flaws);
     if (error)
         fwrite(*posting + sizeof flaws, 1, *length - sizeof flaws, stderr);
-    return error || run->is_all_here ? error : board_put(&run->board, POSTING_DRAFTS, part->rank, *posting, *length);
+    return error || run->is_all_here ? error
+                                     : board_put(&run->board, POSTING_DRAFTS, part->rank, *posting, *length);
 }
 
 int deferred_restore(const struct dead_run *run, const struct part *part, struct deferred_report *report)
@@ -27,7 +28,8 @@ int deferred_restore(const struct dead_run *run, const struct part *part, struct
 
     if (!part->deferred[0])
         return 0;
-    int error = run->is_all_here ? -ENOENT : board_get(&run->board, POSTING_DRAFTS, part->rank, &posting, &length);
+    int error =
+        run->is_all_here ? -ENOENT : board_get(&run->board, POSTING_DRAFTS, part->rank, &posting, &length);
     if (error == -ENOENT && (part->is_given_up || !part->folder)) {
         report->flaws |= part->is_given_up ? RESTORED_DAMAGED : 0;
         return !part->is_given_up;
@@ -53,7 +55,8 @@ static int finish_folder(const struct dead_run *run, const char *path, bool may_
     if (error == -ENODATA || error == -ERR_LATER_FORMAT || (!error && mark.run != run->id))
         return 0;
     if (!error && may_have_lost) {
-        fprintf(out, "Deferred files of %s may be lost, and their names with them. It keeps its mark.\n", path);
+        fprintf(out, "Deferred files of %s may be lost, and their names with them. It keeps its mark.\n",
+                path);
         return 1;
     }
     error = error ? error : folder_mark_remove(path);

@@ -28,18 +28,21 @@ static bool is_sound(const char *log, uint64_t length, const struct draft_head *
 {
     const uint64_t text = head->name + sizeof(struct draft_name);
 
-    return head->name % 8 == 0 && head->name < length && text < length && memchr(log + text, 0, min_u64(length - text, NAME_MAX + 1)) &&
-           name_is_sound(log + text) && head->size <= DRAFT_BYTES && head->tree < MOST_DEFERRED &&
+    return head->name % 8 == 0 && head->name < length && text < length &&
+           memchr(log + text, 0, min_u64(length - text, NAME_MAX + 1)) && name_is_sound(log + text) &&
+           head->size <= DRAFT_BYTES && head->tree < MOST_DEFERRED &&
            (head->size == 0 || (head->bytes < length && head->size <= length - head->bytes));
 }
 
-static int find_in_slab(char *log, uint64_t chunks, uint64_t chunk, struct found_draft **drafts, size_t *count)
+static int find_in_slab(char *log, uint64_t chunks, uint64_t chunk, struct found_draft **drafts,
+                        size_t *count)
 {
     const struct slab_header *slab = (const void *)(log + chunk * CHUNK_BYTES + SLAB_HEADER_AT);
     int error = 0;
 
     for (uint64_t page = 0; page < SLAB_PAGES; page++) {
-        for (uint64_t at = 0; slab->has_heads[page] && at + HEAD_SLOT_BYTES <= page_length(page); at += HEAD_SLOT_BYTES) {
+        for (uint64_t at = 0; slab->has_heads[page] && at + HEAD_SLOT_BYTES <= page_length(page);
+             at += HEAD_SLOT_BYTES) {
             struct draft_head *head = (void *)(log + chunk * CHUNK_BYTES + page * PAGE_BYTES + at);
 
             if (head->id == 0 || head->name == NO_SLOT || head->flush == FLUSH_OFF)
@@ -106,7 +109,8 @@ static int write_batch(struct restoration *restoration)
             continue;
         }
         if (job->is_beside)
-            fprintf(restoration->out, "Something else has taken the name of a file. Ours is %s.\n", job->path);
+            fprintf(restoration->out, "Something else has taken the name of a file. Ours is %s.\n",
+                    job->path);
         else if (job->head.is_unclosed)
             fprintf(restoration->out, "finished %s, which was never closed\n", job->path);
         restoration->flaws |= job->is_beside ? RESTORED_BESIDE : 0;
@@ -129,8 +133,8 @@ static int add_to_batch(struct restoration *restoration, const struct found_draf
         return error == -ERR_DAMAGED ? 0 : error;
     if ((size_t)snprintf(path + length, PATH_MAX - length, "/%s", draft->name->text) >= PATH_MAX - length)
         return explain(-ENAMETOOLONG, "cannot finish %s: its path is too long", path);
-    restoration->jobs[restoration->count] =
-        (struct draft_job){.path = path, .head = *head, .bytes = restoration->log + (head->size > 0 ? head->bytes : 0)};
+    restoration->jobs[restoration->count] = (struct draft_job){
+        .path = path, .head = *head, .bytes = restoration->log + (head->size > 0 ? head->bytes : 0)};
     restoration->heads[restoration->count++] = head;
     COMMIT(head->is_begun, true);
     return restoration->count == BATCH ? write_batch(restoration) : 0;
@@ -149,7 +153,8 @@ static int read_journal(struct restoration *restoration, unsigned tree)
     const int fd = direct_open(AT_FDCWD, path, O_RDONLY, 0);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
-    const int error = read_whole_file(fd, &bytes, &length) ?: folder_table_parse(&restoration->table, bytes, length);
+    const int error =
+        read_whole_file(fd, &bytes, &length) ?: folder_table_parse(&restoration->table, bytes, length);
     close(fd);
     free(bytes);
     restoration->flaws |= error == -ERR_DAMAGED ? RESTORED_DAMAGED : 0;
@@ -157,7 +162,8 @@ static int read_journal(struct restoration *restoration, unsigned tree)
 }
 
 /* One that fails does not hold up the others. */
-static int write_drafts(struct restoration *restoration, unsigned tree, const struct found_draft *drafts, size_t count)
+static int write_drafts(struct restoration *restoration, unsigned tree, const struct found_draft *drafts,
+                        size_t count)
 {
     struct held_error held;
 
@@ -176,8 +182,8 @@ static int write_drafts(struct restoration *restoration, unsigned tree, const st
     return error_restore(&held);
 }
 
-static int restore_tree(struct restoration *restoration, unsigned tree, const struct part *parts, size_t part_count,
-                        const struct found_draft *drafts, size_t count)
+static int restore_tree(struct restoration *restoration, unsigned tree, const struct part *parts,
+                        size_t part_count, const struct found_draft *drafts, size_t count)
 {
     struct folder_table *table = &restoration->table;
 
@@ -190,11 +196,13 @@ static int restore_tree(struct restoration *restoration, unsigned tree, const st
     }
     error = error ? error : write_drafts(restoration, tree, drafts, count);
     if (table->diverted)
-        fprintf(restoration->out, "Something else has taken the name of a folder. Ours is %s.\n", table->diverted);
+        fprintf(restoration->out, "Something else has taken the name of a folder. Ours is %s.\n",
+                table->diverted);
     restoration->flaws |= table->diverted ? RESTORED_BESIDE : 0;
     if (restoration->files + table->made > 0)
-        fprintf(restoration->out, "finished %" PRIu64 " deferred file%s and %" PRIu64 " folder%s in %s\n", restoration->files,
-                restoration->files == 1 ? "" : "s", table->made, table->made == 1 ? "" : "s", table->root);
+        fprintf(restoration->out, "finished %" PRIu64 " deferred file%s and %" PRIu64 " folder%s in %s\n",
+                restoration->files, restoration->files == 1 ? "" : "s", table->made,
+                table->made == 1 ? "" : "s", table->root);
     folder_table_free(table);
     return error;
 }
@@ -210,16 +218,20 @@ static int map_log(const struct part *part, char **log, uint64_t *chunks)
     *chunks = error ? 0 : (uint64_t)status.st_size / CHUNK_BYTES;
     while (*chunks > 0 && lseek(fd, (off_t)((*chunks - 1) * CHUNK_BYTES), SEEK_DATA) < 0 && errno == ENXIO)
         --*chunks;
-    if (*chunks > 0 && (*log = mmap(NULL, *chunks * CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED)
+    if (*chunks > 0 &&
+        (*log = mmap(NULL, *chunks * CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED)
         error = -errno;
     if (fd >= 0)
         close(fd);
     if (error)
         *chunks = 0;
-    return error == -ENOENT || (!error && (uint64_t)status.st_size < part->logs[TIER_DRAM].least_length) ? -ERR_DAMAGED : error;
+    return error == -ENOENT || (!error && (uint64_t)status.st_size < part->logs[TIER_DRAM].least_length)
+               ? -ERR_DAMAGED
+               : error;
 }
 
-int drafts_restore(const struct part *part, const struct part *parts, size_t count, FILE *out, uint64_t *flaws)
+int drafts_restore(const struct part *part, const struct part *parts, size_t count, FILE *out,
+                   uint64_t *flaws)
 {
     struct restoration *restoration = NEW(struct restoration);
     struct found_draft *drafts = NULL;

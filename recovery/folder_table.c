@@ -100,7 +100,8 @@ int folder_table_make(struct folder_table *table, uint64_t id, char path[PATH_MA
     while (!error && depth-- > 0) {
         const size_t length = strlen(path);
 
-        if ((size_t)snprintf(path + length, PATH_MAX - length, "/%s", chain[depth]->name) >= PATH_MAX - length)
+        if ((size_t)snprintf(path + length, PATH_MAX - length, "/%s", chain[depth]->name) >=
+            PATH_MAX - length)
             error = -ENAMETOOLONG;
         else if (!chain[depth]->entry.key.birth)
             error = make_one(table, chain[depth], path);
@@ -114,7 +115,8 @@ int folder_table_make_own(struct folder_table *table, int rank)
 
     for (const struct noted_folder *folder = table->folders; folder; folder = folder->hh.next) {
         const struct catalog_entry *entry = &folder->entry;
-        const bool is_due = entry->file >> ID_NUMBER_BITS == (uint64_t)rank && entry->key.inode != FLUSH_OFF && !entry->key.birth;
+        const bool is_due = entry->file >> ID_NUMBER_BITS == (uint64_t)rank &&
+                            entry->key.inode != FLUSH_OFF && !entry->key.birth;
         const int error = is_due ? folder_table_make(table, entry->file, path) : 0;
 
         if (error && error != -ERR_DAMAGED) /* That one lay in a folder that is gone. */

@@ -20,7 +20,8 @@ int folder_table_parse(struct folder_table *table, const void *journal, size_t l
 /* Takes a rename that another server had begun, unless the table has it or a later one. */
 void folder_table_add_move(struct folder_table *table, const struct catalog_entry *move);
 
-/* Makes the folder if need be, and those above it, and gives its path. -ERR_DAMAGED if the table leads nowhere. */
+/* Makes the folder if need be, and those above it, and gives its path. -ERR_DAMAGED if the table leads
+ * nowhere. */
 int folder_table_make(struct folder_table *table, uint64_t id, char path[PATH_MAX]);
 
 /* Makes those that this server had made, except scratch. */

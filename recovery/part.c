@@ -123,7 +123,8 @@ static int note(void *arg, const struct catalog_entry *entry, const char *text)
     struct part *part = arg;
     struct noted_file *file = find_file(part, entry->file);
     bool has_path = entry->kind == CATALOG_OPEN || entry->kind == CATALOG_RENAME ||
-                    entry->kind == CATALOG_LOG || entry->kind == CATALOG_INDEX || entry->kind == CATALOG_DEFERRED;
+                    entry->kind == CATALOG_LOG || entry->kind == CATALOG_INDEX ||
+                    entry->kind == CATALOG_DEFERRED;
 
     if ((has_path && (!strchr(text, '/') || entry->text_length >= PATH_MAX)) || entry->size > OFFSET_LIMIT)
         return -ERR_DAMAGED;

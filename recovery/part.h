@@ -81,7 +81,7 @@ struct part {
     size_t record_count;
     struct borrower *borrowers;
     size_t borrower_count;
-    const char *deferred[MOST_DEFERRED];                  /* The paths of its deferred folders. */
+    const char *deferred[MOST_DEFERRED];                   /* The paths of its deferred folders. */
     const struct catalog_entry *last_moves[MOST_DEFERRED]; /* Of a folder in each. */
     const struct part *copied_by; /* If it is lost, the part that had the copy of its catalog; or NULL. */
     struct replay *replays;       /* By file. */

@@ -58,10 +58,11 @@ enum catalog_kind {
     CATALOG_BORROWER,
     /* The logs may have drafts. `value`: the number of their deferred folder; text: its path. */
     CATALOG_DEFERRED,
-    /* The folder `file` is named by the text, and lies in the folder `size`; or with 0 there, it is the deferred
-     * folder itself. `value`: as above; `mtime_ns`: its permissions; `key`: its group, its flush mode and whether
-     * it is real. Of its entries, the one with the highest `stamp` counts. These are in the deferred folder's
-     * journal, which has the form of a catalog. The catalog has only the last rename that its server has begun.
+    /* The folder `file` is named by the text, and lies in the folder `size`; or with 0 there, it is the
+     * deferred folder itself. `value`: as above; `mtime_ns`: its permissions; `key`: its group, its flush
+     * mode and whether it is real. Of its entries, the one with the highest `stamp` counts. These are in the
+     * deferred folder's journal, which has the form of a catalog. The catalog has only the last rename that
+     * its server has begun.
      */
     CATALOG_FOLDER,
     /* In that journal: the folder `file`, and all below it, are of no more interest. */

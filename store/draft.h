@@ -1,8 +1,9 @@
-/* The stored form of drafts: small files that exist in the cache alone. They lie in slabs, which are chunks of the
- * DRAM log without records. A slab is cut into pages, and each page into slots of one size. A draft has one slot
- * in a page of heads, one for its name, and one for its bytes. See docs/formats.md.
+/* The stored form of drafts: small files that exist in the cache alone. They lie in slabs, which are chunks
+ * of the DRAM log without records. A slab is cut into pages, and each page into slots of one size. A draft
+ * has one slot in a page of heads, one for its name, and one for its bytes. See docs/formats.md.
  *
- * Each change takes effect with the store of one field, so a kill leaves a draft as it was or as it was to be.
+ * Each change takes effect with the store of one field, so a kill leaves a draft as it was or as it was to
+ * be.
  */
 #pragma once
 
@@ -43,9 +44,10 @@ struct draft_head {
     uint8_t room_bits;   /* The slot of its bytes has 2 to this power. */
 };
 
-/* The process that has created a draft appends to it without a message, while it has the grant. The word after the
- * head is then `grant_for` that draft. The process adds GRANT_IN_USE for each write, and the server takes the grant
- * back by swapping the plain value for 0. No other use of that memory will have such a value. */
+/* The process that has created a draft appends to it without a message, while it has the grant. The word
+ * after the head is then `grant_for` that draft. The process adds GRANT_IN_USE for each write, and the server
+ * takes the grant back by swapping the plain value for 0. No other use of that memory will have such a value.
+ */
 struct granted_head {
     struct draft_head head;
     _Atomic uint64_t grant;

@@ -100,12 +100,14 @@ static struct page *begin_page(struct slabs *slabs, unsigned class)
 uint64_t slabs_take(struct slabs *slabs, uint64_t size)
 {
     const unsigned class =
-        size == HEAD_SIZE ? 0 : 65 - LEAST_BITS - (unsigned)__builtin_clzll(max_u64(size, 1 << LEAST_BITS) - 1);
+        size == HEAD_SIZE ? 0
+                          : 65 - LEAST_BITS - (unsigned)__builtin_clzll(max_u64(size, 1 << LEAST_BITS) - 1);
     struct page *page = slabs->with_room[class] ? slabs->with_room[class] : begin_page(slabs, class);
 
     if (!page)
         return NO_SLOT;
-    const uint64_t address = number_of(slabs, page) * PAGE_BYTES + (page->freed ? page->freed - 1 : page->carved);
+    const uint64_t address =
+        number_of(slabs, page) * PAGE_BYTES + (page->freed ? page->freed - 1 : page->carved);
     if (page->freed)
         memcpy(&page->freed, slabs->memory + address + LINK_AT, sizeof page->freed);
     else
@@ -157,7 +159,8 @@ uint64_t slot_size(const struct slabs *slabs, uint64_t address)
 
 bool slot_is_for_head(const struct slabs *slabs, uint64_t address)
 {
-    const struct page *page = address / CHUNK_BYTES < slabs->capacity ? &slabs->pages[address / PAGE_BYTES] : NULL;
+    const struct page *page =
+        address / CHUNK_BYTES < slabs->capacity ? &slabs->pages[address / PAGE_BYTES] : NULL;
 
     return page && page->size != 0 && page->class == 0 && address % HEAD_SLOT_BYTES == 0 &&
            address % PAGE_BYTES < page->carved;

@@ -20,7 +20,8 @@ uint64_t slabs_count(const struct slabs *slabs);
 /* The address of a slot of at least `size` bytes, up to DRAFT_BYTES. NO_SLOT if that needs another slab. */
 uint64_t slabs_take(struct slabs *slabs, uint64_t size);
 
-/* A head's id has to be 0. Returns true if the slot's chunk is no longer a slab, and goes back to the pool. */
+/* A head's id has to be 0. Returns true if the slot's chunk is no longer a slab, and goes back to the pool.
+ */
 bool slabs_give_back(struct slabs *slabs, uint64_t address);
 
 uint64_t slot_size(const struct slabs *slabs, uint64_t address);

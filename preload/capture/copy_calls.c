@@ -1,5 +1,6 @@
 /* Copies from one descriptor to another. GROMACS keeps its previous checkpoint in this way, and `cp` uses it.
- * A copy into a captured file, or out of a draft, is served by reading and writing. Any other is the kernel's. */
+ * A copy into a captured file, or out of a draft, is served by reading and writing. Any other is the
+ * kernel's. */
 #include "preload/interpose.h"
 
 #include "common/range.h"
@@ -33,11 +34,12 @@ static bool can_serve(struct end from, struct end to, size_t length)
     struct stat source = {0};
     struct stat target = {0};
 
-    return (descriptor_is_served(to.fd) || descriptor_is_draft(from.fd)) && length <= SSIZE_MAX && (!from.offset || *from.offset >= 0) &&
-           (!to.offset || *to.offset >= 0) && (fcntl(to.fd, F_GETFL) & (O_APPEND | O_DIRECT)) == 0 &&
+    return (descriptor_is_served(to.fd) || descriptor_is_draft(from.fd)) && length <= SSIZE_MAX &&
+           (!from.offset || *from.offset >= 0) && (!to.offset || *to.offset >= 0) &&
+           (fcntl(to.fd, F_GETFL) & (O_APPEND | O_DIRECT)) == 0 &&
            (fcntl(to.fd, F_GETFL) & O_ACCMODE) != O_RDONLY && (fcntl(from.fd, F_GETFL) & O_DIRECT) == 0 &&
-           identify(from.fd, &source) == 0 && identify(to.fd, &target) == 0 && S_ISREG(source.st_mode) && S_ISREG(target.st_mode) &&
-           (source.st_dev != target.st_dev || source.st_ino != target.st_ino);
+           identify(from.fd, &source) == 0 && identify(to.fd, &target) == 0 && S_ISREG(source.st_mode) &&
+           S_ISREG(target.st_mode) && (source.st_dev != target.st_dev || source.st_ino != target.st_ino);
 }
 
 static ssize_t copy_piece(int from, off64_t offset, struct end to, char *buffer, size_t length)

@@ -133,7 +133,8 @@ static int open_for_path_only(int file, bool closes_on_exec)
     return direct_result(syscall(SYS_openat, AT_FDCWD, link, O_PATH | (closes_on_exec ? O_CLOEXEC : 0)));
 }
 
-/* Of something that cannot be opened again through /proc, so that no call that we miss can lose bytes in it. */
+/* Of something that cannot be opened again through /proc, so that no call that we miss can lose bytes in it.
+ */
 static int copy_stand_in(bool closes_on_exec)
 {
     if (stand_in < 0) {
@@ -143,7 +144,8 @@ static int copy_stand_in(bool closes_on_exec)
         if (event >= 0)
             NEXT(close)(event);
     }
-    return stand_in < 0 ? stand_in : direct_result(NEXT(fcntl)(stand_in, closes_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, 0));
+    return stand_in < 0 ? stand_in
+                        : direct_result(NEXT(fcntl)(stand_in, closes_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, 0));
 }
 
 /* Needs the table's lock. */
@@ -162,7 +164,8 @@ void description_drop_stand_in(struct description *description)
     if (!description->has_stand_in || client_is_draft(description->file))
         return;
     table_lock(&lock);
-    const int fd = description->is_demoted ? -1 : open_for_path_only(client_descriptor(description->file), true);
+    const int fd =
+        description->is_demoted ? -1 : open_for_path_only(client_descriptor(description->file), true);
     if (fd >= 0) {
         replace_descriptors(description, fd);
         NEXT(close)(fd);
@@ -186,8 +189,9 @@ int description_install(struct description *description, bool closes_on_exec)
 
     description->has_stand_in = client_is_draft(description->file);
     table_lock(&lock);
-    int fd = description->has_stand_in ? copy_stand_in(closes_on_exec)
-                                       : open_for_path_only(client_descriptor(description->file), closes_on_exec);
+    int fd = description->has_stand_in
+                 ? copy_stand_in(closes_on_exec)
+                 : open_for_path_only(client_descriptor(description->file), closes_on_exec);
     if (fd >= TABLE_SIZE) {
         NEXT(close)(fd);
         fd = -EMFILE;
@@ -244,7 +248,8 @@ int description_real(struct description *description)
     if (known >= 0)
         return known;
     const int file = description_file(description);
-    const int fd = file < 0 ? file : hide(file_reopen(file, description->flags & (O_ACCMODE | O_SYNC | O_DSYNC)));
+    const int fd =
+        file < 0 ? file : hide(file_reopen(file, description->flags & (O_ACCMODE | O_SYNC | O_DSYNC)));
     if (fd < 0 || atomic_compare_exchange_strong(&description->real, &known, fd))
         return fd;
     table_close_hidden(fd);

@@ -22,9 +22,9 @@ struct description {
     atomic_uint references; /* Its entries in the table, and the calls that are using it. */
     _Atomic uint64_t position;
     atomic_int flags;
-    atomic_bool is_demoted; /* Its descriptors are real ones. */
+    atomic_bool is_demoted;   /* Its descriptors are real ones. */
     atomic_bool has_stand_in; /* Its descriptors are of no file, since it was opened as a draft. */
-    uint64_t size_limit;    /* `ulimit -f` at the open. A call that would pass it is left to the kernel. */
+    uint64_t size_limit;      /* `ulimit -f` at the open. A call that would pass it is left to the kernel. */
     struct client *client;
     struct client_file *file;
 

@@ -162,8 +162,9 @@ static int lock_range(int fd, int command, struct flock *range)
 /* The kernel adds a flag of its own, O_LARGEFILE, for which libc has no name. */
 static long get_flags(const struct description *description)
 {
-    const int kernels = client_is_draft(description->file) ? KERNELS_LARGE_FILE
-                                                           : NEXT(fcntl)(client_descriptor(description->file), F_GETFL);
+    const int kernels = client_is_draft(description->file)
+                            ? KERNELS_LARGE_FILE
+                            : NEXT(fcntl)(client_descriptor(description->file), F_GETFL);
 
     return description->flags | (kernels & ~(O_ACCMODE | CHANGEABLE_FLAGS));
 }
@@ -240,7 +241,8 @@ static long serve_request(struct description *description, int fd, unsigned long
 {
     if (request == FIOCLEX || request == FIONCLEX)
         return result_of(NEXT(fcntl)(fd, F_SETFD, request == FIOCLEX ? FD_CLOEXEC : 0));
-    if (request == FICLONE && (client_is_draft(description->file) || cannot_clone(client_descriptor(description->file))))
+    if (request == FICLONE &&
+        (client_is_draft(description->file) || cannot_clone(client_descriptor(description->file))))
         return -EOPNOTSUPP;
     if (request == FIONREAD && argument)
         return count_unread(description, argument);

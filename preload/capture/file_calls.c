@@ -42,9 +42,8 @@ static int find_status(struct description *description, struct cached_file *stat
     if (real < 0 || client_is_demoted(file))
         return real < 0 ? real : -ERR_DEMOTED;
     /* The second has this node's view of the disk renewed. */
-    const int error = client_is_marked(file)
-                          ? client_act(description->client, real, FILE_QUERY, 0, state)
-                          : client_size(file, &(uint64_t){0});
+    const int error = client_is_marked(file) ? client_act(description->client, real, FILE_QUERY, 0, state)
+                                             : client_size(file, &(uint64_t){0});
     if (!error && (state->marked || description->status_hash))
         *ctime_ns = steady_ctime(description, state);
     return error;
@@ -92,7 +91,9 @@ static long allocate_if_captured(int fd, int64_t offset, int64_t length)
 
 static long advise_if_captured(int fd, int64_t offset, int64_t length, int advice)
 {
-    SERVE(fd, client_is_draft(description->file) ? 0 : -NEXT(posix_fadvise64)(client_descriptor(description->file), offset, length, advice));
+    SERVE(fd, client_is_draft(description->file)
+                  ? 0
+                  : -NEXT(posix_fadvise64)(client_descriptor(description->file), offset, length, advice));
     return PASSED;
 }
 

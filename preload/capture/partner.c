@@ -28,17 +28,17 @@ static long call_draft(int fd, struct draft_terms terms, struct draft_status *st
     if (!descriptor_is_draft(fd) || !service_begin(fd, &service))
         return PASSED;
     struct client_file *file = service.description->file;
-    const int error = terms.action == DRAFT_LEAVE ? client_make_real(file) : client_draft_call(file, terms, status);
+    const int error =
+        terms.action == DRAFT_LEAVE ? client_make_real(file) : client_draft_call(file, terms, status);
     const long result = service_end(&service, error == -ERR_MADE_REAL ? 0 : error, "being made real");
     return error == -ERR_MADE_REAL ? PASSED : result;
 }
 
 const struct capture_partner *univistor_capture_partner(unsigned wire_version)
 {
-    static const struct capture_partner partner = {preload_settings, process_is_exempt, own_client,
-                                                   capture_draft,     stream_flags,
-                                                   stream_for_new,   capture_all_opens, is_captured,
-                                                   call_draft};
+    static const struct capture_partner partner = {preload_settings,  process_is_exempt, own_client,
+                                                   capture_draft,     stream_flags,      stream_for_new,
+                                                   capture_all_opens, is_captured,       call_draft};
 
     return wire_version == WIRE_VERSION ? &partner : NULL;
 }

@@ -1,4 +1,5 @@
-/* What the capture does for libunivistor-defer.so, which is preloaded before it where there are deferred folders. */
+/* What the capture does for libunivistor-defer.so, which is preloaded before it where there are deferred
+ * folders. */
 #pragma once
 
 #include "client/deferred.h"
@@ -10,7 +11,8 @@ struct capture_partner {
     const struct settings *(*settings)(void);
     bool (*is_exempt)(void);
 
-    /* The process's own client. -ERR_IN_USE in the child of a `vfork`, or in a signal handler that has interrupted it. */
+    /* The process's own client. -ERR_IN_USE in the child of a `vfork`, or in a signal handler that has
+     * interrupted it. */
     int (*client)(struct client **client);
 
     /* Takes a draft that was opened with these flags. Returns its descriptor, or an error. */
@@ -25,7 +27,8 @@ struct capture_partner {
 
     bool (*is_captured)(int fd);
 
-    /* As `client_draft_call`, for a descriptor; DRAFT_LEAVE makes it real. Returns 0, -1 with errno set, or PASSED. */
+    /* As `client_draft_call`, for a descriptor; DRAFT_LEAVE makes it real. Returns 0, -1 with errno set, or
+     * PASSED. */
     long (*draft_call)(int fd, struct draft_terms terms, struct draft_status *status);
 };
 

@@ -3,7 +3,8 @@
 
 #include "client/client.h"
 
-/* Whether the program began with UNIVISTOR_POSIX, or with deferred folders; and that variable's value then. */
+/* Whether the program began with UNIVISTOR_POSIX, or with deferred folders; and that variable's value then.
+ */
 extern bool process_captures;
 extern setting_TEXT captured_patterns;
 

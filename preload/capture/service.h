@@ -59,5 +59,5 @@ static inline long result_of(long returned)
 #define SERVE_BY_REAL_FILE(fd, call)                                                                         \
     SERVE(fd, ({                                                                                             \
               const int real = description_file(description);                                                \
-              real < 0 ? real : result_of(call);                                                                               \
+              real < 0 ? real : result_of(call);                                                             \
           }))

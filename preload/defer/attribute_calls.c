@@ -12,7 +12,8 @@
 #include <unistd.h>
 #include <utime.h>
 
-#define SETTING_MODE(is_followed) ASKING(.verb = NAME_SET_MODE, .permissions = permissions & ALLPERMS, .follows = (is_followed))
+#define SETTING_MODE(is_followed)                                                                            \
+    ASKING(.verb = NAME_SET_MODE, .permissions = permissions & ALLPERMS, .follows = (is_followed))
 
 static long act_on_draft(int fd, struct draft_terms terms)
 {
@@ -37,13 +38,15 @@ EXPORTED int lchmod(const char *path, mode_t permissions)
 
 EXPORTED int fchmodat(int folder, const char *path, mode_t permissions, int flags)
 {
-    DETOUR(folder, path, SETTING_MODE(!(flags & AT_SYMLINK_NOFOLLOW)), 0, NEXT(fchmodat)(folder, path, permissions, flags));
+    DETOUR(folder, path, SETTING_MODE(!(flags & AT_SYMLINK_NOFOLLOW)), 0,
+           NEXT(fchmodat)(folder, path, permissions, flags));
 }
 
 EXPORTED int fchmod(int fd, mode_t permissions)
 {
     ON_DESCRIPTOR(is_stand_in(fd) ? fchmodat(fd, ".", permissions, 0)
-                                  : act_on_draft(fd, (struct draft_terms){DRAFT_SET_MODE, .flags = permissions & ALLPERMS}),
+                                  : act_on_draft(fd, (struct draft_terms){DRAFT_SET_MODE,
+                                                                          .flags = permissions & ALLPERMS}),
                   NAME_CHANGE, NEXT(fchmod)(fd, permissions));
 }
 
@@ -52,9 +55,11 @@ static bool has_owner(int folder, const char *path, int flags, uid_t user, gid_t
 {
     const int saved = errno;
     struct stat status;
-    const bool is_so = (*path ? path_is_deferred(folder, path) : capture && (capture->is_captured(folder) || is_stand_in(folder))) &&
-                       fstatat(folder, path, &status, flags) == 0 && status.st_ino == draft_inode(status.st_ino) &&
-                       (user == (uid_t)-1 || user == status.st_uid) && (group == (gid_t)-1 || group == status.st_gid);
+    const bool is_so =
+        (*path ? path_is_deferred(folder, path)
+               : capture && (capture->is_captured(folder) || is_stand_in(folder))) &&
+        fstatat(folder, path, &status, flags) == 0 && status.st_ino == draft_inode(status.st_ino) &&
+        (user == (uid_t)-1 || user == status.st_uid) && (group == (gid_t)-1 || group == status.st_gid);
 
     errno = saved;
     return is_so;
@@ -63,7 +68,7 @@ static bool has_owner(int folder, const char *path, int flags, uid_t user, gid_t
 #define CHANGING_OWNER(folder, flags, call)                                                                  \
     if (has_owner(folder, path, flags, user, group))                                                         \
         return 0;                                                                                            \
-    PREPARED(folder, path, NAME_CHANGE, !((flags) & AT_SYMLINK_NOFOLLOW), call)
+    PREPARED(folder, path, NAME_CHANGE, !((flags)&AT_SYMLINK_NOFOLLOW), call)
 
 EXPORTED int chown(const char *path, uid_t user, gid_t group)
 {
@@ -82,7 +87,8 @@ EXPORTED int fchownat(int folder, const char *path, uid_t user, gid_t group, int
 
 EXPORTED int fchown(int fd, uid_t user, gid_t group)
 {
-    ON_DESCRIPTOR(has_owner(fd, "", AT_EMPTY_PATH, user, group) ? 0 : PASSED, NAME_CHANGE, NEXT(fchown)(fd, user, group));
+    ON_DESCRIPTOR(has_owner(fd, "", AT_EMPTY_PATH, user, group) ? 0 : PASSED, NAME_CHANGE,
+                  NEXT(fchown)(fd, user, group));
 }
 
 /* These may change an ACL. */
@@ -119,7 +125,8 @@ static struct name_request setting_times(const struct timespec *times, bool foll
 
         if (time.tv_nsec == UTIME_NOW || time.tv_nsec == UTIME_OMIT)
             both[i] = time.tv_nsec == UTIME_NOW ? file_clock_ns() : TIME_UNCHANGED;
-        else if (time.tv_nsec >= 0 && time.tv_nsec < NANOSECONDS && time.tv_sec >= 0 && time.tv_sec <= INT32_MAX)
+        else if (time.tv_nsec >= 0 && time.tv_nsec < NANOSECONDS && time.tv_sec >= 0 &&
+                 time.tv_sec <= INT32_MAX)
             both[i] = time_to_ns(time);
         else
             return ASKING(.verb = NAME_USE, .follows = follows);
@@ -133,14 +140,16 @@ static long set_times_of_draft(int fd, const struct timespec *times)
 
     return terms.verb != NAME_SET_TIMES
                ? PASSED
-               : act_on_draft(fd, (struct draft_terms){DRAFT_SET_TIMES, .atime_ns = terms.atime_ns, .mtime_ns = terms.mtime_ns});
+               : act_on_draft(fd, (struct draft_terms){DRAFT_SET_TIMES, .atime_ns = terms.atime_ns,
+                                                       .mtime_ns = terms.mtime_ns});
 }
 
 #define WIDE(given) times_widen(given, (struct timespec[2]){0})
 
 EXPORTED int utimensat(int folder, const char *path, const struct timespec times[2], int flags)
 {
-    DETOUR(folder, path, setting_times(times, !(flags & AT_SYMLINK_NOFOLLOW)), 0, NEXT(utimensat)(folder, path, times, flags));
+    DETOUR(folder, path, setting_times(times, !(flags & AT_SYMLINK_NOFOLLOW)), 0,
+           NEXT(utimensat)(folder, path, times, flags));
 }
 
 EXPORTED int utimes(const char *path, const struct timeval times[2])
@@ -160,7 +169,8 @@ EXPORTED int futimesat(int folder, const char *path, const struct timeval times[
 
 EXPORTED int utime(const char *path, const struct utimbuf *given)
 {
-    const struct timespec times[2] = {{.tv_sec = given ? given->actime : 0}, {.tv_sec = given ? given->modtime : 0}};
+    const struct timespec times[2] = {{.tv_sec = given ? given->actime : 0},
+                                      {.tv_sec = given ? given->modtime : 0}};
 
     DETOUR(AT_FDCWD, path, setting_times(given ? times : NULL, true), 0, NEXT(utime)(path, given));
 }

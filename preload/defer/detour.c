@@ -66,8 +66,9 @@ static int ask(struct detour *detour)
         }
         terms->is_resolved = resolves;
         terms->wants_folder[0] = route->wants_folder;
-        if (route->ends_in_dot && (terms->verb == NAME_TAKE || terms->verb == NAME_MAKE_FOLDER || terms->verb == NAME_REMOVE_FILE ||
-                                   terms->verb == NAME_REMOVE_FOLDER || terms->flags & O_CREAT))
+        if (route->ends_in_dot &&
+            (terms->verb == NAME_TAKE || terms->verb == NAME_MAKE_FOLDER || terms->verb == NAME_REMOVE_FILE ||
+             terms->verb == NAME_REMOVE_FOLDER || terms->flags & O_CREAT))
             terms->verb = NAME_USE; /* The disk refuses those. */
         if (detour->request.names) {
             free(*detour->request.names);
@@ -148,8 +149,9 @@ int detour_rename(int from_folder, const char *from, int to_folder, const char *
     int way = TO_DISK;
     int cancel_state;
 
-    if (capture && !is_connecting() && route_find(&ends[0], from_folder, from) && route_find(&ends[1], to_folder, to) &&
-        ends[0].is_inside && ends[1].is_inside && !ends[0].ends_in_dot && !ends[1].ends_in_dot) {
+    if (capture && !is_connecting() && route_find(&ends[0], from_folder, from) &&
+        route_find(&ends[1], to_folder, to) && ends[0].is_inside && ends[1].is_inside &&
+        !ends[0].ends_in_dot && !ends[1].ends_in_dot) {
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         struct borrowed borrowed = client_borrow(ends[0].path);
         way = borrowed.client ? ask_to_rename(&borrowed, ends, flags) : TO_DISK;

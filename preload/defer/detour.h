@@ -20,7 +20,8 @@ struct detour {
     int cancel_state;
 };
 
-/* Fills in what the terms lack of the process's own. `names` is for NAME_LIST. Unless it fails, keeps errno. */
+/* Fills in what the terms lack of the process's own. `names` is for NAME_LIST. Unless it fails, keeps errno.
+ */
 int detour_begin(struct detour *detour, int folder, const char *path, struct name_request request);
 
 /* The same for a rename, which is served or else is left as it is. */
@@ -32,7 +33,8 @@ void detour_end(struct detour *detour, bool is_gone);
 /* Whether the path leads into a deferred folder, as far as its text tells. */
 bool path_is_deferred(int folder, const char *path);
 
-/* For a call on a descriptor: if that is a stand-in, makes ready as for the verb, and puts the real folder in its place. */
+/* For a call on a descriptor: if that is a stand-in, makes ready as for the verb, and puts the real folder in
+ * its place. */
 int prepare_descriptor(int fd, enum name_verb verb);
 
 /* If the path names a descriptor, as those in /proc do, has a real file or folder put behind that. */
@@ -40,7 +42,8 @@ void prepare_reopening(const char *path);
 
 #define ASKING(...) ((struct name_request){.terms = {__VA_ARGS__}})
 
-/* The body of a function whose `call` takes `path`. `if_served` is its result then, and may look at `detour`. */
+/* The body of a function whose `call` takes `path`. `if_served` is its result then, and may look at `detour`.
+ */
 #define DETOUR_OF(type, failure, folder, path, request, if_served, call, is_removal)                         \
     struct detour detour;                                                                                    \
     const int way = detour_begin(&detour, folder, path, request);                                            \
@@ -49,7 +52,8 @@ void prepare_reopening(const char *path);
     detour_end(&detour, (is_removal) && way == TO_DISK && result != (failure));                              \
     return result
 
-#define DETOUR(folder, path, request, if_served, call) DETOUR_OF(int, -1, folder, path, request, if_served, call, false)
+#define DETOUR(folder, path, request, if_served, call)                                                       \
+    DETOUR_OF(int, -1, folder, path, request, if_served, call, false)
 
 /* For a call that needs the real thing. */
 #define PREPARED(folder, path, name_verb, is_followed, call)                                                 \

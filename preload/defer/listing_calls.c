@@ -1,5 +1,5 @@
-/* Reading a folder: first what the disk has, and then the drafts that it has not shown. The drafts are asked for first,
- * so one that is made real meanwhile is seen once. */
+/* Reading a folder: first what the disk has, and then the drafts that it has not shown. The drafts are asked
+ * for first, so one that is made real meanwhile is seen once. */
 #include "preload/interpose.h"
 
 #include "common/mark.h"
@@ -81,12 +81,16 @@ static int fetch(struct listing *listing)
     size_t length = 0;
 
     forget_names(listing);
-    const int way = detour_begin(&detour, listing->fd, ".",
-                                 (struct name_request){{.verb = NAME_LIST}, .names = &listing->names, .names_length = &length});
-    int error = way == TO_DISK && is_draft ? stand_in_replace(listing->fd, detour.route.path) : way < 0 ? way : 0;
+    const int way = detour_begin(
+        &detour, listing->fd, ".",
+        (struct name_request){{.verb = NAME_LIST}, .names = &listing->names, .names_length = &length});
+    int error = way == TO_DISK && is_draft ? stand_in_replace(listing->fd, detour.route.path)
+                : way < 0                  ? way
+                                           : 0;
     listing->id = way == SERVED ? detour.reply.status.id : 0;
     detour_end(&detour, false);
-    if (!listing->disk && (!is_draft || (!error && way == TO_DISK)) && !(listing->disk = NEXT(fdopendir)(listing->fd)))
+    if (!listing->disk && (!is_draft || (!error && way == TO_DISK)) &&
+        !(listing->disk = NEXT(fdopendir)(listing->fd)))
         return -errno;
     return error == -ENOENT ? 0 : error ?: sort_names(listing, length);
 }
@@ -151,11 +155,13 @@ static struct dirent *next_on_disk(struct listing *listing)
 
     do
         entry = NEXT(readdir)(listing->disk);
-    while (entry && (strcmp(entry->d_name, FOLDER_MARK) == 0 || strncmp(entry->d_name, DELETED_PREFIX, strlen(DELETED_PREFIX)) == 0));
+    while (entry && (strcmp(entry->d_name, FOLDER_MARK) == 0 ||
+                     strncmp(entry->d_name, DELETED_PREFIX, strlen(DELETED_PREFIX)) == 0));
     if (!entry)
         return NULL;
-    struct listed_name **same =
-        listing->count > 0 ? bsearch(entry->d_name, (void *)listing->sorted, listing->count, sizeof(void *), with_text) : NULL;
+    struct listed_name **same = listing->count > 0 ? bsearch(entry->d_name, (void *)listing->sorted,
+                                                             listing->count, sizeof(void *), with_text)
+                                                   : NULL;
     if (same)
         (*same)->id = 0;
     return show(listing, entry->d_ino, entry->d_type, entry->d_name);
@@ -169,7 +175,8 @@ static struct dirent *next_entry(DIR *folder)
     if (!listing)
         return NEXT(readdir)(folder);
     errno = listing->error ? error_to_errno(listing->error) : 0;
-    struct dirent *entry = listing->disk && !listing->error && listing->next == 0 ? next_on_disk(listing) : NULL;
+    struct dirent *entry =
+        listing->disk && !listing->error && listing->next == 0 ? next_on_disk(listing) : NULL;
     if (!entry && errno != 0)
         return NULL;
     errno = saved;
@@ -250,7 +257,10 @@ static int collect(DIR *folder, chooser *choose, struct dirent ***entries, int *
     for (const struct dirent *entry; (errno = 0, entry = next_entry(folder));) {
         if (choose && !choose(entry))
             continue;
-        struct dirent **more = *count & (*count - 1) ? *entries : __real_realloc((void *)*entries, (2 * (size_t)*count + 1) * sizeof(void *));
+        struct dirent **more =
+            *count & (*count - 1)
+                ? *entries
+                : __real_realloc((void *)*entries, (2 * (size_t)*count + 1) * sizeof(void *));
         *entries = more ? more : *entries;
         struct dirent *copy = more ? __real_malloc(sizeof *copy) : NULL;
         if (!copy)
@@ -305,7 +315,8 @@ static void close_for_glob(void *folder)
     }                                                                                                        \
     EXPORTED int readdir##bits##_r(DIR *folder, struct dirent##bits *into, struct dirent##bits **result)     \
     {                                                                                                        \
-        return ours(folder) ? copy_next(folder, into, (void **)result) : NEXT(readdir##bits##_r)(folder, into, result); \
+        return ours(folder) ? copy_next(folder, into, (void **)result)                                       \
+                            : NEXT(readdir##bits##_r)(folder, into, result);                                 \
     }                                                                                                        \
     EXPORTED int scandirat##bits(int at, const char *path, struct dirent##bits ***result,                    \
                                  int (*choose)(const struct dirent##bits *),                                 \
@@ -325,7 +336,8 @@ static void close_for_glob(void *folder)
     {                                                                                                        \
         return (struct dirent##bits *)next_entry(folder);                                                    \
     }                                                                                                        \
-    EXPORTED int glob##bits(const char *pattern, int flags, int (*on_error)(const char *, int), glob##bits##_t *found) \
+    EXPORTED int glob##bits(const char *pattern, int flags, int (*on_error)(const char *, int),              \
+                            glob##bits##_t *found)                                                           \
     {                                                                                                        \
         if (!capture || !found || flags & GLOB_ALTDIRFUNC)                                                   \
             return NEXT(glob##bits)(pattern, flags, on_error, found);                                        \

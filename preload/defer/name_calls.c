@@ -13,7 +13,8 @@
 
 EXPORTED int mkdir(const char *path, mode_t permissions)
 {
-    DETOUR(AT_FDCWD, path, ASKING(.verb = NAME_MAKE_FOLDER, .permissions = permissions), 0, NEXT(mkdir)(path, permissions));
+    DETOUR(AT_FDCWD, path, ASKING(.verb = NAME_MAKE_FOLDER, .permissions = permissions), 0,
+           NEXT(mkdir)(path, permissions));
 }
 
 EXPORTED int mkdirat(int folder, const char *path, mode_t permissions)
@@ -23,7 +24,8 @@ EXPORTED int mkdirat(int folder, const char *path, mode_t permissions)
 }
 
 #define REMOVING(folder, is_folder, call)                                                                    \
-    DETOUR_OF(int, -1, folder, path, ASKING(.verb = (is_folder) ? NAME_REMOVE_FOLDER : NAME_REMOVE_FILE), 0, call, true)
+    DETOUR_OF(int, -1, folder, path, ASKING(.verb = (is_folder) ? NAME_REMOVE_FOLDER : NAME_REMOVE_FILE), 0, \
+              call, true)
 
 EXPORTED int unlink(const char *path)
 {
@@ -104,8 +106,8 @@ EXPORTED int linkat(int from_folder, const char *from, int to_folder, const char
     prepare_reopening(from);
     if (capture && flags & AT_EMPTY_PATH)
         capture->draft_call(from_folder, (struct draft_terms){.action = DRAFT_LEAVE}, NULL);
-    WITH_BOTH(from_folder, ASKING(.verb = NAME_USE, .follows = (flags & AT_SYMLINK_FOLLOW) != 0), to_folder, TAKING(true),
-              NEXT(linkat)(from_folder, from, to_folder, to, flags), false);
+    WITH_BOTH(from_folder, ASKING(.verb = NAME_USE, .follows = (flags & AT_SYMLINK_FOLLOW) != 0), to_folder,
+              TAKING(true), NEXT(linkat)(from_folder, from, to_folder, to, flags), false);
 }
 
 #define MAKING(name, folder, parameters, arguments)                                                          \
@@ -120,7 +122,8 @@ MAKING(mkfifo, AT_FDCWD, (const char *path, mode_t permissions), (path, permissi
 MAKING(mkfifoat, folder, (int folder, const char *path, mode_t permissions), (folder, path, permissions))
 #if __GLIBC_PREREQ(2, 33)
 MAKING(mknod, AT_FDCWD, (const char *path, mode_t mode, dev_t device), (path, mode, device))
-MAKING(mknodat, folder, (int folder, const char *path, mode_t mode, dev_t device), (folder, path, mode, device))
+MAKING(mknodat, folder, (int folder, const char *path, mode_t mode, dev_t device),
+       (folder, path, mode, device))
 #endif
 
 EXPORTED int bind(int socket, __CONST_SOCKADDR_ARG address, socklen_t length)

@@ -26,16 +26,18 @@ int __openat64_2(int folder, const char *path, int flags);
 static struct name_request request_for(int flags, mode_t permissions, bool may_draft, enum file_kind kind)
 {
     flags = flags & O_PATH ? flags & PATH_ONLY_FLAGS : flags;
-    const bool is_odd = (flags & O_ACCMODE) == O_ACCMODE || ((flags & O_ACCMODE) == O_RDONLY && flags & (O_CREAT | O_TRUNC)) ||
+    const bool is_odd = (flags & O_ACCMODE) == O_ACCMODE ||
+                        ((flags & O_ACCMODE) == O_RDONLY && flags & (O_CREAT | O_TRUNC)) ||
                         (flags & O_CREAT && flags & O_DIRECTORY);
 
-    return ASKING(.verb = NAME_OPEN, .flags = (uint32_t)flags, .permissions = permissions, .kind = (uint8_t)kind,
-                  .may_draft = may_draft && !is_odd,
+    return ASKING(.verb = NAME_OPEN, .flags = (uint32_t)flags, .permissions = permissions,
+                  .kind = (uint8_t)kind, .may_draft = may_draft && !is_odd,
                   .follows = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL));
 }
 
 /* A workflow's consumer waits for a file that is not there yet. */
-static int begin_open(struct detour *detour, int folder, const char *path, int flags, mode_t permissions, bool may_draft)
+static int begin_open(struct detour *detour, int folder, const char *path, int flags, mode_t permissions,
+                      bool may_draft)
 {
     prepare_reopening(path);
     int way = detour_begin(detour, folder, path, request_for(flags, permissions, may_draft, KIND_POSIX));
@@ -92,7 +94,9 @@ static FILE *open_stream(const char *path, const char *mode, __typeof__(&fopen) 
     if (flags < 0)
         return plain_open(path, mode);
     const int way = begin_open(&detour, AT_FDCWD, path, flags, DEFFILEMODE, !strchr(mode, ','));
-    FILE *stream = way == TO_DISK ? plain_open(detour.path, mode) : way == SERVED ? stream_served(&detour, flags) : NULL;
+    FILE *stream = way == TO_DISK  ? plain_open(detour.path, mode)
+                   : way == SERVED ? stream_served(&detour, flags)
+                                   : NULL;
     if (way < 0)
         fail_with(way);
     end_open(&detour);
@@ -100,7 +104,8 @@ static FILE *open_stream(const char *path, const char *mode, __typeof__(&fopen) 
 }
 
 /* One that fails still closes the stream's old file. */
-static FILE *reopen_stream(const char *path, const char *mode, FILE *stream, __typeof__(&freopen) plain_reopen)
+static FILE *reopen_stream(const char *path, const char *mode, FILE *stream,
+                           __typeof__(&freopen) plain_reopen)
 {
     const int flags = capture && path ? capture->stream_flags(mode) : -1;
     struct detour detour;
@@ -115,9 +120,10 @@ static FILE *reopen_stream(const char *path, const char *mode, FILE *stream, __t
     return stream;
 }
 
-/* The child's open is made inside libc, and later. If the name is not to be had, that fails in the same way. */
-EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd, const char *path, int flags,
-                                              mode_t permissions)
+/* The child's open is made inside libc, and later. If the name is not to be had, that fails in the same way.
+ */
+EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd, const char *path,
+                                              int flags, mode_t permissions)
 {
     struct detour detour;
 
@@ -145,8 +151,9 @@ static int make_temporary(char *path, int suffix_length, int flags)
             return -1;
         for (size_t i = 0; i < count; i++)
             varying[i] = letters[drawn[i] % strlen(letters)];
-        result = flags == O_DIRECTORY ? mkdir(path, S_IRWXU)
-                                      : open(path, (flags & ~O_ACCMODE) | O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+        result = flags == O_DIRECTORY
+                     ? mkdir(path, S_IRWXU)
+                     : open(path, (flags & ~O_ACCMODE) | O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
     }
     return result;
 }
@@ -214,17 +221,23 @@ DEFINE_OPEN_CALLS(64)
 
 static int open_for_front(const struct open_request *request, struct client_file **file, uint64_t *pin)
 {
-    const int flags = (!(request->flags & OPEN_WRITE) ? O_RDONLY : request->flags & OPEN_READ ? O_RDWR : O_WRONLY) |
-                      (request->flags & OPEN_CREATE ? O_CREAT : 0) | (request->flags & OPEN_EXCLUSIVE ? O_EXCL : 0);
-    const bool may_draft = request->alone && settings_allow_drafts(request->settings) && !request->stripes.count &&
-                           !request->stripes.size && request->stripes.first_ost < 0;
+    const int flags = (!(request->flags & OPEN_WRITE) ? O_RDONLY
+                       : request->flags & OPEN_READ   ? O_RDWR
+                                                      : O_WRONLY) |
+                      (request->flags & OPEN_CREATE ? O_CREAT : 0) |
+                      (request->flags & OPEN_EXCLUSIVE ? O_EXCL : 0);
+    const bool may_draft = request->alone && settings_allow_drafts(request->settings) &&
+                           !request->stripes.count && !request->stripes.size &&
+                           request->stripes.first_ost < 0;
     struct name_request asking = request_for(flags, request->permissions, may_draft, KIND_MPI_IO);
     struct detour detour;
 
     asking.terms.flush = (uint8_t)request->settings->flush;
     int way = detour_begin(&detour, AT_FDCWD, request->path, asking);
     if (way == SERVED)
-        way = detour.reply.handle ? client_adopt_draft(detour.borrowed.client, &detour.request, &detour.reply, file) : -EISDIR;
+        way = detour.reply.handle
+                  ? client_adopt_draft(detour.borrowed.client, &detour.request, &detour.reply, file)
+                  : -EISDIR;
     *pin = detour.borrowed.is_shared ? detour.reply.pin : 0;
     detour.reply.pin = 0;
     detour_end(&detour, false);

@@ -31,7 +31,8 @@ static _Thread_local bool connecting __attribute__((tls_model("initial-exec")));
 static const char *find_deferred(const char *path, bool is_above)
 {
     for (const struct spelling *at = spellings; at < spellings + spelling_count; at++) {
-        if (at->given == at->real && (is_above ? path_is_within(at->real, path) : path_is_within(path, at->real)))
+        if (at->given == at->real &&
+            (is_above ? path_is_within(at->real, path) : path_is_within(path, at->real)))
             return at->real;
     }
     return NULL;
@@ -58,7 +59,8 @@ const char *deferred_folder_on(uint64_t device)
     const char *first = NULL;
 
     for (const struct spelling *at = spellings; at < spellings + spelling_count; at++) {
-        if (at->given == at->real && (!first || (file_glance(AT_FDCWD, at->real, 0, &glance) == 0 && glance.device == device)))
+        if (at->given == at->real &&
+            (!first || (file_glance(AT_FDCWD, at->real, 0, &glance) == 0 && glance.device == device)))
             first = at->real;
     }
     return first;
@@ -82,7 +84,8 @@ bool process_is_privileged(void)
 {
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
 
-    return syscall(SYS_capget, &(struct __user_cap_header_struct){.version = _LINUX_CAPABILITY_VERSION_3}, sets) == 0 &&
+    return syscall(SYS_capget, &(struct __user_cap_header_struct){.version = _LINUX_CAPABILITY_VERSION_3},
+                   sets) == 0 &&
            sets[0].effective & CAP_TO_MASK(CAP_DAC_OVERRIDE);
 }
 
@@ -93,7 +96,8 @@ EXPORTED mode_t umask(mode_t mask)
     return NEXT(umask)(mask);
 }
 
-/* Without a server, a program would take the files that are still in the cache for missing, and make them anew. */
+/* Without a server, a program would take the files that are still in the cache for missing, and make them
+ * anew. */
 static int check_mark(const char *path)
 {
     static atomic_bool has_warned;
@@ -101,7 +105,8 @@ static int check_mark(const char *path)
     const char *folder = find_deferred(path, false);
     struct mark mark;
 
-    if (!folder || !settings || folder_mark_read(folder, &mark) != 0 || run_is_abandoned(settings->state_dir, mark.run))
+    if (!folder || !settings || folder_mark_read(folder, &mark) != 0 ||
+        run_is_abandoned(settings->state_dir, mark.run))
         return 0;
     const int error = mark_refuse(folder, &mark, NULL);
     if (!atomic_exchange(&has_warned, true))
@@ -140,13 +145,15 @@ bool is_connecting(void)
 
 __attribute__((constructor)) static void begin_process(void)
 {
-    __typeof__(&univistor_capture_partner) find = (__typeof__(find))dlsym(RTLD_DEFAULT, "univistor_capture_partner");
+    __typeof__(&univistor_capture_partner) find =
+        (__typeof__(find))dlsym(RTLD_DEFAULT, "univistor_capture_partner");
     const struct capture_partner *partner = find ? find(WIRE_VERSION) : NULL;
     char *list = getenv(DEFERRED_VARIABLE);
 
     if (!partner || partner->is_exempt() || !list || !(list = strdup(list)))
         return;
-    for (const char *given, *real; spelling_count < MOST_SPELLINGS && (given = strsep(&list, ":")) && (real = strsep(&list, ":"));)
+    for (const char *given, *real;
+         spelling_count < MOST_SPELLINGS && (given = strsep(&list, ":")) && (real = strsep(&list, ":"));)
         spellings[spelling_count++] = (struct spelling){given, strcmp(given, real) == 0 ? given : real};
     umask(umask(0));
     capture = partner;

@@ -1,5 +1,5 @@
-/* libunivistor-defer.so stands in for libc's calls on paths, and is preloaded only where there are deferred folders.
- * What it does not serve goes on to the guard. This is what it knows of its process. */
+/* libunivistor-defer.so stands in for libc's calls on paths, and is preloaded only where there are deferred
+ * folders. What it does not serve goes on to the guard. This is what it knows of its process. */
 #pragma once
 
 #include "preload/capture/partner.h"

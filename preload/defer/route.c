@@ -39,8 +39,9 @@ static int begin(struct building *building)
 
     route->path[0] = '\0';
     if (*route->given != '/')
-        found = route->folder == AT_FDCWD ? direct_result(syscall(SYS_getcwd, route->path, PATH_MAX) < 0 ? -1 : 0)
-                                          : descriptor_path(route->folder, route->path);
+        found = route->folder == AT_FDCWD
+                    ? direct_result(syscall(SYS_getcwd, route->path, PATH_MAX) < 0 ? -1 : 0)
+                    : descriptor_path(route->folder, route->path);
     if (found < 0 || (*route->path && *route->path != '/'))
         return -ENOENT;
     building->certain = strcmp(route->path, "/") == 0 ? 0 : strlen(route->path);
@@ -60,17 +61,19 @@ static int check_is_folder(const char *path)
         const struct borrowed borrowed = client_borrow(path);
 
         if (borrowed.client)
-            client_name_call(borrowed.client,
-                             &(struct name_request){{.verb = NAME_LOOK, .is_resolved = true, .wants_folder = {true}}, .path = path},
-                             &reply);
+            client_name_call(
+                borrowed.client,
+                &(struct name_request){{.verb = NAME_LOOK, .is_resolved = true, .wants_folder = {true}},
+                                       .path = path},
+                &reply);
         client_give_back(borrowed);
     }
     if (reply.verdict == NAME_SERVED)
         return reply.error;
-    return direct_stat(AT_FDCWD, path, &status, 0)                          ?:
-           !S_ISDIR(status.st_mode)                                         ? -ENOTDIR
-           : direct_result(syscall(SYS_faccessat, AT_FDCWD, path, X_OK)) != 0 ? -EACCES
-                                                                            : 0;
+    return direct_stat(AT_FDCWD, path, &status, 0)
+               ?: !S_ISDIR(status.st_mode)                                       ? -ENOTDIR
+              : direct_result(syscall(SYS_faccessat, AT_FDCWD, path, X_OK)) != 0 ? -EACCES
+                                                                                 : 0;
 }
 
 static int go_up(struct building *building)
@@ -122,7 +125,8 @@ static int go_down(struct building *building, const char *part, size_t length)
     }
     const bool is_inside = is_deferred(route->path);
     route->is_inside |= is_inside;
-    if (!building->texts || (!*building->rest && !building->follows) || (!is_inside && !route->needs_links && building->links == 0))
+    if (!building->texts || (!*building->rest && !building->follows) ||
+        (!is_inside && !route->needs_links && building->links == 0))
         return 0;
     return follow_link(building, before);
 }
@@ -154,12 +158,14 @@ bool route_find(struct route *route, int folder, const char *given)
     route->folder = folder;
     route->given = given;
     route->is_inside = route->needs_links = route->is_detour = route->is_link = false;
-    return given && *given && strnlen(given, PATH_MAX) < PATH_MAX && build(&(struct building){.route = route}) == 0;
+    return given && *given && strnlen(given, PATH_MAX) < PATH_MAX &&
+           build(&(struct building){.route = route}) == 0;
 }
 
 int route_resolve(struct route *route, bool follows)
 {
-    struct building building = {.route = route, .texts = malloc(2 * sizeof *building.texts), .follows = follows};
+    struct building building = {
+        .route = route, .texts = malloc(2 * sizeof *building.texts), .follows = follows};
     const int error = building.texts ? build(&building) : -ENOMEM;
 
     free((void *)building.texts);

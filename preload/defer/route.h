@@ -19,7 +19,8 @@ struct route {
 /* Goes by the text alone. False if that is no path, which is for the real call to report. */
 bool route_find(struct route *route, int folder, const char *given);
 
-/* Again, and this time follows symbolic links on the disk; with `follows`, the last one too. An error is the call's. */
+/* Again, and this time follows symbolic links on the disk; with `follows`, the last one too. An error is the
+ * call's. */
 int route_resolve(struct route *route, bool follows);
 
 /* The path for the real call. */

@@ -46,8 +46,8 @@ bool is_stand_in(int fd)
     const int saved = errno;
     char start[sizeof LINK];
     const int seals = !capture || fd < 0 || capture->is_captured(fd) ? -1 : fcntl(fd, F_GET_SEALS);
-    const bool is_one =
-        seals >= 0 && (seals & SEALS) == SEALS && read_link(fd, start, sizeof start) == 0 && strcmp(start, LINK) == 0;
+    const bool is_one = seals >= 0 && (seals & SEALS) == SEALS && read_link(fd, start, sizeof start) == 0 &&
+                        strcmp(start, LINK) == 0;
 
     errno = saved;
     return is_one;
@@ -74,7 +74,8 @@ int descriptor_path(int fd, char path[PATH_MAX])
 int stand_in_replace(int fd, const char *path)
 {
     const int real = direct_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
-    const int copy = real < 0 ? real : direct_result(dup3(real, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0));
+    const int copy =
+        real < 0 ? real : direct_result(dup3(real, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0));
 
     if (real >= 0)
         close(real);

@@ -99,10 +99,11 @@ static bool is_empty(const char *volatile path)
 }
 
 #define OF_PATH(folder, flags, fill, call)                                                                   \
-    if ((flags) & AT_EMPTY_PATH && is_empty(path)) {                                                         \
+    if ((flags)&AT_EMPTY_PATH && is_empty(path)) {                                                           \
         OF_DESCRIPTOR(folder, fill((void *)status, &draft), call);                                           \
     }                                                                                                        \
-    DETOUR(folder, path, LOOKING(!((flags) & AT_SYMLINK_NOFOLLOW)), fill((void *)status, &detour.reply.status), call)
+    DETOUR(folder, path, LOOKING(!((flags)&AT_SYMLINK_NOFOLLOW)),                                            \
+           fill((void *)status, &detour.reply.status), call)
 
 _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "a 64-bit system has one kind of status");
 
@@ -138,7 +139,8 @@ _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "a 64-bit system ha
     {                                                                                                        \
         OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, fill_stat, NEXT(__lxstat##bits)(version, path, status));      \
     }                                                                                                        \
-    EXPORTED int __fxstatat##bits(int version, int folder, const char *path, struct stat##bits *status, int flags) \
+    EXPORTED int __fxstatat##bits(int version, int folder, const char *path, struct stat##bits *status,      \
+                                  int flags)                                                                 \
     {                                                                                                        \
         OF_PATH(folder, flags, fill_stat, NEXT(__fxstatat##bits)(version, folder, path, status, flags));     \
     }                                                                                                        \
@@ -162,17 +164,21 @@ EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struc
 /* A draft is always the user's own. */
 static int check_access(const struct draft_status *draft, int wanted)
 {
-    const unsigned allowed = !process_is_privileged()                                                    ? draft->mode >> 6
-                             : S_ISDIR(draft->mode) || draft->mode & (S_IXUSR | S_IXGRP | S_IXOTH) ? R_OK | W_OK | X_OK
-                                                                                                 : R_OK | W_OK;
+    const unsigned allowed = !process_is_privileged() ? draft->mode >> 6
+                             : S_ISDIR(draft->mode) || draft->mode & (S_IXUSR | S_IXGRP | S_IXOTH)
+                                 ? R_OK | W_OK | X_OK
+                                 : R_OK | W_OK;
 
-    return wanted & ~(R_OK | W_OK | X_OK) ? fail_with(-EINVAL) : (unsigned)wanted & ~allowed ? fail_with(-EACCES) : 0;
+    return wanted & ~(R_OK | W_OK | X_OK) ? fail_with(-EINVAL)
+           : (unsigned)wanted & ~allowed  ? fail_with(-EACCES)
+                                          : 0;
 }
 
 #define ACCESSING(name)                                                                                      \
     EXPORTED int name(const char *path, int wanted)                                                          \
     {                                                                                                        \
-        DETOUR(AT_FDCWD, path, LOOKING(true), check_access(&detour.reply.status, wanted), NEXT(name)(path, wanted)); \
+        DETOUR(AT_FDCWD, path, LOOKING(true), check_access(&detour.reply.status, wanted),                    \
+               NEXT(name)(path, wanted));                                                                    \
     }
 
 ACCESSING(access)
@@ -193,15 +199,16 @@ EXPORTED int faccessat(int folder, const char *path, int wanted, int flags)
         DETOUR_OF(ssize_t, -1, folder, path, LOOKING(is_followed), answer, NEXT(name) arguments, false);     \
     }
 
-ANSWERING(readlink, AT_FDCWD, false, fail_with(-EINVAL), (const char *path, char *into, size_t room), (path, into, room))
-ANSWERING(readlinkat, folder, false, fail_with(-EINVAL), (int folder, const char *path, char *into, size_t room),
-          (folder, path, into, room))
-ANSWERING(__readlink_chk, AT_FDCWD, false, fail_with(-EINVAL), (const char *path, char *into, size_t length, size_t room),
-          (path, into, length, room))
-ANSWERING(getxattr, AT_FDCWD, true, fail_with(-ENODATA), (const char *path, const char *name, void *into, size_t room),
-          (path, name, into, room))
-ANSWERING(lgetxattr, AT_FDCWD, false, fail_with(-ENODATA), (const char *path, const char *name, void *into, size_t room),
-          (path, name, into, room))
+ANSWERING(readlink, AT_FDCWD, false, fail_with(-EINVAL), (const char *path, char *into, size_t room),
+          (path, into, room))
+ANSWERING(readlinkat, folder, false, fail_with(-EINVAL),
+          (int folder, const char *path, char *into, size_t room), (folder, path, into, room))
+ANSWERING(__readlink_chk, AT_FDCWD, false, fail_with(-EINVAL),
+          (const char *path, char *into, size_t length, size_t room), (path, into, length, room))
+ANSWERING(getxattr, AT_FDCWD, true, fail_with(-ENODATA),
+          (const char *path, const char *name, void *into, size_t room), (path, name, into, room))
+ANSWERING(lgetxattr, AT_FDCWD, false, fail_with(-ENODATA),
+          (const char *path, const char *name, void *into, size_t room), (path, name, into, room))
 ANSWERING(listxattr, AT_FDCWD, true, 0, (const char *path, char *into, size_t room), (path, into, room))
 ANSWERING(llistxattr, AT_FDCWD, false, 0, (const char *path, char *into, size_t room), (path, into, room))
 
@@ -219,12 +226,14 @@ EXPORTED ssize_t flistxattr(int fd, char *into, size_t room)
 #define OF_FILE_SYSTEM(type, name, argument_type)                                                            \
     EXPORTED type name(const char *path, argument_type argument)                                             \
     {                                                                                                        \
-        DETOUR_OF(type, -1, AT_FDCWD, path, LOOKING(true), NEXT(name)(deferred_folder_of(detour.route.path), argument), \
-                  NEXT(name)(path, argument), false);                                                        \
+        DETOUR_OF(type, -1, AT_FDCWD, path, LOOKING(true),                                                   \
+                  NEXT(name)(deferred_folder_of(detour.route.path), argument), NEXT(name)(path, argument),   \
+                  false);                                                                                    \
     }                                                                                                        \
     EXPORTED type f##name(int fd, argument_type argument)                                                    \
     {                                                                                                        \
-        OF_DESCRIPTOR(fd, NEXT(name)(deferred_folder_on(draft.device), argument), NEXT(f##name)(fd, argument)); \
+        OF_DESCRIPTOR(fd, NEXT(name)(deferred_folder_on(draft.device), argument),                            \
+                      NEXT(f##name)(fd, argument));                                                          \
     }
 
 OF_FILE_SYSTEM(int, statfs, struct statfs *)
@@ -241,7 +250,8 @@ static char *copy_path(const char *path, char *into)
 
 EXPORTED char *realpath(const char *path, char *into)
 {
-    DETOUR_OF(char *, NULL, AT_FDCWD, path, LOOKING(true), copy_path(detour.route.path, into), NEXT(realpath)(path, into), false);
+    DETOUR_OF(char *, NULL, AT_FDCWD, path, LOOKING(true), copy_path(detour.route.path, into),
+              NEXT(realpath)(path, into), false);
 }
 
 char *__realpath_chk(const char *path, char *into, size_t room);

@@ -44,7 +44,8 @@ static void make_real(const char *path, enum name_verb verb)
         return NEXT(name) arguments;                                                                         \
     }
 
-AFTER_MAKING_REAL(execve, NAME_USE, (const char *path, char *const words[], char *const variables[]), (path, words, variables))
+AFTER_MAKING_REAL(execve, NAME_USE, (const char *path, char *const words[], char *const variables[]),
+                  (path, words, variables))
 AFTER_MAKING_REAL(execv, NAME_USE, (const char *path, char *const words[]), (path, words))
 AFTER_MAKING_REAL(execvp, NAME_USE, (const char *path, char *const words[]), (path, words))
 AFTER_MAKING_REAL(posix_spawn, NAME_USE,
@@ -52,8 +53,8 @@ AFTER_MAKING_REAL(posix_spawn, NAME_USE,
                    const posix_spawnattr_t *attributes, char *const words[], char *const variables[]),
                   (pid, path, actions, attributes, words, variables))
 #if __GLIBC_PREREQ(2, 29)
-AFTER_MAKING_REAL(posix_spawn_file_actions_addchdir_np, NAME_USE, (posix_spawn_file_actions_t * actions, const char *path),
-                  (actions, path))
+AFTER_MAKING_REAL(posix_spawn_file_actions_addchdir_np, NAME_USE,
+                  (posix_spawn_file_actions_t * actions, const char *path), (actions, path))
 #endif
 
 static int truncate_draft(const char *path, off64_t length)
@@ -74,8 +75,10 @@ static int truncate_draft(const char *path, off64_t length)
         DETOUR(AT_FDCWD, path, ASKING(.verb = NAME_LOOK, .follows = true), truncate_draft(path, length),     \
                NEXT(truncate##bits)(path, length));                                                          \
     }                                                                                                        \
-    AFTER_MAKING_REAL(ftw##bits, NAME_USE_ALL, (const char *path, __ftw##bits##_func_t visit, int most), (path, visit, most)) \
-    AFTER_MAKING_REAL(nftw##bits, NAME_USE_ALL, (const char *path, __nftw##bits##_func_t visit, int most, int flags), \
+    AFTER_MAKING_REAL(ftw##bits, NAME_USE_ALL, (const char *path, __ftw##bits##_func_t visit, int most),     \
+                      (path, visit, most))                                                                   \
+    AFTER_MAKING_REAL(nftw##bits, NAME_USE_ALL,                                                              \
+                      (const char *path, __nftw##bits##_func_t visit, int most, int flags),                  \
                       (path, visit, most, flags))                                                            \
     EXPORTED FTS##bits *fts##bits##_open(char *const *paths, int flags,                                      \
                                          int (*compare)(const FTSENT##bits **, const FTSENT##bits **))       \

@@ -74,16 +74,16 @@ static json_t *describe_totals(const struct server *server, const struct session
 
     for (const struct member *member = NULL; (member = member_next_holding(server, member));)
         dirty_bytes += member_facts(member).dirty;
-    return json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:f,s:f,s:o,s:f,s:f,s:f,s:I,s:I,s:f,s:i}", "applications",
-                     (json_int_t)totals->applications, "opens", (json_int_t)totals->opens, "messages",
-                     (json_int_t)calls_message_count(server), "dirty_bytes", (json_int_t)dirty_bytes,
-                     "dirty_files", (json_int_t)(homes_count_dirty(server) + drafts->files), "flushed_bytes",
-                     (json_int_t)flushed.bytes, "flush_seconds", flushed.seconds, "blocked_seconds",
-                     (double)totals->blocked_ns * 1e-9, "written_bytes", by_tier(totals->written),
-                     "lag_seconds", fmax(lag.lag, drafts->lag), "skipped_lag", lag.skipped_lag, "peak_lag_seconds", lag.peak_lag,
-                     "late_files", (json_int_t)lag.late_files, "skipped_files", (json_int_t)lag.skipped_files,
-                     "waited_seconds", server->activity.waited_seconds, "late_servers",
-                     lag.is_late || server->activity.waiting_writers > 0);
+    return json_pack(
+        "{s:I,s:I,s:I,s:I,s:I,s:I,s:f,s:f,s:o,s:f,s:f,s:f,s:I,s:I,s:f,s:i}", "applications",
+        (json_int_t)totals->applications, "opens", (json_int_t)totals->opens, "messages",
+        (json_int_t)calls_message_count(server), "dirty_bytes", (json_int_t)dirty_bytes, "dirty_files",
+        (json_int_t)(homes_count_dirty(server) + drafts->files), "flushed_bytes", (json_int_t)flushed.bytes,
+        "flush_seconds", flushed.seconds, "blocked_seconds", (double)totals->blocked_ns * 1e-9,
+        "written_bytes", by_tier(totals->written), "lag_seconds", fmax(lag.lag, drafts->lag), "skipped_lag",
+        lag.skipped_lag, "peak_lag_seconds", lag.peak_lag, "late_files", (json_int_t)lag.late_files,
+        "skipped_files", (json_int_t)lag.skipped_files, "waited_seconds", server->activity.waited_seconds,
+        "late_servers", lag.is_late || server->activity.waiting_writers > 0);
 }
 
 static json_t *describe_copies(const struct server *server)
@@ -106,8 +106,9 @@ static json_t *describe_overflow(const struct server *server)
 
 static json_t *describe_drafts(const struct deferral_totals *drafts)
 {
-    return json_pack("{s:I,s:I,s:I,s:I}", "files", (json_int_t)drafts->files, "folders", (json_int_t)drafts->folders,
-                     "made", (json_int_t)drafts->made, "made_real", (json_int_t)drafts->made_real);
+    return json_pack("{s:I,s:I,s:I,s:I}", "files", (json_int_t)drafts->files, "folders",
+                     (json_int_t)drafts->folders, "made", (json_int_t)drafts->made, "made_real",
+                     (json_int_t)drafts->made_real);
 }
 
 int on_report(struct request *request, const struct report_message *message)
@@ -120,13 +121,14 @@ int on_report(struct request *request, const struct report_message *message)
     drain(server);
     return reply_json(
         request,
-        json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o,s:o,s:o,s:o,s:o}", "servers", describe_server(server),
-                  "read_bytes", "local", (json_int_t)totals.read[READ_LOCAL], "shared",
-                  (json_int_t)totals.read[READ_SHARED], "remote", (json_int_t)totals.read[READ_REMOTE], "pfs",
-                  (json_int_t)totals.read[READ_PFS], "totals", describe_totals(server, &totals, &drafts), "locks",
-                  workflow_host_locks(server), "bindings", placement_bindings(server), "bypassed",
-                  bypassed_describe(server), "copies", describe_copies(server), "overflow",
-                  describe_overflow(server), "drafts", describe_drafts(&drafts)));
+        json_pack("{s:[o],s:{s:I,s:I,s:I,s:I},s:o,s:o,s:o,s:o,s:o,s:o,s:o}", "servers",
+                  describe_server(server), "read_bytes", "local", (json_int_t)totals.read[READ_LOCAL],
+                  "shared", (json_int_t)totals.read[READ_SHARED], "remote",
+                  (json_int_t)totals.read[READ_REMOTE], "pfs", (json_int_t)totals.read[READ_PFS], "totals",
+                  describe_totals(server, &totals, &drafts), "locks", workflow_host_locks(server), "bindings",
+                  placement_bindings(server), "bypassed", bypassed_describe(server), "copies",
+                  describe_copies(server), "overflow", describe_overflow(server), "drafts",
+                  describe_drafts(&drafts)));
 }
 
 /* Lists are joined and numbers added. Servers work side by side, so of their own times the longest counts. */

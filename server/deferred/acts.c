@@ -159,7 +159,8 @@ void draft_add_opener(struct server *server, struct draft *draft, int from, int 
     if (!draft->openers)
         draft->openers = NEW(struct openers);
     struct openers *openers = draft->openers;
-    openers->servers = must_have(reallocarray(openers->servers, openers->count + 1, sizeof *openers->servers));
+    openers->servers =
+        must_have(reallocarray(openers->servers, openers->count + 1, sizeof *openers->servers));
     openers->servers[openers->count++] = (uint16_t)from;
     if (!writes(flags))
         return;
@@ -183,10 +184,10 @@ static int open_draft(struct act *act)
 {
     const int flags = (int)act->terms->flags;
     const enum flush_mode flush = (enum flush_mode)act->terms->offset;
-    const int error = !may_open(act->draft, flags) && !act->terms->length               ? -EACCES
-                      : writes(flags)                             ? begin_retiring(act)
-                      : act->draft->state > DRAFT_BEING_WRITTEN ? -ERR_NEEDS_REAL
-                                                                  : 0;
+    const int error = !may_open(act->draft, flags) && !act->terms->length ? -EACCES
+                      : writes(flags)                                     ? begin_retiring(act)
+                      : act->draft->state > DRAFT_BEING_WRITTEN           ? -ERR_NEEDS_REAL
+                                                                          : 0;
 
     if (error)
         return error;
@@ -221,11 +222,13 @@ static void finish_writing(const struct act *act)
     draft->closed_at = seconds_now();
     act->server->deferral->last_size = draft->head.size;
     if (slot_size(act->server->deferral->slabs, draft->head.bytes) >= 4 * max_u64(draft->head.size, 32))
-        draft_move_bytes(act->server, draft, slabs_take(act->server->deferral->slabs, max_u64(draft->head.size, 1)));
+        draft_move_bytes(act->server, draft,
+                         slabs_take(act->server->deferral->slabs, max_u64(draft->head.size, 1)));
     draft_end_rewriting(act->server, draft);
     if (!draft->folder || draft->head.flush == FLUSH_OFF)
         return;
-    if (draft->head.is_unclosed && !(act->terms->flags & CLOSE_GAVE_UP) && draft_path(act->server, draft, path) == 0)
+    if (draft->head.is_unclosed && !(act->terms->flags & CLOSE_GAVE_UP) &&
+        draft_path(act->server, draft, path) == 0)
         log_warning("%s was never closed. It is kept as it stands.", path);
     guest_note_close(&tree->guest, draft->head.is_unclosed);
     if (draft->head.flush != FLUSH_ASYNC)
@@ -291,7 +294,8 @@ static int close_draft(struct act *act)
     return 0;
 }
 
-/* A file that its only writer has outgrown becomes an ordinary cached one, with no flush. False if it cannot. */
+/* A file that its only writer has outgrown becomes an ordinary cached one, with no flush. False if it cannot.
+ */
 static bool begin_hand_over(struct act *act)
 {
     struct real_file file;
@@ -396,10 +400,10 @@ static int rename_draft(struct act *act)
 
     snprintf(name.text, sizeof name.text, "%s", act->request->tail);
     const uint64_t stored = draft_name_make(act->server, &name);
-    const int error = find_idle(act)                       ?:
-                      stored == NO_SLOT                    ? -ERR_NEEDS_REAL
-                      : !folder_find(act->tree, name.folder) ? -ERR_OUTDATED
-                                                           : 0;
+    const int error = find_idle(act)
+                          ?: stored == NO_SLOT                  ? -ERR_NEEDS_REAL
+                         : !folder_find(act->tree, name.folder) ? -ERR_OUTDATED
+                                                                : 0;
     if (error) {
         slot_give_back(act->server, stored);
         return error;

@@ -32,19 +32,24 @@ static int open_draft(struct name_call *call, struct spot *spot)
         return refuse_if_there(call, spot, EEXIST);
     if (terms->flags & O_DIRECTORY)
         return refuse_if_there(call, spot, ENOTDIR);
-    if (!terms->may_draft || terms->flags & O_PATH || (writes && !call_may_draft(call, folder_find(call->tree, spot->name.folder))))
+    if (!terms->may_draft || terms->flags & O_PATH ||
+        (writes && !call_may_draft(call, folder_find(call->tree, spot->name.folder))))
         return need_real(call, spot);
     if (writes && call_marks_tree(call, spot))
         return ATTEMPT_AGAIN;
-    const int error = ask(call, spot, (struct draft_terms){DRAFT_OPEN, terms->flags, .offset = terms->flush, terms->is_privileged});
+    const int error =
+        ask(call, spot,
+            (struct draft_terms){DRAFT_OPEN, terms->flags, .offset = terms->flush, terms->is_privileged});
     if (!error)
-        call->reply.handle = visitor_add_handle(call->visitor, call->tree, spot->entry.place, writes, terms->kind);
+        call->reply.handle =
+            visitor_add_handle(call->visitor, call->tree, spot->entry.place, writes, terms->kind);
     return error == -EACCES ? call_refuse(call, EACCES) : error;
 }
 
 static int delete_draft(struct name_call *call, struct spot *spot)
 {
-    const int error = call_holder(call, spot->entry.place, (struct draft_terms){.action = DRAFT_DELETE}, NULL, NULL);
+    const int error =
+        call_holder(call, spot->entry.place, (struct draft_terms){.action = DRAFT_DELETE}, NULL, NULL);
 
     if (!error) {
         visitor_note_change(call->visitor, call->tree, call->tree->server->rank);
@@ -74,8 +79,9 @@ static int serve(struct name_call *call, struct spot *spot)
     case NAME_SET_MODE:
         return ask(call, spot, (struct draft_terms){DRAFT_SET_MODE, .flags = terms->permissions});
     case NAME_SET_TIMES:
-        return ask(call, spot,
-                   (struct draft_terms){DRAFT_SET_TIMES, .atime_ns = terms->atime_ns, .mtime_ns = terms->mtime_ns});
+        return ask(
+            call, spot,
+            (struct draft_terms){DRAFT_SET_TIMES, .atime_ns = terms->atime_ns, .mtime_ns = terms->mtime_ns});
     default:
         return need_real(call, spot);
     }
@@ -93,7 +99,8 @@ int attempt_at_draft(struct name_call *call, struct spot *spot)
     if (result != -ERR_NEEDS_REAL)
         return result;
     spot_leave(call, spot);
-    result = call_holder(call, place, (struct draft_terms){DRAFT_MAKE_REAL, .flags = call->terms->verb == NAME_AWAIT_ALL},
+    result = call_holder(call, place,
+                         (struct draft_terms){DRAFT_MAKE_REAL, .flags = call->terms->verb == NAME_AWAIT_ALL},
                          NULL, NULL);
     return result == -ERR_MADE_REAL || !result ? ATTEMPT_AGAIN : result;
 }

@@ -39,7 +39,8 @@ static int list(struct name_call *call, const struct folder *folder)
         if (!child->facts.is_real)
             name_list_add(&folders, child->facts.id, DT_DIR, folder_name(child).text);
     }
-    struct packet **replies = peer_call_all(server, TO_PEER(list_drafts, folder->facts.id, call->tree->number));
+    struct packet **replies =
+        peer_call_all(server, TO_PEER(list_drafts, folder->facts.id, call->tree->number));
     size_t length = folders.length;
     for (int rank = 0; rank < server->count; rank++)
         length += replies[rank]->header.length;

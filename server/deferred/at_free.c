@@ -13,7 +13,8 @@
 
 static uint32_t permissions_in(const struct folder *parent, const struct name_terms *terms)
 {
-    return terms->permissions & ALLPERMS & ~(parent->facts.acl_umask >= 0 ? (uint32_t)parent->facts.acl_umask : terms->umask);
+    return terms->permissions & ALLPERMS &
+           ~(parent->facts.acl_umask >= 0 ? (uint32_t)parent->facts.acl_umask : terms->umask);
 }
 
 static uint32_t group_in(const struct folder *parent, const struct name_terms *terms)
@@ -26,15 +27,15 @@ static bool make_folder(struct name_call *call, const struct spot *spot, const s
 {
     struct tree *tree = call->tree;
     const struct name_terms *terms = call->terms;
-    const struct folder_facts facts = {
-        .id = server_new_id(tree->server),
-        .parent = parent->facts.id,
-        .made_ns = file_clock_ns(),
-        .permissions = (permissions_in(parent, terms) & ~(S_ISUID | S_ISGID)) | (parent->facts.permissions & S_ISGID),
-        .group = group_in(parent, terms),
-        .acl_umask = parent->facts.acl_umask,
-        .flush = terms->flush,
-        .is_listed = true};
+    const struct folder_facts facts = {.id = server_new_id(tree->server),
+                                       .parent = parent->facts.id,
+                                       .made_ns = file_clock_ns(),
+                                       .permissions = (permissions_in(parent, terms) & ~(S_ISUID | S_ISGID)) |
+                                                      (parent->facts.permissions & S_ISGID),
+                                       .group = group_in(parent, terms),
+                                       .acl_umask = parent->facts.acl_umask,
+                                       .flush = terms->flush,
+                                       .is_listed = true};
 
     if ((facts.permissions & S_IRWXU) != S_IRWXU)
         return false;
@@ -51,8 +52,9 @@ static bool make_file(struct name_call *call, struct spot *spot, const struct fo
 {
     struct server *server = call->tree->server;
     const struct name_terms *terms = call->terms;
-    const struct draft_head head = {
-        .group = group_in(parent, terms), .permissions = (uint16_t)permissions_in(parent, terms), .flush = terms->flush};
+    const struct draft_head head = {.group = group_in(parent, terms),
+                                    .permissions = (uint16_t)permissions_in(parent, terms),
+                                    .flush = terms->flush};
     struct draft *draft = head.permissions & ~ACCESSPERMS ? NULL : draft_make(call->tree, &spot->name, head);
 
     if (!draft)
@@ -73,7 +75,8 @@ int attempt_at_free(struct name_call *call, struct spot *spot)
     const enum name_verb verb = call->terms->verb;
     const struct folder *parent = folder_find(call->tree, spot->name.folder);
 
-    if (!call_creates(call) && verb != NAME_TAKE) /* The other end of a rename may have an error that comes first. */
+    if (!call_creates(call) &&
+        verb != NAME_TAKE) /* The other end of a rename may have an error that comes first. */
         return call_refuse(call, ENOENT);
     if (verb == NAME_OPEN && call->terms->wants_folder[0])
         return call_refuse(call, EISDIR);
@@ -94,7 +97,8 @@ int attempt_at_real(struct name_call *call, struct spot *spot)
     const struct name_terms *terms = call->terms;
     const struct folder *parent = folder_find(call->tree, spot->name.folder);
     const bool is_unlisted = spot->entry.kind == ENTRY_UNLISTED;
-    const bool may_be_link = parent && (is_unlisted || spot->entry.type == DT_LNK || spot->entry.type == DT_UNKNOWN);
+    const bool may_be_link =
+        parent && (is_unlisted || spot->entry.type == DT_LNK || spot->entry.type == DT_UNKNOWN);
 
     if (is_unlisted && call_creates(call) && !parent->facts.is_plain) {
         spot_leave(call, spot);

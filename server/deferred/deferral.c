@@ -22,8 +22,9 @@
 
 #define POLL_SECONDS 1e-3
 
-#define FOR_EACH_TREE(each, server) \
-    for (struct tree * (each) = (server)->deferral->trees; (each) < (server)->deferral->trees + (server)->deferral->tree_count; (each)++)
+#define FOR_EACH_TREE(each, server)                                                                          \
+    for (struct tree * (each) = (server)->deferral->trees;                                                   \
+         (each) < (server)->deferral->trees + (server)->deferral->tree_count; (each)++)
 
 /* The program may be about to make the folder, so the nearest one above it will do. */
 static int examine_place(const char *path, struct file_facts *facts)
@@ -32,7 +33,8 @@ static int examine_place(const char *path, struct file_facts *facts)
     int fd;
 
     snprintf(folder, sizeof folder, "%s", path);
-    while ((fd = direct_open(AT_FDCWD, *folder ? folder : "/", O_PATH | O_DIRECTORY, 0)) == -ENOENT && *folder)
+    while ((fd = direct_open(AT_FDCWD, *folder ? folder : "/", O_PATH | O_DIRECTORY, 0)) == -ENOENT &&
+           *folder)
         *strrchr(folder, '/') = '\0';
     const int error = fd < 0 ? fd : file_examine(fd, facts);
     if (fd >= 0)
@@ -73,8 +75,8 @@ static int add_tree(struct server *server, const char *given)
                           .device = facts.device,
                           .journal.fd = -1};
     tree_join_rounds(tree);
-    return catalog_note_deferred(server, (struct catalog_entry){.kind = CATALOG_DEFERRED, .value = (uint16_t)tree->number},
-                                 path);
+    return catalog_note_deferred(
+        server, (struct catalog_entry){.kind = CATALOG_DEFERRED, .value = (uint16_t)tree->number}, path);
 }
 
 int deferral_start(struct server *server)
@@ -89,9 +91,11 @@ int deferral_start(struct server *server)
     if (peers_first_with(server, peers_agree(server, sign) != sign) < server->count)
         return explain(-EINVAL, "the servers differ in UNIVISTOR_DEFER. Give it as absolute paths.");
     server->deferral->memory = pool->memory;
-    server->deferral->slabs = must_have(slabs_create(pool->memory, *list ? pool->tiers[TIER_DRAM].capacity : 0));
+    server->deferral->slabs =
+        must_have(slabs_create(pool->memory, *list ? pool->tiers[TIER_DRAM].capacity : 0));
     if (*list && server->rank == 0 && !settings_allow_drafts(&server->settings))
-        log_warning("UNIVISTOR_DEFER defers nothing with flush=sync, two copies, max_lag, laminate, a workflow, or a tier "
+        log_warning("UNIVISTOR_DEFER defers nothing with flush=sync, two copies, max_lag, laminate, a "
+                    "workflow, or a tier "
                     "other than dram.");
     while (path_list_next(&list, given))
         complain(&complaints, add_tree(server, given));
@@ -100,7 +104,9 @@ int deferral_start(struct server *server)
 
 static int step_all(struct server *server, enum deferral_step step)
 {
-    return server->deferral->tree_count > 0 ? replies_result(server, peer_call_all(server, TO_PEER(deferral_step, step))) : 0;
+    return server->deferral->tree_count > 0
+               ? replies_result(server, peer_call_all(server, TO_PEER(deferral_step, step)))
+               : 0;
 }
 
 int deferral_flush(struct server *server, enum flush_scope scope)
@@ -243,14 +249,16 @@ int deferral_await(struct server *server, const struct session *session, double 
     return visitor_await(server, session, patience);
 }
 
-void deferral_end_session(struct server *server, const struct session *session, unsigned closes, bool has_departed)
+void deferral_end_session(struct server *server, const struct session *session, unsigned closes,
+                          bool has_departed)
 {
     visitor_end(server, session, closes, has_departed);
 }
 
 struct deferral_totals deferral_totals(const struct server *server)
 {
-    struct deferral_totals totals = {.made = server->deferral->made, .made_real = server->deferral->made_real};
+    struct deferral_totals totals = {.made = server->deferral->made,
+                                     .made_real = server->deferral->made_real};
 
     FOR_EACH_TREE (tree, server) {
         totals.files += tree->count;
@@ -266,9 +274,9 @@ static struct list_entry entry_of(const struct draft *draft)
 {
     const uint64_t size = draft->head.size;
     const enum workflow_state state = draft->state >= DRAFT_BEING_WRITTEN ? STATE_FLUSHING
-                                      : !draft->openers                  ? STATE_WRITE_DONE
-                                      : draft->openers->writers > 0      ? STATE_WRITING
-                                                                         : STATE_READING;
+                                      : !draft->openers                   ? STATE_WRITE_DONE
+                                      : draft->openers->writers > 0       ? STATE_WRITING
+                                                                          : STATE_READING;
     struct list_entry entry = {.file = draft->head.id, .size = size, .dirty = size, .bytes[TIER_DRAM] = size};
 
     snprintf(entry.state, sizeof entry.state, "%s", state_name(state));
@@ -276,7 +284,8 @@ static struct list_entry entry_of(const struct draft *draft)
 }
 
 void deferral_each(const struct server *server,
-                   void (*visit)(void *arg, struct list_entry entry, const char *path, const char *failure), void *arg)
+                   void (*visit)(void *arg, struct list_entry entry, const char *path, const char *failure),
+                   void *arg)
 {
     char path[PATH_MAX];
 

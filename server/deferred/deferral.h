@@ -14,7 +14,8 @@ int deferral_diversions(struct server *server);
 
 /* For a process that ends: as the message `depart` has it. Both wait. */
 int deferral_await(struct server *server, const struct session *session, double patience);
-void deferral_end_session(struct server *server, const struct session *session, unsigned closes, bool has_departed);
+void deferral_end_session(struct server *server, const struct session *session, unsigned closes,
+                          bool has_departed);
 
 struct deferral_totals {
     uint64_t files; /* That are drafts now. */
@@ -29,7 +30,8 @@ struct deferral_totals deferral_totals(const struct server *server);
 
 /* Visits the files that this server holds as drafts. `visit` must not wait. */
 void deferral_each(const struct server *server,
-                   void (*visit)(void *arg, struct list_entry entry, const char *path, const char *failure), void *arg);
+                   void (*visit)(void *arg, struct list_entry entry, const char *path, const char *failure),
+                   void *arg);
 
 HANDLER(deferral_step);
 HANDLER(await_drafts);

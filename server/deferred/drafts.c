@@ -90,14 +90,16 @@ int draft_path(const struct server *server, const struct draft *draft, char path
 
     if (draft->folder)
         return folder_path(tree, draft->folder, name_at(server, draft->head.name)->text, path);
-    snprintf(path, PATH_MAX, "%s/" DELETED_PREFIX "%016" PRIx64 "-%" PRIx64, tree->path, server->run, draft->head.id);
+    snprintf(path, PATH_MAX, "%s/" DELETED_PREFIX "%016" PRIx64 "-%" PRIx64, tree->path, server->run,
+             draft->head.id);
     return 0;
 }
 
 void tree_ask_for_release(struct tree *tree)
 {
     if (!tree->has_asked_for_release)
-        peer_post(tree->server, name_shard(ROOT_NAME, tree->server->count), TO_PEER(release_tree, tree->number, false));
+        peer_post(tree->server, name_shard(ROOT_NAME, tree->server->count),
+                  TO_PEER(release_tree, tree->number, false));
     tree->has_asked_for_release = true;
 }
 
@@ -197,7 +199,8 @@ bool draft_is_idle(struct server *server, struct draft *draft, bool is_writer_go
 {
     uint64_t grant = grant_for(server->run, draft->head.id);
 
-    if (draft->state == DRAFT_GRANTED && (atomic_compare_exchange_strong(&draft->grant, &grant, 0) || is_writer_gone)) {
+    if (draft->state == DRAFT_GRANTED &&
+        (atomic_compare_exchange_strong(&draft->grant, &grant, 0) || is_writer_gone)) {
         count(draft_tree(server, draft), draft, -1);
         draft->state = DRAFT_IDLE;
         draft->grant = 0;

@@ -1,4 +1,5 @@
-/* The drafts that this server holds: those that its own clients have created. Only the calls that say so wait. */
+/* The drafts that this server holds: those that its own clients have created. Only the calls that say so
+ * wait. */
 #pragma once
 
 #include "server/deferred/private.h"
@@ -27,8 +28,8 @@ struct draft_status draft_status(const struct draft *draft);
 /* One that is deleted has a hidden name in the deferred folder. */
 int draft_path(const struct server *server, const struct draft *draft, char path[PATH_MAX]);
 
-/* Makes an empty one, with the permissions, the group and the flush mode of `head`. The caller has the name's lock.
- * NULL if there is no room. Waits. */
+/* Makes an empty one, with the permissions, the group and the flush mode of `head`. The caller has the name's
+ * lock. NULL if there is no room. Waits. */
 struct draft *draft_make(struct tree *tree, const struct name *name, struct draft_head head);
 
 /* Gives it the name that `draft_name_make` has stored; with NO_SLOT, none. */

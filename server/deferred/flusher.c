@@ -48,7 +48,8 @@ void draft_tell_openers(struct server *server, const struct draft *draft, const 
     uint16_t *servers = count > 0 ? must_copy(draft->openers->servers, count * sizeof *servers) : NULL;
 
     for (size_t i = 0; i < count; i++)
-        peer_call(server, servers[i], with_tail(TO_PEER(draft_arrived, draft->head.id, !draft->folder), path, strlen(path)),
+        peer_call(server, servers[i],
+                  with_tail(TO_PEER(draft_arrived, draft->head.id, !draft->folder), path, strlen(path)),
                   NULL);
     free(servers);
 }
@@ -64,8 +65,9 @@ static void note_arrival(struct tree *tree, struct draft *draft, const struct dr
     draft->state = DRAFT_LEAVING;
     draft_tell_openers(server, draft, job->path);
     if (draft->head.flush == FLUSH_OFF || !draft->folder)
-        APPEND(deferral->temporaries, deferral->temporary_count,
-               (struct temporary){must_have(strdup(job->path)), job->key.inode, job->key.birth, tree->device});
+        APPEND(
+            deferral->temporaries, deferral->temporary_count,
+            (struct temporary){must_have(strdup(job->path)), job->key.inode, job->key.birth, tree->device});
     else if (!draft->head.is_unclosed)
         on_flush_announce(server, job->path);
     if (draft->head.flush == FLUSH_ASYNC)
@@ -95,8 +97,10 @@ static void note_failure(struct flushing *flushing, struct draft *draft, int err
 
 static int explain_failure(int error, const char *path)
 {
-    return explain(error, "cannot flush %s: %s.\n           It is safe in the cache. Mend that, then run `univistor flush`.",
-                   path, error_text(error));
+    return explain(
+        error,
+        "cannot flush %s: %s.\n           It is safe in the cache. Mend that, then run `univistor flush`.",
+        path, error_text(error));
 }
 
 static int write_on_worker(void *arg)
@@ -139,7 +143,8 @@ static void add_to_batch(struct flushing *flushing, struct batch *batch, struct 
         note_failure(flushing, draft, explain_failure(error, path));
         return;
     }
-    batch->jobs[batch->count] = (struct draft_job){.path = path, .head = draft->head, .bytes = draft_bytes(server, draft)};
+    batch->jobs[batch->count] =
+        (struct draft_job){.path = path, .head = draft->head, .bytes = draft_bytes(server, draft)};
     batch->drafts[batch->count++] = draft;
     draft->state = DRAFT_BEING_WRITTEN;
     COMMIT(draft->head.is_begun, true);
@@ -149,8 +154,10 @@ static struct draft *find_if_wanted(const struct flushing *flushing, struct draf
 {
     struct draft *draft = draft_find(flushing->tree->server, place);
 
-    return draft && (draft->due_prev || !flushing->takes_only_due) && (draft->folder || flushing->takes_deleted) ? draft
-                                                                                                                  : NULL;
+    return draft && (draft->due_prev || !flushing->takes_only_due) &&
+                   (draft->folder || flushing->takes_deleted)
+               ? draft
+               : NULL;
 }
 
 /* The batch is written before any wait, so that nobody waits for its drafts longer than the disk takes. */
@@ -204,8 +211,8 @@ static void flush_some(void *arg, size_t index)
     snprintf(batch->owner.instance, sizeof batch->owner.instance, "%s", server->settings.instance);
     while (flushing->next < flushing->count) {
         const size_t first = flushing->next;
-        const size_t end =
-            flushing->next += server->settings.flush_rate ? 1 : min_u64(BATCH, (flushing->count - first) / SIDE_BY_SIDE + 1);
+        const size_t end = flushing->next +=
+            server->settings.flush_rate ? 1 : min_u64(BATCH, (flushing->count - first) / SIDE_BY_SIDE + 1);
 
         shares_keep_pace(server, bytes_of(flushing, first, end));
         for (size_t i = first; i < end; i++)
@@ -221,7 +228,8 @@ static int carry_out(struct flushing *flushing)
     struct tree *tree = flushing->tree;
 
     tree->flushes++;
-    task_for_each(min_u64(flushing->count, tree->server->settings.flush_rate ? 1 : SIDE_BY_SIDE), flush_some, flushing);
+    task_for_each(min_u64(flushing->count, tree->server->settings.flush_rate ? 1 : SIDE_BY_SIDE), flush_some,
+                  flushing);
     tree->flushes--;
     free(flushing->places);
     if (flushing->count > 0 && !flushing->complaints.error && !(tree->due && tree->due->due_prev->has_failed))
@@ -241,7 +249,8 @@ int drafts_flush(struct tree *tree, uint64_t top, enum flush_choice choice)
 
     FOR_EACH_FOLDER (folder, first) {
         for (const struct draft *draft = folder->drafts; draft; draft = draft->next) {
-            if (choice == CHOOSE_DUE ? draft->due_prev != NULL : choice == CHOOSE_ALL || draft->head.flush != FLUSH_OFF)
+            if (choice == CHOOSE_DUE ? draft->due_prev != NULL
+                                     : choice == CHOOSE_ALL || draft->head.flush != FLUSH_OFF)
                 choose(&flushing, draft);
         }
     }
@@ -250,8 +259,8 @@ int drafts_flush(struct tree *tree, uint64_t top, enum flush_choice choice)
 
 int draft_flush(struct tree *tree, struct draft_place place)
 {
-    return carry_out(
-        &(struct flushing){.tree = tree, .places = must_copy(&place, sizeof place), .count = 1, .takes_deleted = true});
+    return carry_out(&(struct flushing){
+        .tree = tree, .places = must_copy(&place, sizeof place), .count = 1, .takes_deleted = true});
 }
 
 static bool is_own_and_behind(const struct tree *tree, const struct folder *folder)
@@ -267,9 +276,10 @@ static bool is_own_and_due(const struct tree *tree, const struct folder *folder)
 int own_folders_flush(struct tree *tree, enum flush_choice choice)
 {
     tree->has_due_folders = false;
-    const int error =
-        tree->root ? folders_make_real(tree, tree->root->facts.id, choice == CHOOSE_DUE ? is_own_and_due : is_own_and_behind)
-                   : 0;
+    const int error = tree->root
+                          ? folders_make_real(tree, tree->root->facts.id,
+                                              choice == CHOOSE_DUE ? is_own_and_due : is_own_and_behind)
+                          : 0;
 
     tree->has_due_folders |= error != 0;
     return error;
@@ -279,7 +289,8 @@ static int flush_oldest(struct tree *tree)
 {
     struct flushing flushing = {.tree = tree, .takes_only_due = true};
 
-    for (const struct draft *draft = tree->due; draft && flushing.count < IN_ONE_PASS; draft = draft->due_next)
+    for (const struct draft *draft = tree->due; draft && flushing.count < IN_ONE_PASS;
+         draft = draft->due_next)
         choose(&flushing, draft);
     return carry_out(&flushing) ?: tree->has_due_folders ? own_folders_flush(tree, CHOOSE_DUE) : 0;
 }

@@ -1,4 +1,5 @@
-/* Makes this server's drafts real, many at once. The calls that wait take locks on names, so their caller holds none. */
+/* Makes this server's drafts real, many at once. The calls that wait take locks on names, so their caller
+ * holds none. */
 #pragma once
 
 #include "server/deferred/private.h"
@@ -19,8 +20,8 @@ int own_folders_flush(struct tree *tree, enum flush_choice choice);
 /* Something has become due. It is flushed when the programs pause, or have kept on for long. */
 void flusher_wake(struct tree *tree);
 
-/* Waits until those that are due now have arrived; but not once that has failed or stalled, nor beyond `patience`
- * seconds, which gives -ERR_WOULD_WAIT. */
+/* Waits until those that are due now have arrived; but not once that has failed or stalled, nor beyond
+ * `patience` seconds, which gives -ERR_WOULD_WAIT. */
 int drafts_await(struct tree *tree, double patience);
 
 /* Tells those who have the draft open that it is at `path` now. Waits. */

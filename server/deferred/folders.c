@@ -77,7 +77,8 @@ struct folder *folder_after(const struct folder *folder, const struct folder *to
     return folder == top ? NULL : folder->next;
 }
 
-static struct catalog_entry entry_for(const struct tree *tree, const struct folder_facts *facts, const char *text)
+static struct catalog_entry entry_for(const struct tree *tree, const struct folder_facts *facts,
+                                      const char *text)
 {
     return (struct catalog_entry){.kind = CATALOG_FOLDER,
                                   .value = (uint16_t)tree->number,
@@ -99,7 +100,8 @@ static int append_folder(const struct tree *tree, struct catalog *journal, const
 static int fill_journal(void *arg, struct catalog *fresh)
 {
     const struct tree *tree = arg;
-    int error = catalog_append(fresh, &(struct catalog_entry){.kind = CATALOG_START, .value = CATALOG_FORMAT}, NULL);
+    int error =
+        catalog_append(fresh, &(struct catalog_entry){.kind = CATALOG_START, .value = CATALOG_FORMAT}, NULL);
 
     FOR_EACH_FOLDER (folder, tree->root)
         error = error ? error : append_folder(tree, fresh, folder);
@@ -155,7 +157,8 @@ static void note_if_temporary(struct tree *tree, const struct folder *folder)
     struct deferral *deferral = tree->server->deferral;
     char path[PATH_MAX];
 
-    if (tree->server->rank == 0 && folder->facts.flush == FLUSH_OFF && folder_path(tree, folder, NULL, path) == 0)
+    if (tree->server->rank == 0 && folder->facts.flush == FLUSH_OFF &&
+        folder_path(tree, folder, NULL, path) == 0)
         APPEND(deferral->temporaries, deferral->temporary_count,
                (struct temporary){must_have(strdup(path)), 0, 0, tree->device});
 }
@@ -189,8 +192,8 @@ int on_folder_put(struct request *request, const struct folder_put_message *mess
 void folder_announce(struct tree *tree, struct folder_facts facts, const char *text)
 {
     facts.version++;
-    replies_free(tree->server,
-                 peer_call_all(tree->server, with_tail(TO_PEER(folder_put, tree->number, facts), text, strlen(text))));
+    replies_free(tree->server, peer_call_all(tree->server, with_tail(TO_PEER(folder_put, tree->number, facts),
+                                                                     text, strlen(text))));
 }
 
 void folder_announce_move(struct tree *tree, struct folder_facts facts, const struct name *to)
@@ -233,8 +236,8 @@ void folder_forget(struct tree *tree, struct folder *top)
 {
     const bool is_root = !top->parent;
 
-    must(catalog_append(&tree->journal, &(struct catalog_entry){.kind = CATALOG_FOLDER_GONE, .file = top->facts.id},
-                        NULL));
+    must(catalog_append(&tree->journal,
+                        &(struct catalog_entry){.kind = CATALOG_FOLDER_GONE, .file = top->facts.id}, NULL));
     for (struct folder *folder = top, *parent; folder; folder = parent) {
         while (folder->children)
             folder = folder->children;

@@ -1,5 +1,5 @@
-/* Every server has the whole table of a tree's folders, so that it can follow a path alone, and its recovery needs no
- * other node. A folder's facts change only under the lock on its name. */
+/* Every server has the whole table of a tree's folders, so that it can follow a path alone, and its recovery
+ * needs no other node. A folder's facts change only under the lock on its name. */
 #pragma once
 
 #include "server/deferred/private.h"
@@ -15,7 +15,7 @@ bool folder_is_within(const struct folder *folder, const struct folder *top);
 
 /* Goes through `top` and all below it, parents first. */
 struct folder *folder_after(const struct folder *folder, const struct folder *top);
-#define FOR_EACH_FOLDER(each, top)                                                                         \
+#define FOR_EACH_FOLDER(each, top)                                                                           \
     for (struct folder * (each) = (top); each; (each) = folder_after(each, top))
 
 /* Gives all servers the next version of a folder's facts, and waits. */

@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-/* Exists while a name is locked, awaited or pinned. While it is pinned, programs are changing it on the disk. */
+/* Exists while a name is locked, awaited or pinned. While it is pinned, programs are changing it on the disk.
+ */
 struct name_guard {
     struct name name;
     struct mutex mutex;
@@ -27,7 +28,8 @@ int name_lock(struct tree *tree, const struct name *name, struct name_entry *ent
                     about(TO_PEER(name_lock, name->folder, tree->number), name), entry, sizeof *entry);
 }
 
-void name_unlock(struct tree *tree, const struct name *name, enum entry_change change, struct draft_place place)
+void name_unlock(struct tree *tree, const struct name *name, enum entry_change change,
+                 struct draft_place place)
 {
     peer_post(tree->server, name_shard(name, tree->server->count),
               about(TO_PEER(name_unlock, name->folder, tree->number, change, place), name));
@@ -100,7 +102,8 @@ static bool is_shut(const struct folder *folder)
 }
 
 /* A draft that its holder no longer has is on the disk, so a flush need not tell the shard. */
-static struct name_entry look_up(const struct tree *tree, const struct folder *parent, const struct name_guard *guard)
+static struct name_entry look_up(const struct tree *tree, const struct folder *parent,
+                                 const struct name_guard *guard)
 {
     const struct folder *folder = folder_named(tree, &guard->name);
     struct name_value value;

@@ -1,5 +1,5 @@
-/* The shards of a tree's names. Whoever looks at a name or changes it holds its lock. No holder of a lock waits for a
- * draft, or for a program; and only a rename takes more than one. */
+/* The shards of a tree's names. Whoever looks at a name or changes it holds its lock. No holder of a lock
+ * waits for a draft, or for a program; and only a rename takes more than one. */
 #pragma once
 
 #include "server/deferred/private.h"
@@ -11,7 +11,8 @@
 int name_lock(struct tree *tree, const struct name *name, struct name_entry *entry);
 
 /* These do not wait. `place` is for ENTRY_SET. */
-void name_unlock(struct tree *tree, const struct name *name, enum entry_change change, struct draft_place place);
+void name_unlock(struct tree *tree, const struct name *name, enum entry_change change,
+                 struct draft_place place);
 void name_unpin(struct tree *tree, const struct name *name, bool is_gone);
 
 static inline void name_leave(struct tree *tree, const struct name *name)

@@ -1,4 +1,5 @@
-/* What the files of server/deferred/ share. A pointer to a folder or a draft lasts only until the next wait. */
+/* What the files of server/deferred/ share. A pointer to a folder or a draft lasts only until the next wait.
+ */
 #pragma once
 
 #include "common/fatal.h"

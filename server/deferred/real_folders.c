@@ -40,7 +40,8 @@ void tree_note_diversion(struct tree *tree, const char *path, const char *beside
 {
     struct deferral *deferral = tree->server->deferral;
 
-    explain(-ERR_DIVERTED, "something else has made %s while the cache had that name. It stays, and ours is %s.", path,
+    explain(-ERR_DIVERTED,
+            "something else has made %s while the cache had that name. It stays, and ours is %s.", path,
             beside);
     must_set_text(&deferral->diversion, explanation(-ERR_DIVERTED));
     deferral->has_told_diversion = false;
@@ -63,8 +64,11 @@ static int make_locked_folder(struct tree *tree, const struct folder *folder)
     memcpy(job.path, path, strlen(path) + 1);
     error = error ? error : disk_run(tree->server, tree->device, make_on_disk, &job);
     if (error)
-        return explain(error, "cannot make the folder %s: %s.\n           What is in it is safe in the cache. Mend that, "
-                              "then run `univistor flush`.", path, error_text(error));
+        return explain(
+            error,
+            "cannot make the folder %s: %s.\n           What is in it is safe in the cache. Mend that, "
+            "then run `univistor flush`.",
+            path, error_text(error));
     if (job.is_beside)
         tree_note_diversion(tree, path, job.path);
     shares_count_progress(tree->server, tree->system);
@@ -108,7 +112,8 @@ static void make_some(void *arg, size_t index)
         complain(&making->complaints, folder_make_real(making->tree, making->ids[making->next++]));
 }
 
-int folders_make_real(struct tree *tree, uint64_t top, bool (*is_wanted)(const struct tree *, const struct folder *))
+int folders_make_real(struct tree *tree, uint64_t top,
+                      bool (*is_wanted)(const struct tree *, const struct folder *))
 {
     struct making making = {.tree = tree};
     struct folder *first = folder_find(tree, top);
@@ -220,7 +225,8 @@ static int read_names(void *arg)
         if (!entry || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
         snprintf(name.text, sizeof name.text, "%s", entry->d_name);
-        name_list_add(&reading->by_shard[name_shard(&name, reading->tree->server->count)], 0, entry->d_type, name.text);
+        name_list_add(&reading->by_shard[name_shard(&name, reading->tree->server->count)], 0, entry->d_type,
+                      name.text);
     }
     if (reading->is_over)
         closedir(reading->entries);
@@ -234,7 +240,8 @@ static void send_names(void *arg, size_t rank)
 
     if (list->length > 0)
         peer_call(reading->tree->server, (int)rank,
-                  with_tail(TO_PEER(names_on_disk, reading->folder, reading->tree->number), list->bytes, list->length),
+                  with_tail(TO_PEER(names_on_disk, reading->folder, reading->tree->number), list->bytes,
+                            list->length),
                   NULL);
     free(list->bytes);
     *list = (struct name_list){0};
@@ -283,7 +290,8 @@ static int set_mark(void *arg)
         return error ? explain(error, "it cannot be marked: %s", error_text(error)) : 0;
     return mark.run == tree->server->run
                ? 0
-               : explain(error, "it is behind instance '%s'. `univistor verify` on it says what to do", mark.instance);
+               : explain(error, "it is behind instance '%s'. `univistor verify` on it says what to do",
+                         mark.instance);
 }
 
 void tree_mark(struct tree *tree)

@@ -1,5 +1,5 @@
-/* What the cache does to a tree's folders on the disk. Each of these takes locks on names, and waits, so its caller
- * holds none. */
+/* What the cache does to a tree's folders on the disk. Each of these takes locks on names, and waits, so its
+ * caller holds none. */
 #pragma once
 
 #include "server/deferred/private.h"
@@ -8,7 +8,8 @@
 int folder_make_real(struct tree *tree, uint64_t id);
 
 /* The same for those below `top` that `is_wanted` picks, side by side. */
-int folders_make_real(struct tree *tree, uint64_t top, bool (*is_wanted)(const struct tree *, const struct folder *));
+int folders_make_real(struct tree *tree, uint64_t top,
+                      bool (*is_wanted)(const struct tree *, const struct folder *));
 
 /* Takes the real folder of that name into the table. False if there is none. */
 bool folder_adopt(struct tree *tree, const struct name *name);

@@ -21,15 +21,20 @@ static int move_draft(struct renaming *renaming)
     struct spot *to = &renaming->to;
     const bool replaces = to->entry.kind == ENTRY_DRAFT;
 
-    /* Each node recovers its drafts alone, and could not tell which of two with one name has replaced the other. */
-    if (replaces && file_home(from->entry.place.id) != file_home(to->entry.place.id) && call->terms->flush != FLUSH_OFF)
+    /* Each node recovers its drafts alone, and could not tell which of two with one name has replaced the
+     * other. */
+    if (replaces && file_home(from->entry.place.id) != file_home(to->entry.place.id) &&
+        call->terms->flush != FLUSH_OFF)
         return ATTEMPT_ON_DISK;
-    if (replaces && call_holder(call, to->entry.place, (struct draft_terms){.action = DRAFT_RESERVE}, NULL, NULL) != 0)
+    if (replaces &&
+        call_holder(call, to->entry.place, (struct draft_terms){.action = DRAFT_RESERVE}, NULL, NULL) != 0)
         return ATTEMPT_ON_DISK;
-    const int error = call_holder(call, from->entry.place,
-                                  (struct draft_terms){DRAFT_RENAME, .offset = to->name.folder}, to->name.text, NULL);
+    const int error =
+        call_holder(call, from->entry.place, (struct draft_terms){DRAFT_RENAME, .offset = to->name.folder},
+                    to->name.text, NULL);
     if (replaces)
-        call_holder(call, to->entry.place, (struct draft_terms){.action = error ? DRAFT_RELEASE : DRAFT_DELETE}, NULL, NULL);
+        call_holder(call, to->entry.place,
+                    (struct draft_terms){.action = error ? DRAFT_RELEASE : DRAFT_DELETE}, NULL, NULL);
     if (error)
         return error == -ERR_OUTDATED ? ATTEMPT_AGAIN : ATTEMPT_ON_DISK;
     visitor_note_change(call->visitor, call->tree, file_home(from->entry.place.id));
@@ -47,7 +52,8 @@ static int move_folder(struct renaming *renaming)
 
     if (!renaming->root.is_locked)
         return ATTEMPT_AGAIN;
-    if (facts.is_real || (to->entry.kind == ENTRY_FOLDER && folder_find(tree, to->entry.place.id)->facts.is_real))
+    if (facts.is_real ||
+        (to->entry.kind == ENTRY_FOLDER && folder_find(tree, to->entry.place.id)->facts.is_real))
         return ATTEMPT_ON_DISK;
     const int error = to->entry.kind == ENTRY_FOLDER ? subtree_forget(tree, to->entry.place.id) : 0;
     if (error)
@@ -98,14 +104,16 @@ static int rename_locked(struct renaming *renaming, bool is_same)
 
 static int compare(const struct name *a, const struct name *b)
 {
-    return a->folder != b->folder ? (a->folder > b->folder) - (a->folder < b->folder) : strcmp(a->text, b->text);
+    return a->folder != b->folder ? (a->folder > b->folder) - (a->folder < b->folder)
+                                  : strcmp(a->text, b->text);
 }
 
 static int lock_and_rename(struct renaming *renaming)
 {
     struct name_call *call = renaming->call;
     const int order = compare(&renaming->from.name, &renaming->to.name);
-    int attempt = folder_named(call->tree, &renaming->from.name) ? spot_lock(call, &renaming->root) : ATTEMPT_GO_ON;
+    int attempt =
+        folder_named(call->tree, &renaming->from.name) ? spot_lock(call, &renaming->root) : ATTEMPT_GO_ON;
 
     if (attempt == ATTEMPT_GO_ON)
         attempt = spot_lock(call, order <= 0 ? &renaming->from : &renaming->to);
@@ -122,7 +130,8 @@ static int lock_and_rename(struct renaming *renaming)
 int try_to_rename(struct name_call *call, const char *from, const char *to)
 {
     struct renaming renaming = {.call = call};
-    int attempt = call->terms->flags & ~RENAME_NOREPLACE ? ATTEMPT_ON_DISK : call_walk(call, from, false, &renaming.from);
+    int attempt = call->terms->flags & ~RENAME_NOREPLACE ? ATTEMPT_ON_DISK
+                                                         : call_walk(call, from, false, &renaming.from);
 
     if (attempt == ATTEMPT_GO_ON)
         attempt = call_walk(call, to, true, &renaming.to);
@@ -134,7 +143,8 @@ int try_to_rename(struct name_call *call, const char *from, const char *to)
     if (attempt == ATTEMPT_AGAIN)
         return call_pause();
     const struct folder *target = folder_find(call->tree, renaming.to.name.folder);
-    if (attempt != ATTEMPT_ON_DISK || renaming.to.entry.kind != ENTRY_UNLISTED || !target || target->facts.is_plain)
+    if (attempt != ATTEMPT_ON_DISK || renaming.to.entry.kind != ENTRY_UNLISTED || !target ||
+        target->facts.is_plain)
         return attempt;
     folder_list(call->tree, target->facts.id);
     return ATTEMPT_AGAIN;

@@ -12,7 +12,8 @@ static void survey(void *arg, struct survey *survey)
 
     survey->lag = fmax(survey->lag, lag);
     survey->failed_lag = fmax(survey->failed_lag, tree->failure ? lag : 0);
-    survey->since_rewrite = fmin(survey->since_rewrite, tree->rewrites > 0 ? now - tree->rewritten_at : INFINITY);
+    survey->since_rewrite =
+        fmin(survey->since_rewrite, tree->rewrites > 0 ? now - tree->rewritten_at : INFINITY);
     survey->has_successor |= tree->successors > 0;
     survey->has_manual |= tree->manual > 0;
     survey->is_flushing |= tree->flushes > 0;

@@ -26,7 +26,8 @@ static bool is_due(const struct tree *tree, const struct folder *folder)
 
 int subtree_flush(struct tree *tree, uint64_t id, enum folder_step step)
 {
-    return folder_step_all(tree, id, step, NULL) ?: folders_make_real(tree, id, step == FOLDER_FLUSH_DUE ? is_due : is_any);
+    return folder_step_all(tree, id, step, NULL)
+               ?: folders_make_real(tree, id, step == FOLDER_FLUSH_DUE ? is_due : is_any);
 }
 
 static bool has_locks(struct folder *top)
@@ -63,8 +64,8 @@ static uint64_t survey(struct tree *tree, struct folder *top)
     return flags;
 }
 
-/* A folder is known to all servers before its name is unlocked. The steps that flush come without that lock, and may
- * find it gone. */
+/* A folder is known to all servers before its name is unlocked. The steps that flush come without that lock,
+ * and may find it gone. */
 int on_folder_step(struct request *request, const struct folder_step_message *message)
 {
     struct tree *tree = &request->server->deferral->trees[message->tree];
@@ -82,7 +83,8 @@ int on_folder_step(struct request *request, const struct folder_step_message *me
     case FOLDER_FLUSH:
     case FOLDER_FLUSH_DUE:
         top->drains += message->step == FOLDER_DRAIN;
-        error = drafts_flush(tree, message->folder, message->step == FOLDER_FLUSH_DUE ? CHOOSE_DUE : CHOOSE_ALL);
+        error =
+            drafts_flush(tree, message->folder, message->step == FOLDER_FLUSH_DUE ? CHOOSE_DUE : CHOOSE_ALL);
         break;
     case FOLDER_SHUT:
         flags = shut(top);
@@ -136,7 +138,9 @@ static int try_to_release(struct tree *tree)
     if (entry.kind == ENTRY_FOLDER) {
         const uint64_t flags = shut_and_survey(tree, entry.place.id);
 
-        error_hold(&held, flags & SUBTREE_LOCKED ? -ERR_OUTDATED : flags & SUBTREE_IS_BEHIND ? 0 : tree_unmark(tree));
+        error_hold(&held, flags & SUBTREE_LOCKED      ? -ERR_OUTDATED
+                          : flags & SUBTREE_IS_BEHIND ? 0
+                                                      : tree_unmark(tree));
         folder_step_all(tree, entry.place.id, flags || held.error ? FOLDER_REOPEN : FOLDER_FORGET, NULL);
         tree->is_release_wanted |= held.error || flags == SUBTREE_PINNED;
     }
@@ -157,8 +161,8 @@ static void release_when_idle(void *arg)
     tree->is_releasing = false;
 }
 
-/* Those who ask while a release is under way share the next one. Names that stay in use mean that programs are still at
- * work, and so no failure. */
+/* Those who ask while a release is under way share the next one. Names that stay in use mean that programs
+ * are still at work, and so no failure. */
 int on_release_tree(struct request *request, const struct release_tree_message *message)
 {
     struct tree *tree = &request->server->deferral->trees[message->tree];
@@ -184,6 +188,6 @@ int on_release_tree(struct request *request, const struct release_tree_message *
 
 int tree_release(struct tree *tree)
 {
-    return peer_call(tree->server, name_shard(ROOT_NAME, tree->server->count), TO_PEER(release_tree, tree->number, true),
-                     NULL);
+    return peer_call(tree->server, name_shard(ROOT_NAME, tree->server->count),
+                     TO_PEER(release_tree, tree->number, true), NULL);
 }

@@ -3,8 +3,8 @@
 
 #include "server/deferred/private.h"
 
-/* Makes all below the folder real, or with FOLDER_FLUSH_DUE what is due. `step` may also be FOLDER_DRAIN, which the
- * caller has to undo. Waits, and takes locks on names. */
+/* Makes all below the folder real, or with FOLDER_FLUSH_DUE what is due. `step` may also be FOLDER_DRAIN,
+ * which the caller has to undo. Waits, and takes locks on names. */
 int subtree_flush(struct tree *tree, uint64_t id, enum folder_step step);
 
 /* Has all servers forget the folder, whose name the caller has locked. -ENOTEMPTY if drafts lie below it, and

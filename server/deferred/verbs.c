@@ -59,15 +59,16 @@ static int call_tree(struct name_call *call, const char *path, const char *other
 /* What the cache itself puts beside a file, it does not tell the shards of. */
 static bool is_ours(const struct server *server, const char *path, const struct tree *tree)
 {
-    return strstr(path + strlen(tree->path), ".univistor") || path_is_within(path, server->settings.state_dir) ||
-           path_is_within(path, server->settings.run_dir);
+    return strstr(path + strlen(tree->path), ".univistor") ||
+           path_is_within(path, server->settings.state_dir) || path_is_within(path, server->settings.run_dir);
 }
 
 static bool is_well_formed(const char *path)
 {
     const size_t length = strlen(path);
 
-    return *path == '/' && length < PATH_MAX && !strstr(path, "//") && !strstr(path, "/./") && !strstr(path, "/../") &&
+    return *path == '/' && length < PATH_MAX && !strstr(path, "//") && !strstr(path, "/./") &&
+           !strstr(path, "/../") &&
            (length == 1 || (strcmp(strrchr(path, '/'), "/") != 0 && strcmp(strrchr(path, '/'), "/.") != 0 &&
                             strcmp(strrchr(path, '/'), "/..") != 0));
 }
@@ -79,11 +80,13 @@ static int call_trees(struct name_call *call, const char *path, const char *othe
     struct deferral *deferral = server->deferral;
     int attempt = ATTEMPT_ON_DISK;
 
-    for (call->tree = deferral->trees; attempt >= 0 && call->tree < deferral->trees + deferral->tree_count; call->tree++) {
+    for (call->tree = deferral->trees; attempt >= 0 && call->tree < deferral->trees + deferral->tree_count;
+         call->tree++) {
         const struct tree *tree = call->tree;
 
         if (path_is_within(path, tree->path))
-            return is_ours(server, path, tree) || (other && (!path_is_within(other, tree->path) || is_ours(server, other, tree)))
+            return is_ours(server, path, tree) ||
+                           (other && (!path_is_within(other, tree->path) || is_ours(server, other, tree)))
                        ? ATTEMPT_ON_DISK
                        : call_tree(call, path, other);
         if (path_is_within(tree->path, path) && call->terms->verb >= NAME_USE_ALL)
@@ -96,7 +99,8 @@ int on_name_call(struct request *request, const struct name_call_message *messag
 {
     const struct name_terms *terms = &message->terms;
     const char *other = terms->verb == NAME_RENAME ? request_second_text(request) : NULL;
-    struct name_call call = {.request = request, .visitor = visitor_of(request), .terms = terms, .began = seconds_now()};
+    struct name_call call = {
+        .request = request, .visitor = visitor_of(request), .terms = terms, .began = seconds_now()};
 
     if (terms->verb >= NAME_VERBS || terms->flush > FLUSH_OFF || terms->kind >= FILE_KINDS ||
         !is_well_formed(request->tail) || (terms->verb == NAME_RENAME && (!other || !is_well_formed(other))))
@@ -108,6 +112,7 @@ int on_name_call(struct request *request, const struct name_call_message *messag
     }
     call.reply.verdict = (uint32_t)attempt;
     call.reply.status.device = call.reply.status.id ? call.tree->device : 0;
-    memcpy(request->reply ? request->reply->body : reply_room(request, sizeof call.reply), &call.reply, sizeof call.reply);
+    memcpy(request->reply ? request->reply->body : reply_room(request, sizeof call.reply), &call.reply,
+           sizeof call.reply);
     return 0;
 }

@@ -73,8 +73,12 @@ uint64_t visitor_add_handle(struct visitor *visitor, struct tree *tree, struct d
 {
     struct draft_handle *handle = NEW(struct draft_handle);
 
-    *handle = (struct draft_handle){
-        .id = server_new_number(tree->server), .tree = tree, .place = place, .writes = writes, .kind = kind, .fd = -EBADF};
+    *handle = (struct draft_handle){.id = server_new_number(tree->server),
+                                    .tree = tree,
+                                    .place = place,
+                                    .writes = writes,
+                                    .kind = kind,
+                                    .fd = -EBADF};
     HASH_ADD(hh, visitor->handles, id, sizeof handle->id, handle);
     if (writes)
         visitor_note_change(visitor, tree, file_home(place.id));
@@ -128,7 +132,8 @@ static int open_arrival(void *path)
     const double deadline = seconds_now() + TIMED_SECONDS;
     int fd;
 
-    while ((fd = direct_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW, 0)) == -ENOENT && seconds_now() < deadline) {
+    while ((fd = direct_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW, 0)) == -ENOENT &&
+           seconds_now() < deadline) {
         folder_renew(AT_FDCWD, path);
         sleep_seconds(PAUSE_SECONDS);
     }
@@ -165,8 +170,8 @@ int on_draft_arrived(struct request *request, const struct draft_arrived_message
     return 0;
 }
 
-static int ask_holder(const struct draft_handle *handle, struct draft_terms terms, const struct request *with_bytes,
-                      struct packet **reply)
+static int ask_holder(const struct draft_handle *handle, struct draft_terms terms,
+                      const struct request *with_bytes, struct packet **reply)
 {
     return peer_call(handle->tree->server, file_home(handle->place.id),
                      with_tail(TO_PEER(draft_act, handle->place, terms), with_bytes ? with_bytes->tail : NULL,
@@ -198,16 +203,20 @@ static void forget_arrival(struct draft_handle *handle)
     handle->has_arrived = false;
 }
 
-/* `flags` are close_flags. The handle stays in the table until the holder has answered, since the draft may be arriving. */
+/* `flags` are close_flags. The handle stays in the table until the holder has answered, since the draft may
+ * be arriving. */
 static void close_handle(struct visitor *visitor, struct draft_handle *handle, unsigned flags)
 {
     struct server *server = handle->tree->server;
 
     server->deferral->closing++;
-    ask_holder(handle, (struct draft_terms){DRAFT_CLOSE, .flags = flags | (handle->writes ? CLOSE_WRITER : 0)}, NULL, NULL);
+    ask_holder(handle,
+               (struct draft_terms){DRAFT_CLOSE, .flags = flags | (handle->writes ? CLOSE_WRITER : 0)}, NULL,
+               NULL);
     HASH_DEL(visitor->handles, handle);
     if (handle->fd >= 0 && handle->writes && !(flags & CLOSE_KILLED))
-        disk_run(server, handle->tree->device, see_to_arrival, &(struct arrival){.fd = handle->fd, .forgives = true});
+        disk_run(server, handle->tree->device, see_to_arrival,
+                 &(struct arrival){.fd = handle->fd, .forgives = true});
     server->deferral->closing--;
     forget_arrival(handle);
     free(handle);
@@ -218,7 +227,9 @@ static int leave(struct request *request, struct draft_handle *handle)
 {
     struct packet *handed = NULL;
     const int error =
-        handle->has_arrived ? 0 : ask_holder(handle, (struct draft_terms){DRAFT_LEAVE, .flags = handle->writes}, NULL, &handed);
+        handle->has_arrived
+            ? 0
+            : ask_holder(handle, (struct draft_terms){DRAFT_LEAVE, .flags = handle->writes}, NULL, &handed);
 
     if ((error && error != -ERR_MADE_REAL) || handle->fd < 0) {
         if (handed)
@@ -226,15 +237,16 @@ static int leave(struct request *request, struct draft_handle *handle)
         free(handed);
         return error && error != -ERR_MADE_REAL
                    ? error
-                   : explain(-EIO, "cannot find a file of %s that was made real while it was open: %s", handle->tree->path,
-                             error_text(handle->fd));
+                   : explain(-EIO, "cannot find a file of %s that was made real while it was open: %s",
+                             handle->tree->path, error_text(handle->fd));
     }
     struct arrival arrival = {.fd = handle->fd, .forgives = handle->writes && !handed};
     disk_run(request->server, handle->tree->device, see_to_arrival, &arrival);
 
     const size_t length = handed ? handed->header.length - sizeof(struct draft_reply) : 0;
     struct draft_reply *reply = reply_room(request, sizeof *reply + strlen(arrival.path) + 1 + length);
-    *reply = handed ? *(const struct draft_reply *)handed->body : (struct draft_reply){.status.links = !handle->is_deleted};
+    *reply = handed ? *(const struct draft_reply *)handed->body
+                    : (struct draft_reply){.status.links = !handle->is_deleted};
     char *bytes = stpcpy((char *)(reply + 1), arrival.path) + 1;
     if (handed)
         memcpy(bytes, handed->body + sizeof *reply, length);
@@ -252,7 +264,8 @@ static int serve(struct request *request, struct draft_handle *handle, const str
         forget_arrival(handle);
     if (!handle->writes && (action == DRAFT_WRITE || action == DRAFT_APPEND || action == DRAFT_RESIZE))
         return -EBADF;
-    if (request->server->is_stopping && action != DRAFT_LOOK && action != DRAFT_READ && action != DRAFT_HANDED_OVER)
+    if (request->server->is_stopping && action != DRAFT_LOOK && action != DRAFT_READ &&
+        action != DRAFT_HANDED_OVER)
         return refuse_when_stopping();
     const int error = ask_holder(handle, *terms, request, &request->reply);
     if (!error && request->reply->header.length >= sizeof(struct draft_reply))
@@ -290,7 +303,8 @@ int visitor_await(struct server *server, const struct session *session, double p
     const struct peer_message message = TO_PEER(await_drafts, patience);
     int error = visitor->has_changed_others ? replies_result(server, peer_call_all(server, message))
                                             : peer_call(server, server->rank, message, NULL);
-    for (struct tree *tree = server->deferral->trees; tree < server->deferral->trees + MOST_DEFERRED; tree++) {
+    for (struct tree *tree = server->deferral->trees; tree < server->deferral->trees + MOST_DEFERRED;
+         tree++) {
         if (!error && visitor->changed_trees >> tree->number & 1 && tree->path && tree->behind == 0)
             error = tree_release(tree);
     }
@@ -307,8 +321,9 @@ void visitor_end(struct server *server, const struct session *session, unsigned 
     while (visitor->handles) {
         const enum file_kind kind = visitor->handles->kind;
 
-        close_handle(visitor, visitor->handles,
-                     closes >> kind & 1 ? 0 : CLOSE_KILLED | (has_departed && kind == KIND_POSIX ? CLOSE_GAVE_UP : 0));
+        close_handle(
+            visitor, visitor->handles,
+            closes >> kind & 1 ? 0 : CLOSE_KILLED | (has_departed && kind == KIND_POSIX ? CLOSE_GAVE_UP : 0));
     }
     HASH_DEL(server->deferral->visitors, visitor);
     free(visitor);

@@ -5,7 +5,8 @@
 
 struct visitor *visitor_of(const struct request *request);
 
-/* Comes at once after the holder has counted the open, so that word of the draft's arrival finds the handle. */
+/* Comes at once after the holder has counted the open, so that word of the draft's arrival finds the handle.
+ */
 uint64_t visitor_add_handle(struct visitor *visitor, struct tree *tree, struct draft_place place, bool writes,
                             enum file_kind kind);
 
@@ -18,7 +19,8 @@ void visitor_drop_pin(struct visitor *visitor, uint64_t pin, bool is_gone);
 /* It has changed a draft of that server's. */
 void visitor_note_change(struct visitor *visitor, struct tree *tree, int holder);
 
-/* Waits for the drafts that the process has changed, as `drafts_await` does, and then releases their trees. */
+/* Waits for the drafts that the process has changed, as `drafts_await` does, and then releases their trees.
+ */
 int visitor_await(struct server *server, const struct session *session, double patience);
 
 /* Closes its handles, and drops its pins. `closes` is as in the message `depart`. Waits. */

@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 
 #define PAUSE_SECONDS 1e-3
-#define PIN_PATIENCE 1.0 /* The pin may be the caller's own, as in a rename into the folder that is renamed. */
+#define PIN_PATIENCE                                                                                         \
+    1.0 /* The pin may be the caller's own, as in a rename into the folder that is renamed. */
 
 int call_refuse(struct name_call *call, int error)
 {
@@ -25,7 +26,8 @@ int call_pause(void)
     return ATTEMPT_AGAIN;
 }
 
-void spot_unlock(const struct name_call *call, struct spot *spot, enum entry_change change, struct draft_place place)
+void spot_unlock(const struct name_call *call, struct spot *spot, enum entry_change change,
+                 struct draft_place place)
 {
     name_unlock(call->tree, &spot->name, change, place);
     spot->is_locked = false;
@@ -57,7 +59,8 @@ bool call_creates(const struct name_call *call)
 {
     const enum name_verb verb = call->terms->verb;
 
-    return verb == NAME_MAKE_FOLDER || ((verb == NAME_OPEN || verb == NAME_TAKE) && call->terms->flags & O_CREAT);
+    return verb == NAME_MAKE_FOLDER ||
+           ((verb == NAME_OPEN || verb == NAME_TAKE) && call->terms->flags & O_CREAT);
 }
 
 bool call_marks_tree(struct name_call *call, struct spot *spot)
@@ -78,12 +81,13 @@ bool call_may_draft(const struct name_call *call, const struct folder *folder)
     return !folder;
 }
 
-int call_holder(const struct name_call *call, struct draft_place place, struct draft_terms terms, const char *text,
-                struct draft_status *status)
+int call_holder(const struct name_call *call, struct draft_place place, struct draft_terms terms,
+                const char *text, struct draft_status *status)
 {
     struct packet *reply;
-    const int error = peer_call(call->tree->server, file_home(place.id),
-                                with_tail(TO_PEER(draft_act, place, terms), text, text ? strlen(text) : 0), &reply);
+    const int error =
+        peer_call(call->tree->server, file_home(place.id),
+                  with_tail(TO_PEER(draft_act, place, terms), text, text ? strlen(text) : 0), &reply);
 
     if (error)
         return error;

@@ -1,7 +1,7 @@
 /* One call of a program on a path, and the way from the path to the name at its end.
  *
- * A call is made in attempts. One that lacks something on the disk lets go of its locks, sees to that, and returns
- * ATTEMPT_AGAIN. */
+ * A call is made in attempts. One that lacks something on the disk lets go of its locks, sees to that, and
+ * returns ATTEMPT_AGAIN. */
 #pragma once
 
 #include "server/deferred/private.h"
@@ -38,12 +38,14 @@ int call_refuse(struct name_call *call, int error);
 /* Gives the others a moment, before another attempt. */
 int call_pause(void);
 
-/* Follows a path in the tree to its last folder. With `adopts`, real folders on the way come into the table. Waits. */
+/* Follows a path in the tree to its last folder. With `adopts`, real folders on the way come into the table.
+ * Waits. */
 int call_walk(struct name_call *call, const char *path, bool adopts, struct spot *spot);
 
 /* Waits. */
 int spot_lock(struct name_call *call, struct spot *spot);
-void spot_unlock(const struct name_call *call, struct spot *spot, enum entry_change change, struct draft_place place);
+void spot_unlock(const struct name_call *call, struct spot *spot, enum entry_change change,
+                 struct draft_place place);
 
 /* Does nothing if it is not locked. */
 void spot_leave(const struct name_call *call, struct spot *spot);
@@ -54,12 +56,13 @@ int spot_pin(struct name_call *call, struct spot *spot);
 /* Whether the call makes its name if there is none. */
 bool call_creates(const struct name_call *call);
 
-/* Whether what the call writes needs a mark that the tree lacks. Then it unlocks the spot and sees to that. Waits. */
+/* Whether what the call writes needs a mark that the tree lacks. Then it unlocks the spot and sees to that.
+ * Waits. */
 bool call_marks_tree(struct name_call *call, struct spot *spot);
 
 /* Whether new drafts may be made in the folder. */
 bool call_may_draft(const struct name_call *call, const struct folder *folder);
 
 /* Has a draft's holder act. `status` may be NULL. Waits. */
-int call_holder(const struct name_call *call, struct draft_place place, struct draft_terms terms, const char *text,
-                struct draft_status *status);
+int call_holder(const struct name_call *call, struct draft_place place, struct draft_terms terms,
+                const char *text, struct draft_status *status);

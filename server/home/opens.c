@@ -182,7 +182,8 @@ static int open_file(struct request *request, struct home_open_message *message)
     struct home_open_reply reply = {file->id, add_open(file, &message->open.terms), 0, file->stripes,
                                     demotion};
     /* It was opened through a descriptor, and had lost its name before. */
-    if (message->open.facts.disk.links == 0 && !file->is_deleted && file->counts.opens == 1 && home_is_marked(file))
+    if (message->open.facts.disk.links == 0 && !file->is_deleted && file->counts.opens == 1 &&
+        home_is_marked(file))
         versions_note_deletion(file, false);
     if (file->state != FILE_WRITING && file->state != FILE_STRAYS && !demotion)
         reply.epoch = file->epoch;

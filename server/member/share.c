@@ -128,8 +128,8 @@ static void keep_pace(const struct share *share, uint64_t bytes)
 void shares_keep_pace(struct server *server, uint64_t bytes)
 {
     const double now = seconds_now();
-    const double until =
-        pace_block(&server->shares->pace, now, bytes, (double)server->settings.flush_rate / server->local_count, false);
+    const double until = pace_block(&server->shares->pace, now, bytes,
+                                    (double)server->settings.flush_rate / server->local_count, false);
 
     if (until - now > 1e-3)
         task_sleep(until - now);

@@ -4,8 +4,8 @@
 #include "server/member/logs.h"
 #include "server/space/growth.h"
 
-bool own_chunk_take(struct server *server, enum tier tier, bool (*is_allowed)(const struct server *, enum tier),
-                    struct chunk_reply *given)
+bool own_chunk_take(struct server *server, enum tier tier,
+                    bool (*is_allowed)(const struct server *, enum tier), struct chunk_reply *given)
 {
     uint32_t generation;
     uint64_t chunk;

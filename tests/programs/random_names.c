@@ -1,11 +1,11 @@
 /* usage: random_names FOLDER REFERENCE SEED STEPS [pure] [progress=FILE]
  *
- * Makes random calls on names in FOLDER, each from a random rank. Every rank makes all of them in a folder of its own,
- * REFERENCE.RANK, and the outcomes have to agree. Both folders have to be alike at the start. With a FOLDER of `-`,
- * only the reference is made.
+ * Makes random calls on names in FOLDER, each from a random rank. Every rank makes all of them in a folder of
+ * its own, REFERENCE.RANK, and the outcomes have to agree. Both folders have to be alike at the start. With a
+ * FOLDER of `-`, only the reference is made.
  *
- * With `pure` there is no call that needs a real file. With `progress`, each step is all or nothing at a kill, and
- * the file gets the number of steps that are done. With TRACE set, each step is printed. */
+ * With `pure` there is no call that needs a real file. With `progress`, each step is all or nothing at a
+ * kill, and the file gets the number of steps that are done. With TRACE set, each step is printed. */
 #include "tests/programs/pattern.h"
 
 #include <dirent.h>
@@ -30,12 +30,14 @@
 
 /* How often each comes, and whether it needs a real file. */
 #define CALLS                                                                                                \
-    CALL(open, 60, false) CALL(close, 50, false) CALL(write, 45, false) CALL(read, 20, false)                \
-    CALL(resize, 6, false) CALL(fstat, 10, false) CALL(fchmod, 3, false) CALL(mkdir, 30, false)              \
-    CALL(rmdir, 12, false) CALL(unlink, 20, false) CALL(rename, 35, false) CALL(stat, 25, false)             \
-    CALL(access, 6, false) CALL(chmod, 6, false) CALL(list, 15, false) CALL(glob, 4, false)                  \
-    CALL(realpath, 4, false) CALL(truncate, 4, false) CALL(stream, 10, false) CALL(rest, 1, false)           \
-    CALL(times, 3, true) CALL(symlink, 2, true) CALL(link, 1, true) CALL(chdir, 1, true) CALL(grow, 2, true)
+    CALL(open, 60, false)                                                                                    \
+    CALL(close, 50, false) CALL(write, 45, false) CALL(read, 20, false) CALL(resize, 6, false)               \
+        CALL(fstat, 10, false) CALL(fchmod, 3, false) CALL(mkdir, 30, false) CALL(rmdir, 12, false)          \
+            CALL(unlink, 20, false) CALL(rename, 35, false) CALL(stat, 25, false) CALL(access, 6, false)     \
+                CALL(chmod, 6, false) CALL(list, 15, false) CALL(glob, 4, false) CALL(realpath, 4, false)    \
+                    CALL(truncate, 4, false) CALL(stream, 10, false) CALL(rest, 1, false)                    \
+                        CALL(times, 3, true) CALL(symlink, 2, true) CALL(link, 1, true) CALL(chdir, 1, true) \
+                            CALL(grow, 2, true)
 
 struct step {
     int call;
@@ -79,8 +81,8 @@ struct trial {
 
 static long do_open(const struct trial *trial)
 {
-    static const int flags[] = {O_RDWR | O_CREAT,  O_WRONLY | O_CREAT | O_TRUNC,  O_RDWR | O_CREAT | O_EXCL,
-                                O_RDWR | O_CREAT,  O_WRONLY | O_CREAT | O_APPEND, O_RDONLY,
+    static const int flags[] = {O_RDWR | O_CREAT,   O_WRONLY | O_CREAT | O_TRUNC,  O_RDWR | O_CREAT | O_EXCL,
+                                O_RDWR | O_CREAT,   O_WRONLY | O_CREAT | O_APPEND, O_RDONLY,
                                 O_RDWR | O_NOFOLLOW};
     static const mode_t permissions[] = {0666, 0666, 0600, 0444, 0755};
     const unsigned number = trial->step->number;
@@ -113,7 +115,8 @@ static long write_some(const struct trial *trial, size_t length)
     pattern_fill(bytes, 1 + (int)(number % 1000), 0, (int64_t)length);
     if (run.may_be_killed && lseek(*trial->fd, 0, SEEK_END) < 0)
         return -1;
-    return run.may_be_killed || number % 3 ? write(*trial->fd, bytes, length) : pwrite(*trial->fd, bytes, length, number % 9000);
+    return run.may_be_killed || number % 3 ? write(*trial->fd, bytes, length)
+                                           : pwrite(*trial->fd, bytes, length, number % 9000);
 }
 
 static long do_write(const struct trial *trial)
@@ -128,7 +131,8 @@ static long do_grow(const struct trial *trial)
 
 static long do_read(const struct trial *trial)
 {
-    const ssize_t got = pread(*trial->fd, bytes, sizeof bytes, trial->step->number % 2 ? 0 : trial->step->number % 5000);
+    const ssize_t got =
+        pread(*trial->fd, bytes, sizeof bytes, trial->step->number % 2 ? 0 : trial->step->number % 5000);
     uint64_t sum = 0;
 
     for (ssize_t i = 0; i < got; i++)
@@ -147,7 +151,8 @@ static long describe(const struct trial *trial, int result, const struct stat *s
     if (result == 0)
         fprintf(trial->out, "%o %u", status->st_mode, status->st_gid);
     if (result == 0 && S_ISREG(status->st_mode))
-        fprintf(trial->out, " %jd %jd", (intmax_t)status->st_size, status->st_mtime > OLD_TIME ? -1 : (intmax_t)status->st_mtime);
+        fprintf(trial->out, " %jd %jd", (intmax_t)status->st_size,
+                status->st_mtime > OLD_TIME ? -1 : (intmax_t)status->st_mtime);
     return result;
 }
 
@@ -162,7 +167,10 @@ static long do_stat(const struct trial *trial)
 {
     struct stat status;
 
-    return describe(trial, fstatat(trial->folder, trial->path, &status, trial->step->number % 2 ? AT_SYMLINK_NOFOLLOW : 0), &status);
+    return describe(
+        trial,
+        fstatat(trial->folder, trial->path, &status, trial->step->number % 2 ? AT_SYMLINK_NOFOLLOW : 0),
+        &status);
 }
 
 static mode_t some_permissions(const struct trial *trial)
@@ -218,7 +226,7 @@ static long do_rename(const struct trial *trial)
     const bool is_folder = run.may_be_killed && lstat(trial->whole, &status) == 0 && S_ISDIR(status.st_mode);
 
     return with_two_paths(trial, renameat2(trial->folder, trial->path, trial->folder, trial->other,
-                     is_folder || trial->step->number % 5 == 0 ? RENAME_NOREPLACE : 0));
+                                           is_folder || trial->step->number % 5 == 0 ? RENAME_NOREPLACE : 0));
 }
 
 static long do_access(const struct trial *trial)
@@ -246,7 +254,8 @@ static long do_glob(const struct trial *trial)
     char pattern[PATH_MAX + 80];
     glob_t found;
 
-    snprintf(pattern, sizeof pattern, "%s/%.*s/*/*", trial->top, (int)strcspn(trial->step->paths[0], "/"), trial->step->paths[0]);
+    snprintf(pattern, sizeof pattern, "%s/%.*s/*/*", trial->top, (int)strcspn(trial->step->paths[0], "/"),
+             trial->step->paths[0]);
     const int result = glob(pattern, GLOB_MARK, NULL, &found);
     for (size_t i = 0; result == 0 && i < found.gl_pathc; i++)
         fprintf(trial->out, "%s ", found.gl_pathv[i] + strlen(trial->top));
@@ -283,7 +292,9 @@ static long do_stream(const struct trial *trial)
 /* Long enough for a round to begin. */
 static long do_rest(const struct trial *trial)
 {
-    return trial->folder == AT_FDCWD && !strchr(basename(trial->top), '.') ? usleep(trial->step->number % 80000) : 0;
+    return trial->folder == AT_FDCWD && !strchr(basename(trial->top), '.')
+               ? usleep(trial->step->number % 80000)
+               : 0;
 }
 
 static long do_times(const struct trial *trial)
@@ -333,7 +344,8 @@ static const struct {
 static void draw_path(char path[64], int number)
 {
     static const char *const endings[] = {"/", "/.", "/../a", "//b"};
-    int length = snprintf(path, 64, "g%d", number / STEPS_IN_ONE_FOLDER - (number >= STEPS_IN_ONE_FOLDER && below(12) == 0));
+    int length = snprintf(path, 64, "g%d",
+                          number / STEPS_IN_ONE_FOLDER - (number >= STEPS_IN_ONE_FOLDER && below(12) == 0));
 
     for (unsigned depth = 1 + (below(2) ? 0 : 1 + below(4) / 3); depth > 0; depth--)
         length += snprintf(path + length, 64 - (size_t)length, "/%c", 'a' + below(depth > 1 ? 2 : 5));
@@ -370,11 +382,13 @@ static bool uses_slot(const struct step *step)
 static void take_step(struct side *side, const struct step *step, char outcome[OUTCOME_MAX])
 {
     const size_t first = strcspn(step->paths[0], "/");
-    struct trial trial = {step, side->top, &side->fds[step->slot], AT_FDCWD, .out = fmemopen(outcome, OUTCOME_MAX, "w")};
+    struct trial trial = {step, side->top, &side->fds[step->slot], AT_FDCWD,
+                          .out = fmemopen(outcome, OUTCOME_MAX, "w")};
     char other[sizeof trial.whole];
 
     snprintf(trial.whole, sizeof trial.whole, "%s/%.*s", side->top, (int)first, step->paths[0]);
-    if (step->number % 11 == 0 && step->paths[0][first] && strncmp(step->paths[0], step->paths[1], first + 1) == 0)
+    if (step->number % 11 == 0 && step->paths[0][first] &&
+        strncmp(step->paths[0], step->paths[1], first + 1) == 0)
         trial.folder = open(trial.whole, O_RDONLY | O_DIRECTORY);
     snprintf(trial.whole, sizeof trial.whole, "%s/%s", side->top, step->paths[0]);
     snprintf(other, sizeof other, "%s/%s", side->top, step->paths[1]);
@@ -432,8 +446,8 @@ int main(int argc, char **argv)
         if (acts)
             take_step(&tried, &step, got);
         if (acts && (getenv("TRACE") || strcmp(got, expected) != 0))
-            printf("step %d, rank %d: %s %s %s, slot %d, %u:%s\n", number, rank, calls[step.call].name, step.paths[0],
-                   step.paths[1], step.slot, step.number, got);
+            printf("step %d, rank %d: %s %s %s, slot %d, %u:%s\n", number, rank, calls[step.call].name,
+                   step.paths[0], step.paths[1], step.slot, step.number, got);
         fflush(stdout);
         if (acts && strcmp(got, expected) != 0) {
             printf("  but expected:%s\n", expected);
