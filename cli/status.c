@@ -66,7 +66,7 @@ void print_run_summary(const struct settings *settings, const json_t *status, do
 {
     const json_t *totals = json_object_get(status, "totals");
 
-    if (json_count(totals, "opens") == 0) {
+    if (json_count(totals, "opens") == 0 && json_count(json_object_get(status, "drafts"), "made") == 0) {
         log_warning("warning: the job never used the driver: %s. See `univistor doctor PROGRAM`.",
                     likely_reason(settings, totals));
         return;

@@ -53,3 +53,10 @@ int client_folder_path(struct client *client, uint64_t folder, char path[PATH_MA
     free(answer.tail);
     return error;
 }
+
+uint64_t client_draft_inode(struct client *client, uint64_t draft)
+{
+    uint64_t inode;
+
+    return link_call(&client->link, CALL(draft_inode, draft), ANSWER(inode)) == 0 ? inode : 0;
+}

@@ -26,6 +26,9 @@ void client_unpin(struct client *client, uint64_t pin, bool is_gone);
 /* -ENOENT if the cache has forgotten it. */
 int client_folder_path(struct client *client, uint64_t folder, char path[PATH_MAX]);
 
+/* The inode that a draft has got; 0 if it has none yet, or if that was too long ago. */
+uint64_t client_draft_inode(struct client *client, uint64_t draft);
+
 /* Takes over the handle with which a NAME_OPEN was answered. */
 int client_adopt_draft(struct client *client, const struct name_request *request,
                        const struct name_reply *reply, struct client_file **file);

@@ -4,11 +4,23 @@
 #include "client/keep_alone.h"
 #include "client/state.h"
 #include "common/direct_calls.h"
+#include "common/hash.h"
 #include "common/log.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+void client_take_turn(struct client *client, int folder, const char *path)
+{
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    char parent[PATH_MAX];
+    struct glance glance;
+
+    path_folder(path, parent);
+    if (file_glance(folder, parent, 0, &glance) == 0)
+        link_call(&client->link, CALL(take_turn, hash_bytes(hash_name(name), &glance.inode, sizeof glance.inode)), NULL);
+}
 
 int client_doom(struct client *client, int fd, bool is_marked, struct removal *removal)
 {

@@ -23,3 +23,7 @@ int client_unlinked(struct client *client, int fd, const struct removal *removal
 
 /* `old_name` is what `name_of` gave before. */
 int client_renamed(struct client *client, int fd, uint64_t old_name);
+
+/* Waits until no other process is replacing or deleting that name, and keeps them waiting until the client
+ * disconnects. */
+void client_take_turn(struct client *client, int folder, const char *path);

@@ -173,6 +173,17 @@ static int announce(struct client_file *file, struct call call, struct open_repl
     return 0;
 }
 
+/* Between the open and its announcement, another process may have deleted or replaced the file, and the cache dropped
+ * its bytes. `error` is the announcement's. */
+static bool has_come_too_late(const struct client_file *file, const struct open_message *message, int error)
+{
+    const bool may_be_dropped =
+        error ? error == -ERR_MARK_TAKEN
+              : message->facts.disk.links == 0 || (message->is_marked && !client_is_marked(file));
+
+    return may_be_dropped && !path_leads_to(AT_FDCWD, file->path, 0, file->fd);
+}
+
 static int announce_as_leader(struct client_file *file, const struct open_request *request)
 {
     struct ticket *ticket = file->ticket;
@@ -193,6 +204,12 @@ static int announce_as_leader(struct client_file *file, const struct open_reques
     if (!error)
         error = announce(file, (struct call){MESSAGE_open, &message, tail, list_bytes + strlen(path), NULL},
                          &reply);
+    if (request->path && !request->found && !(request->flags & OPEN_EXCLUSIVE) &&
+        has_come_too_late(file, &message, error)) {
+        error = error ? 0 : link_call(&file->client->link, CALL(close, file->handle), NULL);
+        error = error ? error : -ERR_OUTDATED;
+        extent_cache_release(&file->extent_cache);
+    }
     /* Another instance may have been quicker. */
     if (error == -ERR_MARK_TAKEN && check_mark(file, path, &message.is_marked) == -EBUSY)
         error = -EBUSY;
@@ -301,7 +318,7 @@ int client_open(struct client *client, const struct open_request *request, struc
     struct looking looking = {.folder = AT_FDCWD, .path = request->path};
     do
         error = try_to_lead(file, request, &looking);
-    while (may_be_stale(error, file->fd, &looking) && look_again(&looking));
+    while (error == -ERR_OUTDATED || (may_be_stale(error, file->fd, &looking) && look_again(&looking)));
     if (error == -EBUSY && request->flags & OPEN_CREATE && request->flags & OPEN_WRITE &&
         lost_file_move_aside(file->fd, base->state_dir))
         error = try_to_lead(file, request, &looking);

@@ -128,6 +128,15 @@ int file_glance(int folder, const char *path, int flags, struct glance *glance)
     return error;
 }
 
+bool path_leads_to(int folder, const char *path, int flags, int fd)
+{
+    struct glance named;
+    struct glance held;
+
+    return file_glance(folder, path, flags, &named) == 0 && file_glance(fd, "", AT_EMPTY_PATH, &held) == 0 &&
+           named.device == held.device && named.inode == held.inode;
+}
+
 double file_renew(int fd)
 {
     struct glance before;

@@ -46,6 +46,9 @@ struct glance {
 
 int file_glance(int folder, const char *path, int flags, struct glance *glance);
 
+/* Whether the path still leads to the descriptor's file, as far as this node knows. */
+bool path_leads_to(int folder, const char *path, int flags, int fd);
+
 /* Has this node forget the size, times and bytes that it remembers of a file. Returns the seconds for which
  * it may still be given old bytes, after which this has to be repeated. It closes a descriptor of the file,
  * and so drops the process's fcntl locks on it. */

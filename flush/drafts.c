@@ -1,5 +1,6 @@
 #include "flush/drafts.h"
 
+#include "common/clock.h"
 #include "common/direct_calls.h"
 #include "common/whole_io.h"
 #include "flush/target.h"
@@ -23,6 +24,18 @@ static bool is_first_part(int fd, const struct draft_job *job)
     if (reader >= 0)
         close(reader);
     return is_equal;
+}
+
+/* Another node may have deleted what had the name. Waits until this one has forgotten that, if it can have been so. */
+static bool may_have_been_stale(const char *path, int error)
+{
+    const enum coherence coherence = error == -EEXIST || error == -ENOENT || error == -ERR_NO_FOLDER || error == -ESTALE
+                                         ? folder_renew(AT_FDCWD, path)
+                                         : COHERENT;
+
+    if (coherence == TIMED)
+        sleep_seconds(TIMED_SECONDS);
+    return coherence != COHERENT;
 }
 
 static int create_or_resume(const struct draft_job *job, bool may_resume)
@@ -66,6 +79,8 @@ static int begin(struct draft_job *job, struct mark flaw)
     struct stat status;
 
     job->fd = create_or_resume(job, head->is_begun);
+    if (may_have_been_stale(job->path, job->fd))
+        job->fd = create_or_resume(job, head->is_begun);
     job->is_beside = job->fd == -EEXIST;
     if (job->is_beside) {
         move_beside(job->path, flaw.run, head->id);
@@ -130,20 +145,22 @@ void drafts_write(struct draft_job *jobs, size_t count, const struct mark *owner
     finish(unfinished, jobs + count);
 }
 
-int draft_make_empty(const char *path, const struct draft_head *head)
+int draft_make_empty(const char *path, const struct draft_head *head, uint64_t *inode)
 {
+    struct stat status = {0};
     const int fd = direct_open(AT_FDCWD, path, O_RDONLY | O_CREAT | O_EXCL, head->permissions);
 
     if (fd < 0)
         return fd;
-    give_rights(fd, head->permissions, head->group, &(struct stat){0});
+    give_rights(fd, head->permissions, head->group, &status);
+    *inode = status.st_ino;
     close(fd);
     return 0;
 }
 
-static int make_folder(const struct folder_job *job)
+static int make_folder(struct folder_job *job)
 {
-    struct stat status;
+    struct stat status = {0};
     const int made = direct_result(mkdir(job->path, job->permissions));
     const int fd =
         made && made != -EEXIST ? made : direct_open(AT_FDCWD, job->path, O_RDONLY | O_DIRECTORY, 0);
@@ -152,14 +169,17 @@ static int make_folder(const struct folder_job *job)
         return made == -ENOENT ? -ERR_NO_FOLDER : made ? made : fd;
     if (!made)
         give_rights(fd, job->permissions, job->group, &status);
+    job->inode = status.st_ino;
     close(fd);
     return 0;
 }
 
 int draft_folder_make(struct folder_job *job)
 {
-    const int error = make_folder(job);
+    int error = make_folder(job);
 
+    if (may_have_been_stale(job->path, error))
+        error = make_folder(job);
     job->is_beside = error == -EEXIST;
     if (!job->is_beside)
         return error;

@@ -29,12 +29,13 @@ struct draft_job {
 void drafts_write(struct draft_job *jobs, size_t count, const struct mark *owner);
 
 /* Only makes the file, without a byte and on Lustre without a layout. Nothing goes beside. */
-int draft_make_empty(const char *path, const struct draft_head *head);
+int draft_make_empty(const char *path, const struct draft_head *head, uint64_t *inode);
 
 struct folder_job {
     char path[PATH_MAX]; /* As a draft_job's. */
     uint64_t run;
     uint64_t id;
+    uint64_t inode; /* That it has got; 0 if one was there. */
     uint32_t permissions;
     uint32_t group;
     bool is_beside;

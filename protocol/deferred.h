@@ -155,6 +155,7 @@ struct folder_facts {
     uint64_t id;
     uint64_t parent; /* 0 for the deferred folder itself. */
     uint64_t version;
+    uint64_t inode; /* If it was a draft. */
     int64_t made_ns;
     uint32_t permissions; /* Of a real one, the owner's bits say what this user may do. */
     uint32_t group;

@@ -248,8 +248,9 @@ int description_real(struct description *description)
     if (known >= 0)
         return known;
     const int file = description_file(description);
-    const int fd =
-        file < 0 ? file : hide(file_reopen(file, description->flags & (O_ACCMODE | O_SYNC | O_DSYNC)));
+    /* A FUSE server hears of O_APPEND only at the open, and would write at this node's idea of the end. */
+    const int flags = description->flags & (O_ACCMODE | O_SYNC | O_DSYNC | O_APPEND);
+    const int fd = file < 0 ? file : hide(file_reopen(file, flags));
     if (fd < 0 || atomic_compare_exchange_strong(&description->real, &known, fd))
         return fd;
     table_close_hidden(fd);

@@ -30,9 +30,12 @@ static bool has_descriptor(long pid, const struct glance *file)
     if (!listing)
         return false;
     for (const struct dirent *entry; !is_found && (entry = readdir(listing));) {
-        is_found = entry->d_name[0] != '.' && (pid != 0 || is_plain((int)strtol(entry->d_name, NULL, 10))) &&
+        const int fd = (int)strtol(entry->d_name, NULL, 10);
+
+        /* It may be one that another thread is about to hide. */
+        is_found = entry->d_name[0] != '.' && (pid != 0 || is_plain(fd)) &&
                    file_glance(dirfd(listing), entry->d_name, 0, &other) == 0 &&
-                   other.device == file->device && other.inode == file->inode;
+                   other.device == file->device && other.inode == file->inode && (pid != 0 || is_plain(fd));
     }
     closedir(listing);
     return is_found;

@@ -3,7 +3,9 @@
 #include "preload/defer/detour.h"
 
 #include "common/direct_calls.h"
+#include "common/hash.h"
 #include "common/log.h"
+#include "preload/defer/inodes.h"
 #include "preload/defer/stand_in.h"
 
 #include <pthread.h>
@@ -101,8 +103,12 @@ int detour_begin(struct detour *detour, int folder, const char *path, struct nam
     if (detour->borrowed.client)
         add_own_terms(&detour->request.terms, &detour->borrowed, route->path);
     const int way = detour->borrowed.client ? ask(detour) : detour->borrowed.refusal ?: TO_DISK;
-    if (way == TO_DISK)
+    if (way == SERVED && detour->reply.status.id)
+        inodes_note_meeting(hash_name(route->path), &detour->reply.status);
+    if (way == TO_DISK) {
+        inodes_follow(hash_name(route->path), detour->borrowed.client);
         detour->path = route_for_disk(route);
+    }
     pthread_setcancelstate(detour->cancel_state, NULL);
     errno = detour->saved_errno;
     return way;

@@ -4,6 +4,7 @@
 #include "common/file_time.h"
 #include "preload/capture/service.h"
 #include "preload/defer/detour.h"
+#include "preload/defer/inodes.h"
 #include "preload/defer/stand_in.h"
 
 #include <stdlib.h>
@@ -71,13 +72,38 @@ static int fill_statx(struct statx *status, const struct draft_status *draft)
     return 0;
 }
 
+static int adjust_stat(int result, struct stat *status)
+{
+    if (result == 0)
+        status->st_ino = inode_as_met(status->st_dev, status->st_ino);
+    return result;
+}
+
+static int adjust_statx(int result, struct statx *status)
+{
+    if (result == 0)
+        status->stx_ino = inode_as_met(makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino);
+    return result;
+}
+
+static long look_at_file(int fd, struct draft_status *status)
+{
+    const long looked = capture ? capture->draft_call(fd, (struct draft_terms){.action = DRAFT_LOOK}, status) : PASSED;
+
+    if (looked == 0)
+        inodes_note_meeting((uint64_t)fd, status);
+    if (looked == PASSED)
+        inodes_follow((uint64_t)fd, NULL);
+    return looked;
+}
+
 /* Returns as `draft_call` does. A stand-in whose folder is real by now is replaced. */
 static long look_at_descriptor(int fd, struct draft_status *status)
 {
     struct detour detour;
 
     if (!is_stand_in(fd))
-        return capture ? capture->draft_call(fd, (struct draft_terms){.action = DRAFT_LOOK}, status) : PASSED;
+        return look_at_file(fd, status);
     const int way = detour_begin(&detour, fd, ".", LOOKING(false));
     const int error = way == TO_DISK ? stand_in_replace(fd, detour.route.path) : way;
     *status = detour.reply.status;
@@ -98,31 +124,35 @@ static bool is_empty(const char *volatile path)
     return !path || !*path;
 }
 
-#define OF_PATH(folder, flags, fill, call)                                                                   \
-    if ((flags)&AT_EMPTY_PATH && is_empty(path)) {                                                           \
-        OF_DESCRIPTOR(folder, fill((void *)status, &draft), call);                                           \
-    }                                                                                                        \
-    DETOUR(folder, path, LOOKING(!((flags)&AT_SYMLINK_NOFOLLOW)),                                            \
-           fill((void *)status, &detour.reply.status), call)
+/* `kind` is `stat` or `statx`. */
+#define STATUS_OF(fd, kind, call) \
+    OF_DESCRIPTOR(fd, fill_##kind((void *)status, &draft), adjust_##kind(call, (void *)status))
+
+#define OF_PATH(folder, flags, kind, call) \
+    if ((flags)&AT_EMPTY_PATH && is_empty(path)) { \
+        STATUS_OF(folder, kind, call); \
+    } \
+    DETOUR(folder, path, LOOKING(!((flags)&AT_SYMLINK_NOFOLLOW)), fill_##kind((void *)status, &detour.reply.status), \
+           adjust_##kind(call, (void *)status))
 
 _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "a 64-bit system has one kind of status");
 
 #define DEFINE_STAT_CALLS(bits)                                                                              \
     EXPORTED int stat##bits(const char *path, struct stat##bits *status)                                     \
     {                                                                                                        \
-        OF_PATH(AT_FDCWD, 0, fill_stat, NEXT(stat##bits)(path, status));                                     \
+        OF_PATH(AT_FDCWD, 0, stat, NEXT(stat##bits)(path, status));                                     \
     }                                                                                                        \
     EXPORTED int lstat##bits(const char *path, struct stat##bits *status)                                    \
     {                                                                                                        \
-        OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, fill_stat, NEXT(lstat##bits)(path, status));                  \
+        OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, stat, NEXT(lstat##bits)(path, status));                  \
     }                                                                                                        \
     EXPORTED int fstatat##bits(int folder, const char *path, struct stat##bits *status, int flags)           \
     {                                                                                                        \
-        OF_PATH(folder, flags, fill_stat, NEXT(fstatat##bits)(folder, path, status, flags));                 \
+        OF_PATH(folder, flags, stat, NEXT(fstatat##bits)(folder, path, status, flags));                 \
     }                                                                                                        \
     EXPORTED int fstat##bits(int fd, struct stat##bits *status)                                              \
     {                                                                                                        \
-        OF_DESCRIPTOR(fd, fill_stat((void *)status, &draft), NEXT(fstat##bits)(fd, status));                 \
+        STATUS_OF(fd, stat, NEXT(fstat##bits)(fd, status));                 \
     }
 
 /* For programs that were built before glibc 2.33. The guard, which comes next, has these in any case. */
@@ -133,20 +163,20 @@ _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "a 64-bit system ha
     int __fxstat##bits(int version, int fd, struct stat##bits *status);                                      \
     EXPORTED int __xstat##bits(int version, const char *path, struct stat##bits *status)                     \
     {                                                                                                        \
-        OF_PATH(AT_FDCWD, 0, fill_stat, NEXT(__xstat##bits)(version, path, status));                         \
+        OF_PATH(AT_FDCWD, 0, stat, NEXT(__xstat##bits)(version, path, status));                         \
     }                                                                                                        \
     EXPORTED int __lxstat##bits(int version, const char *path, struct stat##bits *status)                    \
     {                                                                                                        \
-        OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, fill_stat, NEXT(__lxstat##bits)(version, path, status));      \
+        OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, stat, NEXT(__lxstat##bits)(version, path, status));      \
     }                                                                                                        \
     EXPORTED int __fxstatat##bits(int version, int folder, const char *path, struct stat##bits *status,      \
                                   int flags)                                                                 \
     {                                                                                                        \
-        OF_PATH(folder, flags, fill_stat, NEXT(__fxstatat##bits)(version, folder, path, status, flags));     \
+        OF_PATH(folder, flags, stat, NEXT(__fxstatat##bits)(version, folder, path, status, flags));     \
     }                                                                                                        \
     EXPORTED int __fxstat##bits(int version, int fd, struct stat##bits *status)                              \
     {                                                                                                        \
-        OF_DESCRIPTOR(fd, fill_stat((void *)status, &draft), NEXT(__fxstat##bits)(version, fd, status));     \
+        STATUS_OF(fd, stat, NEXT(__fxstat##bits)(version, fd, status));     \
     }
 
 #if __GLIBC_PREREQ(2, 33)
@@ -158,7 +188,7 @@ DEFINE_VERSIONED_STAT_CALLS(64)
 
 EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struct statx *status)
 {
-    OF_PATH(folder, flags, fill_statx, NEXT(statx)(folder, path, flags, mask, status));
+    OF_PATH(folder, flags, statx, NEXT(statx)(folder, path, flags, mask, status));
 }
 
 /* A draft is always the user's own. */

@@ -7,6 +7,9 @@
 #include <fts.h>
 #include <ftw.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -24,6 +27,13 @@ EXPORTED int fchdir(int fd)
     const int error = prepare_descriptor(fd, NAME_USE);
 
     return error ? fail_with(error) : NEXT(fchdir)(fd);
+}
+
+EXPORTED int flock(int fd, int operation)
+{
+    const int error = prepare_descriptor(fd, NAME_USE);
+
+    return error ? fail_with(error) : NEXT(flock)(fd, operation);
 }
 
 /* Leaves any error to the real call, which may not return. */
@@ -47,8 +57,33 @@ static void make_real(const char *path, enum name_verb verb)
 AFTER_MAKING_REAL(execve, NAME_USE, (const char *path, char *const words[], char *const variables[]),
                   (path, words, variables))
 AFTER_MAKING_REAL(execv, NAME_USE, (const char *path, char *const words[]), (path, words))
-AFTER_MAKING_REAL(execvp, NAME_USE, (const char *path, char *const words[]), (path, words))
 AFTER_MAKING_REAL(posix_spawn, NAME_USE,
+                  (pid_t * pid, const char *path, const posix_spawn_file_actions_t *actions,
+                   const posix_spawnattr_t *attributes, char *const words[], char *const variables[]),
+                  (pid, path, actions, attributes, words, variables))
+
+static void make_program_real(const char *name)
+{
+    const char *rest = strchr(name, '/') ? "" : getenv("PATH");
+    char path[PATH_MAX];
+
+    for (size_t length; rest; rest = rest[length] ? rest + length + 1 : NULL) {
+        length = strcspn(rest, ":");
+        if (snprintf(path, sizeof path, "%.*s%s%s", (int)length, rest, length > 0 ? "/" : "", name) < PATH_MAX)
+            make_real(path, NAME_USE);
+    }
+}
+
+#define SEARCHING(name, parameters, arguments) \
+    EXPORTED int name parameters \
+    { \
+        make_program_real(path); \
+        return NEXT(name) arguments; \
+    }
+
+SEARCHING(execvp, (const char *path, char *const words[]), (path, words))
+SEARCHING(execvpe, (const char *path, char *const words[], char *const variables[]), (path, words, variables))
+SEARCHING(posix_spawnp,
                   (pid_t * pid, const char *path, const posix_spawn_file_actions_t *actions,
                    const posix_spawnattr_t *attributes, char *const words[], char *const variables[]),
                   (pid, path, actions, attributes, words, variables))

@@ -229,7 +229,11 @@ static int begin(struct change *change, struct place from, struct place to, unsi
     int error = await_claim(change);
     if (error)
         return error;
-    if (change->claims.ids[0] && !(flags & RENAME_NOREPLACE)) { /* The wait may have been long. */
+    const bool takes_turn = (concerns_cache(&change->moved.subject) || change->replaced.subject.holder == HELD_BY_US) && visit_client(visit);
+    if (takes_turn)
+        client_take_turn(visit->client, to.folder, to.path);
+    if (!(flags & RENAME_NOREPLACE) &&
+        (change->claims.ids[0] || (takes_turn && subject_is_outdated(&change->replaced.subject, to)))) {
         subject_close(&change->replaced.subject);
         subject_find(visit, to, &change->replaced.subject);
     }

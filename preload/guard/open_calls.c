@@ -2,6 +2,7 @@
 #include "preload/interpose.h"
 
 #include "common/abandoned.h"
+#include "common/file_system.h"
 #include "preload/bypassed.h"
 #include "preload/capture/description.h"
 #include "preload/capture/opening.h"
@@ -17,6 +18,7 @@
 
 /* Neither a descriptor nor a -errno: let the real call go ahead. */
 #define PROCEED (-4096)
+#define MOST_TRIES 100000 /* A path could lead to another file at every look, as one in /proc may. */
 #define OPEN_ANEW (-4097) /* The same, and a descriptor from before may be of another file. */
 
 /* What _FORTIFY_SOURCE turns a call without permissions into. */
@@ -59,7 +61,19 @@ static int bring_up_to_date(struct visit *visit, struct subject *subject, const 
     return error ? error : subject_act(visit, subject, path, FILE_RELEASE, 0, NULL);
 }
 
-static int prepare_suspect(struct place place, int flags, bool may_sniff)
+/* The cache drops the bytes of a file that loses its name, even if somebody waits for them. */
+static bool is_replaced(struct place place, int opened)
+{
+    const int saved = errno;
+    const bool is_so =
+        opened >= 0 && !path_leads_to(place.folder, place.path, place.follow ? 0 : AT_SYMLINK_NOFOLLOW, opened);
+
+    errno = saved;
+    return is_so;
+}
+
+/* `opened` is a descriptor that the program is to get if all is well, or -1. */
+static int prepare_suspect(struct place place, int flags, bool may_sniff, int opened)
 {
     struct visit visit;
     struct subject subject;
@@ -77,7 +91,7 @@ static int prepare_suspect(struct place place, int flags, bool may_sniff)
             subject_find(&visit, place, &subject);
         }
         int error = bring_up_to_date(&visit, &subject, place.path, flags);
-        result = error ? error : was_stale ? OPEN_ANEW : PROCEED;
+        result = error ? error : was_stale || is_replaced(place, opened) ? OPEN_ANEW : PROCEED;
     }
     subject_close(&subject);
     visit_end(&visit);
@@ -90,7 +104,7 @@ static bool goes_ahead(int result)
 }
 
 /* One of those two, or else what the open is to return, with errno set. */
-static int prepare(int folder, const char *path, int flags, mode_t permissions, bool may_sniff)
+static int prepare(int folder, const char *path, int flags, mode_t permissions, bool may_sniff, int opened)
 {
     if (!reaches_old_bytes(flags))
         return PROCEED;
@@ -101,8 +115,8 @@ static int prepare(int folder, const char *path, int flags, mode_t permissions, 
         visit_to_drop_copy(place);
     may_sniff &= flags == O_RDONLY;
     if (finding != FOUND_SUSPECT && !(may_sniff && permissions == SNIFF_PERMISSIONS))
-        return PROCEED;
-    int result = prepare_suspect(place, flags, may_sniff);
+        return is_replaced(place, opened) ? OPEN_ANEW : PROCEED;
+    int result = prepare_suspect(place, flags, may_sniff, opened);
     return result < 0 && !goes_ahead(result) ? fail_with(result) : result;
 }
 
@@ -115,12 +129,19 @@ static bool may_open_first(int flags, mode_t permissions)
     return (flags & O_ACCMODE) == O_RDONLY ? permissions != SNIFF_PERMISSIONS : !node_has_lustre();
 }
 
-static int review_open(int fd, int folder, const char *path, int flags, bool may_sniff)
+/* Returns as `prepare` does. */
+static int review(int fd, int folder, const char *path, int flags, bool may_sniff)
 {
     if (fd < 0 || (probe_descriptor(fd) == FOUND_PLAIN &&
                    ((flags & O_ACCMODE) == O_RDONLY || !descriptor_may_be_cached(fd))))
-        return fd;
-    int result = prepare(folder, path, flags, 0, may_sniff);
+        return PROCEED;
+    return prepare(folder, path, flags, 0, may_sniff, fd);
+}
+
+static int review_open(int fd, int folder, const char *path, int flags, bool may_sniff)
+{
+    const int result = review(fd, folder, path, flags, may_sniff);
+
     if (result == PROCEED)
         return fd;
     int saved = errno;
@@ -149,8 +170,11 @@ static bool is_plain(int verdict)
     const int verdict = capture_open(folder, path, flags, permissions, true);                                \
     if (!is_plain(verdict))                                                                                  \
         return verdict;                                                                                      \
-    int result = may_open_first(flags, permissions) ? review_open(call, folder, path, flags, may_sniff)      \
-                                                    : prepare(folder, path, flags, permissions, may_sniff);  \
+    int result = PROCEED; \
+    if (!may_open_first(flags, permissions)) \
+        result = prepare(folder, path, flags, permissions, may_sniff, -1); \
+    for (int tries = 0; may_open_first(flags, permissions) && goes_ahead(result) && tries < MOST_TRIES; tries++) \
+        result = review_open(call, folder, path, flags, may_sniff); \
     return note_plain(goes_ahead(result) ? (call) : result, flags, verdict)
 
 /* A character set in the mode makes the stream a wide one. */
@@ -163,10 +187,23 @@ static FILE *open_stream(const char *path, const char *mode, __typeof__(&fopen) 
     const int verdict = capture_open(AT_FDCWD, path, flags, DEFFILEMODE, !strchr(mode, ','));
     if (!is_plain(verdict))
         return verdict < 0 ? NULL : stream_for_new(verdict, flags);
-    FILE *stream = goes_ahead(prepare(AT_FDCWD, path, flags, 0, false)) ? plain_open(path, mode) : NULL;
-    if (stream)
-        note_plain(fileno(stream), flags, verdict);
-    return stream;
+    const bool opens_first = !(flags & O_APPEND) && may_open_first(flags, 0); /* libc looks for the end at once. */
+    int result = opens_first ? PROCEED : prepare(AT_FDCWD, path, flags, 0, false, -1);
+    for (int tries = 1; goes_ahead(result); tries++) {
+        FILE *stream = plain_open(path, mode);
+
+        if (!stream)
+            return NULL;
+        result = opens_first && tries < MOST_TRIES ? review(fileno(stream), AT_FDCWD, path, flags, false) : PROCEED;
+        if (result == PROCEED) {
+            note_plain(fileno(stream), flags, verdict);
+            return stream;
+        }
+        const int saved = errno;
+        fclose(stream);
+        errno = saved;
+    }
+    return NULL;
 }
 
 /* One that fails still closes the stream's old file. */
@@ -179,7 +216,7 @@ static FILE *reopen_stream(const char *path, const char *mode, FILE *stream,
     stream_demote(stream, "freopen");
     bypassed_before_close(stream->_fileno);
     struct description *old = descriptor_detach(stream->_fileno, false);
-    if (flags < 0 || goes_ahead(prepare(AT_FDCWD, path, flags, 0, false))) {
+    if (flags < 0 || goes_ahead(prepare(AT_FDCWD, path, flags, 0, false, -1))) {
         stream = plain_reopen(path, mode, stream);
     } else {
         const int error = errno;

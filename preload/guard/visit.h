@@ -48,6 +48,9 @@ struct subject {
 };
 
 void subject_find(struct visit *visit, struct place place, struct subject *subject);
+
+/* Whether the path has come to mean something else. The cache may then have dropped the subject's bytes. */
+bool subject_is_outdated(const struct subject *subject, struct place place);
 void subject_close(struct subject *subject);
 
 /* Does `action` to a file that we hold. Refuses one that others hold. Any failure is told to the user, who

@@ -19,6 +19,7 @@ struct session {
     uint64_t opens;    /* That it has led. */
     uint64_t *awaited; /* The files that it waits for at its end. */
     size_t awaited_count;
+    uint64_t turn; /* The name whose turn it has, or 0. */
     bool has_departed;
     unsigned closes;     /* As in the message `depart`. */
     struct inbox *inbox; /* NULL until it asks for one. */

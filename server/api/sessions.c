@@ -4,6 +4,7 @@
 #include "server/api/handles.h"
 #include "server/api/inbox.h"
 #include "server/api/private.h"
+#include "server/api/turns.h"
 #include "server/deferred/deferral.h"
 #include "server/home/homes.h"
 #include "server/hosts/placement.h"
@@ -226,6 +227,7 @@ static void end_session(void *arg)
     await_unused(session);
     if (session->ring >= 0) /* Otherwise a recall of its delegation would give it a new handle. */
         atomic_store(&server->control->rings[session->ring].delegated, 0);
+    turn_end(session);
     handles_unlock(session);
     handles_abandon(session);
     deferral_end_session(server, session, session->closes, session->has_departed);

@@ -7,6 +7,7 @@
 #include "server/deferred/drafts.h"
 #include "server/deferred/flusher.h"
 #include "server/deferred/folders.h"
+#include "server/deferred/inodes.h"
 #include "server/deferred/real_folders.h"
 #include "server/home/guests.h"
 #include "server/runtime/disk.h"
@@ -241,13 +242,14 @@ static void finish_writing(const struct act *act)
 struct real_file {
     char path[PATH_MAX];
     struct draft_head head;
+    uint64_t inode;
 };
 
 static int make_empty(void *arg)
 {
-    const struct real_file *file = arg;
+    struct real_file *file = arg;
 
-    return draft_make_empty(file->path, &file->head);
+    return draft_make_empty(file->path, &file->head, &file->inode);
 }
 
 static int remove_real(void *arg)
@@ -309,11 +311,13 @@ static bool begin_hand_over(struct act *act)
     file.head = act->draft->head;
     act->draft->state = DRAFT_HANDING_OVER;
     COMMIT(act->draft->head.is_begun, true);
+    tree_await_view(act->tree, file.path);
     if (disk_run(act->server, act->tree->device, make_empty, &file) != 0) {
         act->draft->head.is_begun = false;
         set_state(act, DRAFT_IDLE);
         return false;
     }
+    inodes_note(act->server, file.head.id, file.inode);
     draft_tell_openers(act->server, act->draft, file.path);
     reply_with_bytes(act, 0, DRAFT_BYTES)->is_handed_over = true;
     return true;

@@ -7,6 +7,7 @@
 #include "server/deferred/drafts.h"
 #include "server/deferred/flusher.h"
 #include "server/deferred/folders.h"
+#include "server/deferred/real_folders.h"
 #include "server/deferred/rounds.h"
 #include "server/deferred/subtrees.h"
 #include "server/deferred/visitors.h"
@@ -73,6 +74,7 @@ static int add_tree(struct server *server, const char *given)
                           .path = must_have(strdup(path)),
                           .system = facts.key.system,
                           .device = facts.device,
+.coherence = facts.traits.coherence,
                           .journal.fd = -1};
     tree_join_rounds(tree);
     return catalog_note_deferred(
@@ -121,17 +123,12 @@ int deferral_flush(struct server *server, enum flush_scope scope)
     return complaints_result(&complaints);
 }
 
-static int remove_mark(void *path)
-{
-    return folder_mark_remove(path);
-}
-
 int deferral_discard(struct server *server)
 {
     step_all(server, DEFERRAL_DISCARD);
     FOR_EACH_TREE (tree, server) {
         if (tree->root && tree->root->facts.is_marked)
-            disk_run(server, tree->device, remove_mark, tree->path);
+            tree_change_mark(tree, false);
     }
     return 0;
 }

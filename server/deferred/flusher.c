@@ -4,6 +4,7 @@
 #include "flush/drafts.h"
 #include "server/deferred/drafts.h"
 #include "server/deferred/folders.h"
+#include "server/deferred/inodes.h"
 #include "server/deferred/real_folders.h"
 #include "server/home/guests.h"
 #include "server/hosts/on_flush.h"
@@ -63,6 +64,7 @@ static void note_arrival(struct tree *tree, struct draft *draft, const struct dr
     if (job->is_beside && draft_path(server, draft, path) == 0)
         tree_note_diversion(tree, path, job->path);
     draft->state = DRAFT_LEAVING;
+    inodes_note(server, draft->head.id, job->key.inode);
     draft_tell_openers(server, draft, job->path);
     if (draft->head.flush == FLUSH_OFF || !draft->folder)
         APPEND(
@@ -117,6 +119,8 @@ static void write_batch(struct flushing *flushing, struct batch *batch)
 
     if (batch->count == 0)
         return;
+    for (size_t i = 0; tree->coherence == TIMED && i < batch->count; i++)
+        tree_await_view(tree, batch->paths[i]);
     disk_run(tree->server, tree->device, write_on_worker, batch);
     shares_count_progress(tree->server, tree->system);
     for (size_t i = 0; i < batch->count; i++) {

@@ -2,6 +2,7 @@
 
 #include "common/direct_calls.h"
 #include "common/folders.h"
+#include "server/deferred/inodes.h"
 #include "server/member/catalog_writer.h"
 #include "server/runtime/calls.h"
 #include "store/names.h"
@@ -183,8 +184,10 @@ int on_folder_put(struct request *request, const struct folder_put_message *mess
     folder->facts = *facts;
     attach(tree, folder, request->tail);
     note_in_journal(tree, folder);
-    if (is_made_real)
+    if (is_made_real) {
+        inodes_note(tree->server, facts->id, facts->inode);
         note_if_temporary(tree, folder);
+    }
     task_wake_all(&tree->folders_changed);
     return 0;
 }

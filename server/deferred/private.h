@@ -70,6 +70,7 @@ struct tree {
     char *path;
     uint64_t system;
     uint64_t device;
+    enum coherence coherence;
 
     /* folders.c */
     struct folder *root; /* NULL while the cache holds none of its names. */
@@ -121,6 +122,7 @@ struct deferral {
     uint32_t tree_count;
     struct slabs *slabs;
     char *memory;
+    struct arrival_note *arrivals; /* Of some of the latest drafts that were made real. */
     struct visitor *visitors;
     unsigned closing; /* Handles whose real file is being seen to. */
     struct temporary *temporaries;

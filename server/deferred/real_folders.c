@@ -7,6 +7,7 @@
 #include "server/deferred/folders.h"
 #include "server/deferred/names.h"
 #include "server/member/share.h"
+#include "server/member/views.h"
 #include "server/runtime/calls.h"
 #include "server/runtime/complaints.h"
 #include "server/runtime/disk.h"
@@ -48,6 +49,16 @@ void tree_note_diversion(struct tree *tree, const char *path, const char *beside
     log_warning("%s", deferral->diversion);
 }
 
+void tree_await_view(const struct tree *tree, const char *path)
+{
+    char below[PATH_MAX + 1];
+
+    snprintf(below, sizeof below, "%s/", path);
+    const double wait = tree->coherence == TIMED ? view_folder_wait(tree->server, below) : 0;
+    if (wait > 0)
+        task_sleep(wait);
+}
+
 static int make_on_disk(void *job)
 {
     return draft_folder_make(job);
@@ -62,6 +73,7 @@ static int make_locked_folder(struct tree *tree, const struct folder *folder)
     int error = folder_path(tree, folder, NULL, path);
 
     memcpy(job.path, path, strlen(path) + 1);
+    tree_await_view(tree, path);
     error = error ? error : disk_run(tree->server, tree->device, make_on_disk, &job);
     if (error)
         return explain(
@@ -73,6 +85,7 @@ static int make_locked_folder(struct tree *tree, const struct folder *folder)
         tree_note_diversion(tree, path, job.path);
     shares_count_progress(tree->server, tree->system);
     facts.is_real = true;
+    facts.inode = job.inode;
     folder_announce(tree, facts, strrchr(job.path, '/') + 1);
     tree_ask_for_release(tree);
     return 0;
@@ -188,6 +201,7 @@ bool folder_adopt(struct tree *tree, const struct name *name)
             error = folder_path(tree, parent, name->text, seen.path);
         else
             snprintf(seen.path, sizeof seen.path, "%s", tree->path);
+        tree_await_view(tree, seen.path);
         error = error ? error : disk_run(tree->server, tree->device, examine, &seen);
         seen.facts.id = server_new_id(tree->server);
         if (!error)
@@ -255,6 +269,7 @@ static int list_locked_folder(struct tree *tree, const struct folder *folder)
                               .by_shard = must_have(calloc((size_t)server->count, sizeof(struct name_list)))};
     int error = folder_path(tree, folder, NULL, reading.path);
 
+    tree_await_view(tree, reading.path);
     while (!error && !reading.is_over) {
         error = disk_run(server, tree->device, read_names, &reading);
         task_for_each((size_t)server->count, send_names, &reading);
@@ -294,6 +309,23 @@ static int set_mark(void *arg)
                          mark.instance);
 }
 
+static int remove_mark(void *tree)
+{
+    return folder_mark_remove(((const struct tree *)tree)->path);
+}
+
+int on_mark_tree(struct request *request, const struct mark_tree_message *message)
+{
+    struct tree *tree = &request->server->deferral->trees[message->tree];
+
+    return disk_run(tree->server, tree->device, message->sets ? set_mark : remove_mark, tree);
+}
+
+int tree_change_mark(struct tree *tree, bool sets)
+{
+    return peer_call(tree->server, name_shard(ROOT_NAME, tree->server->count), TO_PEER(mark_tree, tree->number, sets), NULL);
+}
+
 void tree_mark(struct tree *tree)
 {
     struct name name;
@@ -303,7 +335,7 @@ void tree_mark(struct tree *tree)
         return;
     struct folder_facts facts = root->facts;
     if (!facts.is_marked && !facts.is_plain) {
-        const int error = disk_run(tree->server, tree->device, set_mark, tree);
+        const int error = tree_change_mark(tree, true);
 
         if (error && !tree->has_warned)
             log_warning("creates in %s are not deferred, since %s.", tree->path, explanation(error));
@@ -316,18 +348,13 @@ void tree_mark(struct tree *tree)
     name_leave(tree, &name);
 }
 
-static int remove_mark(void *path)
-{
-    return folder_mark_remove(path);
-}
-
 int tree_unmark(struct tree *tree)
 {
     struct folder_facts facts = tree->root->facts;
 
     if (!facts.is_marked)
         return 0;
-    const int error = disk_run(tree->server, tree->device, remove_mark, tree->path);
+    const int error = tree_change_mark(tree, false);
     if (error)
         return explain(error, "cannot take the mark off %s: %s.", tree->path, error_text(error));
     facts.is_marked = false;

@@ -94,6 +94,7 @@ struct server {
 
     /* api/ */
     struct bypassed *bypassed;
+    struct turn *turns;
     struct known_disk *known_disks;
     struct handles *handles;
     struct sessions *sessions;

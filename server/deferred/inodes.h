@@ -1,0 +1,8 @@
+/* Which inodes this server's latest drafts have got, for preload/defer/inodes.h. */
+#pragma once
+
+#include "server/deferred/private.h"
+
+void inodes_note(struct server *server, uint64_t draft, uint64_t inode);
+
+int on_draft_inode(struct request *request, const struct draft_inode_message *message);
