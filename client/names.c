@@ -19,7 +19,8 @@ void client_take_turn(struct client *client, int folder, const char *path)
 
     path_folder(path, parent);
     if (file_glance(folder, parent, 0, &glance) == 0)
-        link_call(&client->link, CALL(take_turn, hash_bytes(hash_name(name), &glance.inode, sizeof glance.inode)), NULL);
+        link_call(&client->link,
+                  CALL(take_turn, hash_bytes(hash_name(name), &glance.inode, sizeof glance.inode)), NULL);
 }
 
 int client_doom(struct client *client, int fd, bool is_marked, struct removal *removal)

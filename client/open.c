@@ -173,8 +173,8 @@ static int announce(struct client_file *file, struct call call, struct open_repl
     return 0;
 }
 
-/* Between the open and its announcement, another process may have deleted or replaced the file, and the cache dropped
- * its bytes. `error` is the announcement's. */
+/* Between the open and its announcement, another process may have deleted or replaced the file, and the cache
+ * dropped its bytes. `error` is the announcement's. */
 static bool has_come_too_late(const struct client_file *file, const struct open_message *message, int error)
 {
     const bool may_be_dropped =

@@ -26,12 +26,14 @@ static bool is_first_part(int fd, const struct draft_job *job)
     return is_equal;
 }
 
-/* Another node may have deleted what had the name. Waits until this one has forgotten that, if it can have been so. */
+/* Another node may have deleted what had the name. Waits until this one has forgotten that, if it can have
+ * been so. */
 static bool may_have_been_stale(const char *path, int error)
 {
-    const enum coherence coherence = error == -EEXIST || error == -ENOENT || error == -ERR_NO_FOLDER || error == -ESTALE
-                                         ? folder_renew(AT_FDCWD, path)
-                                         : COHERENT;
+    const enum coherence coherence =
+        error == -EEXIST || error == -ENOENT || error == -ERR_NO_FOLDER || error == -ESTALE
+            ? folder_renew(AT_FDCWD, path)
+            : COHERENT;
 
     if (coherence == TIMED)
         sleep_seconds(TIMED_SECONDS);

@@ -50,7 +50,8 @@ void inodes_follow(uint64_t way, struct client *client)
     if (!draft)
         return;
     const int saved = errno;
-    const struct borrowed borrowed = client ? (struct borrowed){client, true, 0} : client_borrow(deferred_folder_on(device));
+    const struct borrowed borrowed =
+        client ? (struct borrowed){client, true, 0} : client_borrow(deferred_folder_on(device));
     const uint64_t inode = borrowed.client ? client_draft_inode(borrowed.client, draft) : 0;
     client_give_back(borrowed);
     if (inode)

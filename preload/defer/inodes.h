@@ -1,5 +1,5 @@
-/* A process that has met a draft goes on seeing the draft's `st_ino` once that is real. `cp`, `git` and SQLite compare
- * two looks at one file, and give up if they differ.
+/* A process that has met a draft goes on seeing the draft's `st_ino` once that is real. `cp`, `git` and
+ * SQLite compare two looks at one file, and give up if they differ.
  *
  * Only the latest meetings are remembered. These calls take no lock, and keep errno. */
 #pragma once

@@ -82,13 +82,15 @@ static int adjust_stat(int result, struct stat *status)
 static int adjust_statx(int result, struct statx *status)
 {
     if (result == 0)
-        status->stx_ino = inode_as_met(makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino);
+        status->stx_ino =
+            inode_as_met(makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino);
     return result;
 }
 
 static long look_at_file(int fd, struct draft_status *status)
 {
-    const long looked = capture ? capture->draft_call(fd, (struct draft_terms){.action = DRAFT_LOOK}, status) : PASSED;
+    const long looked =
+        capture ? capture->draft_call(fd, (struct draft_terms){.action = DRAFT_LOOK}, status) : PASSED;
 
     if (looked == 0)
         inodes_note_meeting((uint64_t)fd, status);
@@ -125,34 +127,34 @@ static bool is_empty(const char *volatile path)
 }
 
 /* `kind` is `stat` or `statx`. */
-#define STATUS_OF(fd, kind, call) \
+#define STATUS_OF(fd, kind, call)                                                                            \
     OF_DESCRIPTOR(fd, fill_##kind((void *)status, &draft), adjust_##kind(call, (void *)status))
 
-#define OF_PATH(folder, flags, kind, call) \
-    if ((flags)&AT_EMPTY_PATH && is_empty(path)) { \
-        STATUS_OF(folder, kind, call); \
-    } \
-    DETOUR(folder, path, LOOKING(!((flags)&AT_SYMLINK_NOFOLLOW)), fill_##kind((void *)status, &detour.reply.status), \
-           adjust_##kind(call, (void *)status))
+#define OF_PATH(folder, flags, kind, call)                                                                   \
+    if ((flags)&AT_EMPTY_PATH && is_empty(path)) {                                                           \
+        STATUS_OF(folder, kind, call);                                                                       \
+    }                                                                                                        \
+    DETOUR(folder, path, LOOKING(!((flags)&AT_SYMLINK_NOFOLLOW)),                                            \
+           fill_##kind((void *)status, &detour.reply.status), adjust_##kind(call, (void *)status))
 
 _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "a 64-bit system has one kind of status");
 
 #define DEFINE_STAT_CALLS(bits)                                                                              \
     EXPORTED int stat##bits(const char *path, struct stat##bits *status)                                     \
     {                                                                                                        \
-        OF_PATH(AT_FDCWD, 0, stat, NEXT(stat##bits)(path, status));                                     \
+        OF_PATH(AT_FDCWD, 0, stat, NEXT(stat##bits)(path, status));                                          \
     }                                                                                                        \
     EXPORTED int lstat##bits(const char *path, struct stat##bits *status)                                    \
     {                                                                                                        \
-        OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, stat, NEXT(lstat##bits)(path, status));                  \
+        OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, stat, NEXT(lstat##bits)(path, status));                       \
     }                                                                                                        \
     EXPORTED int fstatat##bits(int folder, const char *path, struct stat##bits *status, int flags)           \
     {                                                                                                        \
-        OF_PATH(folder, flags, stat, NEXT(fstatat##bits)(folder, path, status, flags));                 \
+        OF_PATH(folder, flags, stat, NEXT(fstatat##bits)(folder, path, status, flags));                      \
     }                                                                                                        \
     EXPORTED int fstat##bits(int fd, struct stat##bits *status)                                              \
     {                                                                                                        \
-        STATUS_OF(fd, stat, NEXT(fstat##bits)(fd, status));                 \
+        STATUS_OF(fd, stat, NEXT(fstat##bits)(fd, status));                                                  \
     }
 
 /* For programs that were built before glibc 2.33. The guard, which comes next, has these in any case. */
@@ -163,20 +165,20 @@ _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "a 64-bit system ha
     int __fxstat##bits(int version, int fd, struct stat##bits *status);                                      \
     EXPORTED int __xstat##bits(int version, const char *path, struct stat##bits *status)                     \
     {                                                                                                        \
-        OF_PATH(AT_FDCWD, 0, stat, NEXT(__xstat##bits)(version, path, status));                         \
+        OF_PATH(AT_FDCWD, 0, stat, NEXT(__xstat##bits)(version, path, status));                              \
     }                                                                                                        \
     EXPORTED int __lxstat##bits(int version, const char *path, struct stat##bits *status)                    \
     {                                                                                                        \
-        OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, stat, NEXT(__lxstat##bits)(version, path, status));      \
+        OF_PATH(AT_FDCWD, AT_SYMLINK_NOFOLLOW, stat, NEXT(__lxstat##bits)(version, path, status));           \
     }                                                                                                        \
     EXPORTED int __fxstatat##bits(int version, int folder, const char *path, struct stat##bits *status,      \
                                   int flags)                                                                 \
     {                                                                                                        \
-        OF_PATH(folder, flags, stat, NEXT(__fxstatat##bits)(version, folder, path, status, flags));     \
+        OF_PATH(folder, flags, stat, NEXT(__fxstatat##bits)(version, folder, path, status, flags));          \
     }                                                                                                        \
     EXPORTED int __fxstat##bits(int version, int fd, struct stat##bits *status)                              \
     {                                                                                                        \
-        STATUS_OF(fd, stat, NEXT(__fxstat##bits)(version, fd, status));     \
+        STATUS_OF(fd, stat, NEXT(__fxstat##bits)(version, fd, status));                                      \
     }
 
 #if __GLIBC_PREREQ(2, 33)

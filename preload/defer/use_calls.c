@@ -69,24 +69,25 @@ static void make_program_real(const char *name)
 
     for (size_t length; rest; rest = rest[length] ? rest + length + 1 : NULL) {
         length = strcspn(rest, ":");
-        if (snprintf(path, sizeof path, "%.*s%s%s", (int)length, rest, length > 0 ? "/" : "", name) < PATH_MAX)
+        if (snprintf(path, sizeof path, "%.*s%s%s", (int)length, rest, length > 0 ? "/" : "", name) <
+            PATH_MAX)
             make_real(path, NAME_USE);
     }
 }
 
-#define SEARCHING(name, parameters, arguments) \
-    EXPORTED int name parameters \
-    { \
-        make_program_real(path); \
-        return NEXT(name) arguments; \
+#define SEARCHING(name, parameters, arguments)                                                               \
+    EXPORTED int name parameters                                                                             \
+    {                                                                                                        \
+        make_program_real(path);                                                                             \
+        return NEXT(name) arguments;                                                                         \
     }
 
 SEARCHING(execvp, (const char *path, char *const words[]), (path, words))
 SEARCHING(execvpe, (const char *path, char *const words[], char *const variables[]), (path, words, variables))
 SEARCHING(posix_spawnp,
-                  (pid_t * pid, const char *path, const posix_spawn_file_actions_t *actions,
-                   const posix_spawnattr_t *attributes, char *const words[], char *const variables[]),
-                  (pid, path, actions, attributes, words, variables))
+          (pid_t * pid, const char *path, const posix_spawn_file_actions_t *actions,
+           const posix_spawnattr_t *attributes, char *const words[], char *const variables[]),
+          (pid, path, actions, attributes, words, variables))
 #if __GLIBC_PREREQ(2, 29)
 AFTER_MAKING_REAL(posix_spawn_file_actions_addchdir_np, NAME_USE,
                   (posix_spawn_file_actions_t * actions, const char *path), (actions, path))

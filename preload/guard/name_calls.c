@@ -229,7 +229,9 @@ static int begin(struct change *change, struct place from, struct place to, unsi
     int error = await_claim(change);
     if (error)
         return error;
-    const bool takes_turn = (concerns_cache(&change->moved.subject) || change->replaced.subject.holder == HELD_BY_US) && visit_client(visit);
+    const bool takes_turn =
+        (concerns_cache(&change->moved.subject) || change->replaced.subject.holder == HELD_BY_US) &&
+        visit_client(visit);
     if (takes_turn)
         client_take_turn(visit->client, to.folder, to.path);
     if (!(flags & RENAME_NOREPLACE) &&

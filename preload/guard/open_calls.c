@@ -65,8 +65,8 @@ static int bring_up_to_date(struct visit *visit, struct subject *subject, const 
 static bool is_replaced(struct place place, int opened)
 {
     const int saved = errno;
-    const bool is_so =
-        opened >= 0 && !path_leads_to(place.folder, place.path, place.follow ? 0 : AT_SYMLINK_NOFOLLOW, opened);
+    const bool is_so = opened >= 0 && !path_leads_to(place.folder, place.path,
+                                                     place.follow ? 0 : AT_SYMLINK_NOFOLLOW, opened);
 
     errno = saved;
     return is_so;
@@ -170,11 +170,12 @@ static bool is_plain(int verdict)
     const int verdict = capture_open(folder, path, flags, permissions, true);                                \
     if (!is_plain(verdict))                                                                                  \
         return verdict;                                                                                      \
-    int result = PROCEED; \
-    if (!may_open_first(flags, permissions)) \
-        result = prepare(folder, path, flags, permissions, may_sniff, -1); \
-    for (int tries = 0; may_open_first(flags, permissions) && goes_ahead(result) && tries < MOST_TRIES; tries++) \
-        result = review_open(call, folder, path, flags, may_sniff); \
+    int result = PROCEED;                                                                                    \
+    if (!may_open_first(flags, permissions))                                                                 \
+        result = prepare(folder, path, flags, permissions, may_sniff, -1);                                   \
+    for (int tries = 0; may_open_first(flags, permissions) && goes_ahead(result) && tries < MOST_TRIES;      \
+         tries++)                                                                                            \
+        result = review_open(call, folder, path, flags, may_sniff);                                          \
     return note_plain(goes_ahead(result) ? (call) : result, flags, verdict)
 
 /* A character set in the mode makes the stream a wide one. */
@@ -187,14 +188,16 @@ static FILE *open_stream(const char *path, const char *mode, __typeof__(&fopen) 
     const int verdict = capture_open(AT_FDCWD, path, flags, DEFFILEMODE, !strchr(mode, ','));
     if (!is_plain(verdict))
         return verdict < 0 ? NULL : stream_for_new(verdict, flags);
-    const bool opens_first = !(flags & O_APPEND) && may_open_first(flags, 0); /* libc looks for the end at once. */
+    const bool opens_first =
+        !(flags & O_APPEND) && may_open_first(flags, 0); /* libc looks for the end at once. */
     int result = opens_first ? PROCEED : prepare(AT_FDCWD, path, flags, 0, false, -1);
     for (int tries = 1; goes_ahead(result); tries++) {
         FILE *stream = plain_open(path, mode);
 
         if (!stream)
             return NULL;
-        result = opens_first && tries < MOST_TRIES ? review(fileno(stream), AT_FDCWD, path, flags, false) : PROCEED;
+        result = opens_first && tries < MOST_TRIES ? review(fileno(stream), AT_FDCWD, path, flags, false)
+                                                   : PROCEED;
         if (result == PROCEED) {
             note_plain(fileno(stream), flags, verdict);
             return stream;

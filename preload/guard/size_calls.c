@@ -21,7 +21,7 @@
 struct true_size {
     bool known;
     bool is_outdated; /* The path has come to mean another file. */
-    uint64_t inode; /* 0 for a descriptor, which cannot come to mean another file. */
+    uint64_t inode;   /* 0 for a descriptor, which cannot come to mean another file. */
     uint64_t bytes;
     bool has_time;
     struct timespec mtime;
@@ -42,8 +42,8 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     const long served =
         table_peek(folder) ? capture_status(folder, path, flags, &state, &size->ctime_ns) : PASSED;
     if (served != PASSED) {
-        *size = (struct true_size){state.marked, false, 0, state.size, state.has_time, time_from_ns(state.mtime_ns),
-                                   size->ctime_ns};
+        *size = (struct true_size){
+            state.marked, false, 0, state.size, state.has_time, time_from_ns(state.mtime_ns), size->ctime_ns};
         return served ? -errno : 0;
     }
     if (probe_for_status(place) != FOUND_SUSPECT || !visit_begin(&visit))
@@ -54,7 +54,8 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     if (subject.holder == HELD_BY_US)
         error = subject_act(&visit, &subject, path, FILE_QUERY, 0, &state);
     *size = (struct true_size){state.known && state.marked,
-                               subject.holder == HELD_BY_US && !state.marked && subject_is_outdated(&subject, place),
+                               subject.holder == HELD_BY_US && !state.marked &&
+                                   subject_is_outdated(&subject, place),
                                subject.status.st_ino,
                                state.size,
                                state.has_time,
@@ -65,9 +66,10 @@ static int ask_size(int folder, const char *path, int flags, struct true_size *s
     return error;
 }
 
-/* Whether the real call has found another file than `ask_size` did. If that found no marked one, only an empty file is
- * worth a second look. `before` is the inode of the last try. */
-static bool is_in_doubt(const char *path, const struct true_size *size, uint64_t inode, uint64_t *before, bool is_empty)
+/* Whether the real call has found another file than `ask_size` did. If that found no marked one, only an
+ * empty file is worth a second look. `before` is the inode of the last try. */
+static bool is_in_doubt(const char *path, const struct true_size *size, uint64_t inode, uint64_t *before,
+                        bool is_empty)
 {
     const bool is_other = size->inode != inode && inode != *before && (size->known || is_empty);
 
@@ -82,15 +84,15 @@ static bool is_in_doubt(const char *path, const struct true_size *size, uint64_t
  * would take the file for one hole and never open it. */
 #define WITH_TRUE_SIZE(folder, path, flags, call, prefix, e)                                                 \
     struct true_size size;                                                                                   \
-    uint64_t before = 0; \
-    int result; \
-    do { \
-        const int error = ask_size(folder, path, flags, &size); \
-        if (error) \
-            return fail_with(error); \
-        result = (call); \
-    } while (result == 0 && is_in_doubt(path, &size, status->prefix##ino, &before, \
- S_ISREG(status->prefix##mode) && status->prefix##size == 0)); \
+    uint64_t before = 0;                                                                                     \
+    int result;                                                                                              \
+    do {                                                                                                     \
+        const int error = ask_size(folder, path, flags, &size);                                              \
+        if (error)                                                                                           \
+            return fail_with(error);                                                                         \
+        result = (call);                                                                                     \
+    } while (result == 0 && is_in_doubt(path, &size, status->prefix##ino, &before,                           \
+                                        S_ISREG(status->prefix##mode) && status->prefix##size == 0));        \
     if (result == 0 && size.known && (size.inode == 0 || status->prefix##ino == size.inode)) {               \
         status->prefix##size = (__typeof__(status->prefix##size))size.bytes;                                 \
         status->prefix##blocks =                                                                             \

@@ -116,9 +116,10 @@ bool subject_is_outdated(const struct subject *subject, struct place place)
     const int flags = place.follow ? 0 : AT_SYMLINK_NOFOLLOW;
     struct glance glance;
 
-    return subject->fd >= 0 ? !path_leads_to(place.folder, place.path, flags, subject->fd)
-                            : subject->holder == HELD_BY_NOBODY &&
-                                  file_glance(place.folder, place.path, flags, &glance) == 0 && glance.is_regular;
+    return subject->fd >= 0
+               ? !path_leads_to(place.folder, place.path, flags, subject->fd)
+               : subject->holder == HELD_BY_NOBODY &&
+                     file_glance(place.folder, place.path, flags, &glance) == 0 && glance.is_regular;
 }
 
 void subject_close(struct subject *subject)

@@ -59,7 +59,7 @@ int on_turn(struct request *request, const struct turn_message *message)
         free(turn);
     }
     if (!message->is_over)
-        server->turns = must_copy(&(struct turn){message->name, message->session, seconds_now(), server->turns},
-                                  sizeof *turn);
+        server->turns = must_copy(
+            &(struct turn){message->name, message->session, seconds_now(), server->turns}, sizeof *turn);
     return 0;
 }

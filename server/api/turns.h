@@ -1,5 +1,6 @@
-/* Processes that replace or delete one name take turns. Each tells the cache of the file that it has found there, so
- * without turns a file could go unreported, and would be taken for one that an outsider has moved away.
+/* Processes that replace or delete one name take turns. Each tells the cache of the file that it has found
+ * there, so without turns a file could go unreported, and would be taken for one that an outsider has moved
+ * away.
  *
  * A turn lasts until its session ends. */
 #pragma once

@@ -74,7 +74,7 @@ static int add_tree(struct server *server, const char *given)
                           .path = must_have(strdup(path)),
                           .system = facts.key.system,
                           .device = facts.device,
-.coherence = facts.traits.coherence,
+                          .coherence = facts.traits.coherence,
                           .journal.fd = -1};
     tree_join_rounds(tree);
     return catalog_note_deferred(

@@ -323,7 +323,8 @@ int on_mark_tree(struct request *request, const struct mark_tree_message *messag
 
 int tree_change_mark(struct tree *tree, bool sets)
 {
-    return peer_call(tree->server, name_shard(ROOT_NAME, tree->server->count), TO_PEER(mark_tree, tree->number, sets), NULL);
+    return peer_call(tree->server, name_shard(ROOT_NAME, tree->server->count),
+                     TO_PEER(mark_tree, tree->number, sets), NULL);
 }
 
 void tree_mark(struct tree *tree)

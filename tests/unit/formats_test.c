@@ -4,6 +4,8 @@
 #include "common/kept.h"
 #include "common/mark.h"
 #include "recovery/dead_run.h"
+#include "recovery/drafts.h"
+#include "recovery/folder_table.h"
 #include "recovery/plan.h"
 #include "recovery/summary.h"
 
@@ -199,6 +201,37 @@ static void summary_of_format_3_stands_in_for_a_lost_server(void **state)
     part_free(&parts[1]);
 }
 
+/* The program made a/f, and then renamed its folder. */
+static void slab_of_format_1_and_journal_of_format_3_give_a_draft_and_its_folder(void **state)
+{
+    struct folder_table table = {.root = "."};
+    struct found_draft *drafts = NULL;
+    size_t count = 0;
+    char path[PATH_MAX];
+    char *log;
+    char *journal;
+    size_t length;
+
+    (void)state;
+    unpack(3, "folders");
+    unpack(3, "slabs");
+    assert_int_equal(read_whole_file(open("folders", O_RDONLY), &journal, &length), 0);
+    assert_int_equal(folder_table_parse(&table, journal, length), 0);
+    assert_int_equal(read_whole_file(open("slabs", O_RDONLY), &log, &length), 0);
+    assert_int_equal(drafts_find(log, length / CHUNK_BYTES, 0xefe2e8787bb9e375, &drafts, &count), 0);
+    assert_int_equal(count, 1);
+    assert_string_equal(drafts->name->text, "f");
+    assert_true(drafts->head->size == 5 && drafts->head->permissions == 0640 && !drafts->head->is_unclosed);
+    assert_memory_equal(log + drafts->head->bytes, "draft", 5);
+    assert_int_equal(folder_table_make_own(&table, 0), 0);
+    assert_int_equal(folder_table_make(&table, drafts->name->folder, path), 0);
+    assert_true(strcmp(path, "./b") == 0 && table.made == 1 && rmdir(path) == 0);
+    folder_table_free(&table);
+    free(drafts);
+    free(journal);
+    free(log);
+}
+
 static void mark_of_format_1_opens(void **state)
 {
     static const char sample[] = "1 0000000000000007 0000000000000001 sample";
@@ -257,6 +290,7 @@ int main(void)
         cmocka_unit_test(board_of_format_1_opens),
         cmocka_unit_test(board_of_format_2_opens),
         cmocka_unit_test(summary_of_format_3_stands_in_for_a_lost_server),
+        cmocka_unit_test(slab_of_format_1_and_journal_of_format_3_give_a_draft_and_its_folder),
         cmocka_unit_test(mark_of_format_1_opens),
         cmocka_unit_test(mark_of_format_2_opens),
         cmocka_unit_test(kept_terms_of_format_2_open),

@@ -4,6 +4,7 @@
  * prints all that happens. An argument is a pattern of the tests to run. */
 #include "tests/simulation/random.h"
 #include "tests/world/checkpoints.h"
+#include "tests/world/creates.h"
 #include "tests/world/scenario.h"
 #include "tests/world/tally.h"
 
@@ -133,6 +134,12 @@ static void seeds_that_have_found_faults_pass(void **state)
         assert_true(run_seed(seeds[i], servers_for(seeds[i])) != 0);
 }
 
+static void no_server_of_512_has_twice_the_mean_load_when_all_create_in_one_folder(void **state)
+{
+    (void)state;
+    assert_true(run_story(creates_run, 1, 512) != 0);
+}
+
 static void a_seed_replays_exactly(void **state)
 {
     uint64_t last = 0;
@@ -155,6 +162,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_file_that_was_closed_with_two_copies_outlives_any_node),
         cmocka_unit_test(the_same_holds_for_one_server),
         cmocka_unit_test(seeds_that_have_found_faults_pass),
+        cmocka_unit_test(no_server_of_512_has_twice_the_mean_load_when_all_create_in_one_folder),
         cmocka_unit_test(a_seed_replays_exactly),
     };
 

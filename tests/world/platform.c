@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-#define MOST_SERVERS 64
+#define MOST_SERVERS MOST_NODES
 #define STORAGE_MEMORY_FACTOR 6
 #define LAUNCHER_TIME (100 * MILLISECONDS)
 

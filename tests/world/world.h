@@ -6,7 +6,7 @@
 #include "common/fatal.h"
 #include "tests/simulation/network.h"
 
-#define MOST_NODES 64
+#define MOST_NODES 512
 #define MILLISECONDS ((uint64_t)1000)
 #define SECONDS (1000 * MILLISECONDS)
 
