@@ -24,7 +24,7 @@ inside() {
     flush_files
     assert_equal "$(disk_has) $(stat -c '%a %Y' out/a/f)" "a a/b a/f old 640 1000000000"
     assert_on_disk out/a/f 1 0 4K
-    finish
+    stop_servers
 }
 
 # bats test_tags=cluster,pmpi,openmpi

@@ -249,7 +249,8 @@ without_attributes() {
     names "$library" >ours
     grep -qx open ours
     # Calls of C23 come with glibc 2.38.
-    assert_equal "$(comm -23 ours <(names "$libc") | grep -vxE '__isoc23_v?f?wscanf')" univistor_share_client
+    assert_equal "$(comm -23 ours <(names "$libc") | grep -vxE '__isoc23_v?f?wscanf' | xargs)" \
+        "univistor_capture_partner univistor_share_client"
     run -0 readelf -d "$library"
     assert_contains "$output" '[libc.so'
     run -1 grep 'NEEDED.*mpi' <<<"$output"
