@@ -116,20 +116,12 @@ static void report(const struct workload *work, const char *what, double start)
         printf("%s %.6f %.0f\n", what, seconds, (double)(work->piece * work->pieces) * ranks);
 }
 
-/* A bulk-synchronous program: about a millisecond of arithmetic on 1 MiB, and then a reduction. */
 static void compute(const struct options *options, const char *what)
 {
-    static double field[MIB / sizeof(double)];
     if (options->compute_steps == 0)
         return;
-    double start = start_clock(&options->work);
-    double value = 1;
-    for (uint64_t step = 0; step < options->compute_steps; step++) {
-        for (int sweep = 0; sweep < 4; sweep++)
-            for (size_t i = 0; i < sizeof field / sizeof *field; i++)
-                field[i] = value = 0.5 * value + 0.25 * field[i] + 1;
-        MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    }
+    const double start = start_clock(&options->work);
+    workload_compute(options->compute_steps);
     report(&options->work, what, start);
 }
 

@@ -218,3 +218,16 @@ void workload_delete(const struct workload *work, const struct dataset *set)
     }
     resting_barrier();
 }
+
+void workload_compute(uint64_t steps)
+{
+    static double field[(1 << 20) / sizeof(double)];
+    double value = 1;
+
+    for (uint64_t step = 0; step < steps; step++) {
+        for (int sweep = 0; sweep < 4; sweep++)
+            for (size_t i = 0; i < sizeof field / sizeof *field; i++)
+                field[i] = value = 0.5 * value + 0.25 * field[i] + 1;
+        MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    }
+}
