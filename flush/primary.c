@@ -129,7 +129,8 @@ static int leave_flaw_or_nothing(struct unmark_job *unmark)
     struct primary *primary = &unmark->job.primary;
 
     primary->mark.state = MARK_UNCLOSED;
-    if (unmark->terms.is_unclosed)
+    /* A file that was taken for deleted, and has a name after all, lacks the bytes that were rescued. */
+    if (unmark->terms.is_unclosed || (primary->fate == FATE_RESCUED && unmark->job.disk.links > 0))
         return mark_change(primary->fd, &primary->mark);
     if (unmark->terms.is_untouched && primary->flaw.inode != 0)
         return mark_change(primary->fd, &primary->flaw);

@@ -53,16 +53,19 @@ int job_describe(void *arg)
     return file_describe(job->primary.fd, NULL, &job->disk);
 }
 
-static bool path_has_our_mark(const struct job *job)
+/* False too if the file system has failed to say. */
+static bool path_lacks_our_mark(const struct job *job)
 {
     struct mark mark;
     const int fd = direct_open(AT_FDCWD, job->path, O_PATH | O_NOFOLLOW, 0);
-    const bool has_it = fd >= 0 && mark_read(fd, &mark) == 0 && mark.run == job->primary.mark.run &&
-                        mark.file == job->primary.mark.file;
+    const int error = fd < 0 ? fd : mark_read(fd, &mark);
 
     if (fd >= 0)
         close(fd);
-    return has_it;
+    if (!error)
+        return mark.run != job->primary.mark.run || mark.file != job->primary.mark.file;
+    return error == -ENOENT || error == -ENOTDIR || error == -ESTALE || error == -ENODATA ||
+           error == -ERR_LATER_FORMAT;
 }
 
 int job_describe_or_find_gone(struct job *job)
@@ -70,7 +73,7 @@ int job_describe_or_find_gone(struct job *job)
     const int error = job_describe(job);
 
     if ((error != -ESTALE && error != -ENOENT) || traits_of(job->primary.fd).is_private ||
-        path_has_our_mark(job))
+        !path_lacks_our_mark(job))
         return error;
     job->disk = (struct disk_state){.mode = job->primary.left.mode};
     return 0;

@@ -123,11 +123,11 @@ static void the_same_holds_for_one_server(void **state)
     assert_int_equal(failures, 0);
 }
 
-/* In the first, a home was given its own path as a new one. In the others, the batches of one write merged.
- */
+/* In the first, a file whose mark could not be read was taken for deleted. In the second, a home was given
+ * its own path as a new one. In the others, the batches of one write merged. */
 static void seeds_that_have_found_faults_pass(void **state)
 {
-    static const uint64_t seeds[] = {1331, 5099, 7864};
+    static const uint64_t seeds[] = {381, 1331, 5099, 7864};
 
     (void)state;
     for (size_t i = 0; i < sizeof seeds / sizeof *seeds && !getenv("TRACE"); i++)
