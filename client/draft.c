@@ -239,7 +239,7 @@ static bool takes_writes(struct client_file *file, const struct piece *pieces, s
         if (piece->count > MOST_WRITES || piece->length > DRAFT_BYTES)
             return false;
     }
-    return (file->draft->writes += runs) <= MOST_WRITES;
+    return atomic_fetch_add(&file->draft->writes, runs) + runs <= MOST_WRITES;
 }
 
 static void count_bytes(const struct client_file *file, uint64_t bytes, bool is_write)

@@ -62,7 +62,7 @@ is_as_after() {
 # names_outlive_a_kill SEED: of a server, and then perhaps of a recovery. The call that was under way may count or not.
 # Adds the rounds in which recovery had drafts to restore to $restored.
 names_outlive_a_kill() {
-    local progress=$TEST_ROOT/local/progress pids job done
+    local progress=$TEST_ROOT/local/progress pids job steps
     RANDOM=$1
     begin_names ''
     rm -rf "$progress" "$TEST_ROOT"/local/start "$TEST_ROOT"/state/after-*
@@ -81,8 +81,8 @@ names_outlive_a_kill() {
     [[ ! -L out/.univistor-behind ]] || ((++restored))
     ((RANDOM % 2)) || on_node 1 timeout -s KILL "$((3 + RANDOM % 20))e-3" univistor recover >/dev/null 2>&1 || true
     univistor recover >"$TEST_ROOT/state/recover.log"
-    done=$(od -An -td4 "$progress" | tr -d ' ')
-    is_as_after "$1" "$done" || is_as_after "$1" $((done + 1)) || fail "seed $1 is not as after step $done" || return
+    steps=$(od -An -td4 "$progress" | tr -d ' ')
+    is_as_after "$1" "$steps" || is_as_after "$1" $((steps + 1)) || fail "seed $1 is not as after step $steps" || return
     [[ ! -L out/.univistor-behind ]]
     assert_nothing_left
 }

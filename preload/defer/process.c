@@ -155,6 +155,6 @@ __attribute__((constructor)) static void begin_process(void)
     for (const char *given, *real;
          spelling_count < MOST_SPELLINGS && (given = strsep(&list, ":")) && (real = strsep(&list, ":"));)
         spellings[spelling_count++] = (struct spelling){given, strcmp(given, real) == 0 ? given : real};
-    umask(umask(0));
+    umask(umask(0)); /* NOLINT(clang-analyzer-unix.Malloc): the spellings keep the list. */
     capture = partner;
 }

@@ -100,7 +100,7 @@ int attempt_at_real(struct name_call *call, struct spot *spot)
     const bool may_be_link =
         parent && (is_unlisted || spot->entry.type == DT_LNK || spot->entry.type == DT_UNKNOWN);
 
-    if (is_unlisted && call_creates(call) && !parent->facts.is_plain) {
+    if (parent && is_unlisted && call_creates(call) && !parent->facts.is_plain) {
         spot_leave(call, spot);
         folder_list(call->tree, spot->name.folder);
         return ATTEMPT_AGAIN;

@@ -144,6 +144,7 @@ static void attach(struct tree *tree, struct folder *folder, const char *text)
 
     snprintf(name.text, sizeof name.text, "%s", text);
     folder->key = must_copy(&name, name_size(&name) + 1);
+    /* NOLINTNEXTLINE(clang-analyzer-core.*): it cannot see that the key has been filled. */
     HASH_ADD_KEYPTR(by_name, tree->by_name, folder->key, name_size(&name), folder);
     folder->parent = folder_find(tree, name.folder);
     if (folder->parent)

@@ -47,6 +47,7 @@ static struct name_guard *use_guard(struct tree *tree, uint64_t folder, const ch
     struct name_guard *guard;
 
     memcpy(name.text, text, strnlen(text, NAME_MAX));
+    /* NOLINTNEXTLINE(clang-analyzer-core.*): it cannot see that the key has been filled. */
     HASH_FIND(hh, tree->guards, &name, name_size(&name), guard);
     if (!guard) {
         guard = must_copy(&(struct name_guard){.name = name}, sizeof *guard);

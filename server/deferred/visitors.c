@@ -319,7 +319,7 @@ void visitor_end(struct server *server, const struct session *session, unsigned 
         return;
     drop_pins(visitor, 0, false);
     while (visitor->handles) {
-        const enum file_kind kind = visitor->handles->kind;
+        const enum file_kind kind = visitor->handles->kind; /* NOLINT(clang-analyzer-unix.Malloc) */
 
         close_handle(
             visitor, visitor->handles,

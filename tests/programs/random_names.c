@@ -29,15 +29,16 @@
 #define OUTCOME_MAX 1024
 
 /* How often each comes, and whether it needs a real file. */
-#define CALLS                                                                                                \
-    CALL(open, 60, false)                                                                                    \
-    CALL(close, 50, false)                                                                                   \
-    CALL(write, 45, false) CALL(read, 20, false) CALL(resize, 6, false) CALL(fstat, 10, false)               \
-        CALL(fchmod, 3, false) CALL(mkdir, 30, false) CALL(rmdir, 12, false) CALL(unlink, 20, false)         \
-            CALL(rename, 35, false) CALL(stat, 25, false) CALL(access, 6, false) CALL(chmod, 6, false)       \
-                CALL(list, 15, false) CALL(glob, 4, false) CALL(realpath, 4, false) CALL(truncate, 4, false) \
-                    CALL(stream, 10, false) CALL(rest, 1, false) CALL(times, 3, true) CALL(symlink, 2, true) \
-                        CALL(link, 1, true) CALL(chdir, 1, true) CALL(grow, 2, true)
+/* clang-format off */
+#define CALLS \
+    CALL(open, 60, false) CALL(close, 50, false) CALL(write, 45, false) CALL(read, 20, false) \
+    CALL(resize, 6, false) CALL(fstat, 10, false) CALL(fchmod, 3, false) CALL(mkdir, 30, false) \
+    CALL(rmdir, 12, false) CALL(unlink, 20, false) CALL(rename, 35, false) CALL(stat, 25, false) \
+    CALL(access, 6, false) CALL(chmod, 6, false) CALL(list, 15, false) CALL(glob, 4, false) \
+    CALL(realpath, 4, false) CALL(truncate, 4, false) CALL(stream, 10, false) CALL(rest, 1, false) \
+    CALL(times, 3, true) CALL(symlink, 2, true) CALL(link, 1, true) CALL(chdir, 1, true) \
+    CALL(grow, 2, true)
+/* clang-format on */
 
 struct step {
     int call;
