@@ -15,6 +15,7 @@
 #define DIRECT_FROM (256 * KIB)
 #define HUGE_PAGE (2 * MIB)
 #define KEPT_BLOCKS 3
+#define SHORTCUT_FROM (64 * KIB)
 
 /* So many runs of at most so many bytes cost less through a mapping than with a system call each. */
 #define SCATTER_FROM 256
@@ -41,6 +42,7 @@ void flush_block_allocate(struct flush_block *block, uint64_t bytes)
 void flush_block_free(struct flush_block *block)
 {
     free(block->runs);
+    free(block->shortcuts);
     for (int i = 0; block->room == FLUSH_BLOCK_BYTES && i < KEPT_BLOCKS; i++) {
         if (atomic_compare_exchange_strong(&kept_blocks[i], &(char *){NULL}, block->bytes))
             return;
@@ -56,6 +58,20 @@ void flush_block_add_run(struct flush_block *block, struct range range)
         block->runs[block->run_count - 1].end = range.end;
     else
         APPEND(block->runs, block->run_count, range);
+}
+
+struct range flush_block_add_shortcut(struct flush_block *block, struct range run, const char *bytes)
+{
+    const struct range pages = {round_up(run.start, FLUSH_ALIGNMENT), round_down(run.end, FLUSH_ALIGNMENT)};
+    const size_t count = block->shortcut_count;
+
+    /* A direct write needs the pages of the memory to be those of the file. */
+    if (((uintptr_t)bytes - run.start) % FLUSH_ALIGNMENT != 0 || pages.end < pages.start + SHORTCUT_FROM ||
+        count == MOST_SHORTCUTS || (count > 0 && block->shortcuts[count - 1].range.end > pages.start))
+        return (struct range){run.end, run.end};
+    APPEND(block->shortcuts, block->shortcut_count,
+           (struct flush_shortcut){pages, bytes + (pages.start - run.start)});
+    return pages;
 }
 
 static int by_start(const void *left, const void *right)
@@ -93,9 +109,41 @@ uint64_t flush_block_tidy(struct flush_block *block)
     return bytes;
 }
 
+/* Says where in memory the bytes of `part` are, and returns in how many places. */
+static int find_places(const struct flush_block *block, struct range part, struct iovec *places)
+{
+    int count = 0;
+
+    for (size_t i = 0; i < block->shortcut_count; i++) {
+        const struct flush_shortcut *shortcut = &block->shortcuts[i];
+        const struct range both = range_intersect(shortcut->range, part);
+
+        if (range_is_empty(both))
+            continue;
+        if (part.start < both.start)
+            places[count++] = (struct iovec){flush_block_at(block, part), both.start - part.start};
+        places[count++] = (struct iovec){(char *)shortcut->bytes + (both.start - shortcut->range.start),
+                                         both.end - both.start};
+        part.start = both.end;
+    }
+    if (!range_is_empty(part))
+        places[count++] = (struct iovec){flush_block_at(block, part), part.end - part.start};
+    return count;
+}
+
 static int write_part(const struct flush_block *block, int fd, struct range part)
 {
-    return write_fully(fd, flush_block_at(block, part), part.end - part.start, part.start);
+    struct iovec places[2 * MOST_SHORTCUTS + 1];
+    int count;
+
+    while ((count = find_places(block, part, places)) > 1) {
+        const ssize_t put = pwritev(fd, places, count, (off_t)part.start);
+
+        if (put == 0 || (put < 0 && errno != EINTR))
+            return put == 0 ? -EIO : -errno;
+        part.start += put > 0 ? (uint64_t)put : 0;
+    }
+    return count == 0 ? 0 : write_fully(fd, places->iov_base, places->iov_len, part.start);
 }
 
 static int write_run(const struct flush_block *block, int fd, int direct, struct range run)

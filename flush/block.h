@@ -9,6 +9,14 @@
 #define FLUSH_BLOCK_BYTES (4 * MIB)
 #define FLUSH_ALIGNMENT 4096
 
+#define MOST_SHORTCUTS 64
+
+/* Whole pages of a run that are written from where they lie, and not from the block. */
+struct flush_shortcut {
+    struct range range;
+    const char *bytes;
+};
+
 /* Only its runs are written. */
 struct flush_block {
     char *bytes;
@@ -16,6 +24,8 @@ struct flush_block {
     struct range range; /* Its start is aligned, and is that of `bytes`. */
     struct range *runs;
     size_t run_count;
+    struct flush_shortcut *shortcuts; /* In the order of the file. */
+    size_t shortcut_count;
 };
 
 /* Gives an empty block room for `bytes`. */
@@ -30,6 +40,11 @@ static inline char *flush_block_at(const struct flush_block *block, struct range
 
 /* Has those bytes written. They may come in any order, but only once. */
 void flush_block_add_run(struct flush_block *block, struct range range);
+
+/* `bytes` are those of `run`, which has been added. Makes a shortcut of as many as are worth it, and returns
+ * their range, which may be empty. The caller puts only the others into the block, and keeps these unchanged
+ * until the block has been written. */
+struct range flush_block_add_shortcut(struct flush_block *block, struct range run, const char *bytes);
 
 /* Sorts the runs and joins those that touch. Returns their bytes. */
 uint64_t flush_block_tidy(struct flush_block *block);

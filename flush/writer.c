@@ -84,6 +84,9 @@ static void await_buffer(struct writer *writer, struct buffer *buffer)
     if (buffer->is_in_flight)
         note_error(writer, writer->host->end(writer->host->arg, buffer->begun));
     buffer->is_in_flight = false;
+    if (buffer->block.shortcut_count > 0)
+        writer->host->release(writer->host->arg, &buffer->block);
+    buffer->block.shortcut_count = 0;
 }
 
 /* Writes one block from the start of `range`. Returns where to go on, which may be past the range. */

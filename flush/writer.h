@@ -23,6 +23,9 @@ struct writer_host {
 
     /* Returns the result of that work, once it is done. */
     int (*end)(void *arg, void *begun);
+
+    /* The bytes of the block's shortcuts are no longer needed. May be NULL if `gather` makes none. */
+    void (*release)(void *arg, const struct flush_block *block);
 };
 
 struct writer_task {

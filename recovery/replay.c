@@ -131,7 +131,7 @@ struct replay replay_file(const struct planned_file *file, struct part *part)
         .file = file,
         .part = part,
         .result = {.file = file->noted.id, .target = file->decision.facts.target, .last_byte = -1}};
-    const struct writer_host host = {&replaying, gather, next_dirty, begin, end};
+    const struct writer_host host = {&replaying, gather, next_dirty, begin, end, NULL};
     const int target = replay_find_target(file, part);
     int error = target < 0
                     ? target
@@ -154,7 +154,7 @@ static int gather_last_byte(void *arg, struct range range, struct flush_block *b
 int replay_last_byte(const struct planned_file *file, int last_byte, int target)
 {
     struct replaying replaying = {.result.last_byte = last_byte};
-    const struct writer_host host = {&replaying, gather_last_byte, NULL, begin, end};
+    const struct writer_host host = {&replaying, gather_last_byte, NULL, begin, end, NULL};
 
     return writer_write_end(&host, &(struct writer_task){.range = {file->size - 1, file->size}}, target);
 }

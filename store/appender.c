@@ -9,6 +9,9 @@
 #include <string.h>
 
 #define GATHER_BYTES (256 * KIB)
+#define PAGE_BYTES (4 * KIB)
+#define ALIGN_FIRST_FROM 512
+#define ALIGN_LATER_FROM (256 * KIB)
 
 void appender_open(struct appender *appender, uint64_t run, uint64_t address, uint32_t generation,
                    char *memory, int fd, uint64_t position)
@@ -45,6 +48,17 @@ static struct piece next_part(const struct piece *runs, uint64_t done, uint64_t 
             part.length > in_range ? 1 : min_u64(part.count, (in_range - part.length) / part.stride + 1);
     part.length = min_u64(part.length, in_range);
     return part;
+}
+
+/* Skips less than a page, so that the next run has the same place in a page of DRAM as in a page of its file.
+ * The flush can then write it, and all that continues it, without a copy. */
+static void align_with_file(struct appender *appender, const struct piece *runs, uint64_t done)
+{
+    if (runs->length < (appender->used == 0 ? ALIGN_FIRST_FROM : ALIGN_LATER_FROM))
+        return;
+    const uint64_t gap = (piece_front(runs, done, 1).offset - appender->used) % PAGE_BYTES;
+    if (room(appender) >= 2 * PAGE_BYTES)
+        appender->used += gap;
 }
 
 static void copy_to_dram(char *to, const struct piece *part)
@@ -93,6 +107,8 @@ static int make_pending(struct appender *appender, const struct piece *part, con
 int appender_add(struct appender *appender, uint64_t file, const struct piece *runs, uint64_t *done)
 {
     while (*done < runs->length * runs->count && appender->batched < RECORD_BATCH) {
+        if (appender->memory)
+            align_with_file(appender, runs, *done);
         uint64_t limit = room(appender);
         if (limit == 0)
             break;

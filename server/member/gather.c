@@ -14,6 +14,10 @@
 
 #define BLOCK_EXTENTS 32768
 
+/* A stalled write keeps the chunks of its shortcuts, even of a deleted file. A smaller log cannot spare them.
+ */
+#define SHORTCUTS_FROM_CHUNKS 16
+
 /* What one server is asked for. */
 struct source {
     int server;
@@ -63,6 +67,40 @@ static void find_sources(void *arg, struct range window, uint64_t fence, const s
     }
 }
 
+/* Returns the part of the piece that need not be copied. Its chunk stays pinned until `gather_release`. */
+static struct range take_shortcut(struct gathering *gathering, const struct extent *piece)
+{
+    struct pool *pool = logs_pool(gathering->member->server);
+    const uint64_t chunks = pool->tiers[TIER_DRAM].capacity;
+    const struct range whole = extent_range(piece);
+
+    if (chunks < SHORTCUTS_FROM_CHUNKS || piece->address >= chunks * CHUNK_BYTES)
+        return (struct range){whole.end, whole.end};
+    const struct range pages =
+        flush_block_add_shortcut(gathering->block, whole, pool->memory + piece->address);
+    if (!range_is_empty(pages))
+        pool_pin(pool, piece->address);
+    return pages;
+}
+
+void gather_release(struct server *server, const struct flush_block *block)
+{
+    struct pool *pool = logs_pool(server);
+
+    for (size_t i = 0; i < block->shortcut_count; i++)
+        pool_unpin(pool, (uint64_t)(block->shortcuts[i].bytes - pool->memory));
+    logs_reclaim(server);
+}
+
+static void plan_copy(struct gathering *gathering, const struct extent *piece, struct range part)
+{
+    if (range_is_empty(part))
+        return;
+    const struct extent cut = extent_cut(piece, part);
+    read_plan_add(&gathering->own, gathering->member->logged_as, &cut,
+                  flush_block_at(gathering->block, part));
+}
+
 /* A hole here, and a gap in a fetch, is a part that was evicted: the disk has it already. */
 static int plan_own(void *arg, const struct extent *piece)
 {
@@ -70,9 +108,11 @@ static int plan_own(void *arg, const struct extent *piece)
 
     if (piece->stamp == 0)
         return 0;
-    flush_block_add_run(gathering->block, extent_range(piece));
-    read_plan_add(&gathering->own, gathering->member->logged_as, piece,
-                  flush_block_at(gathering->block, extent_range(piece)));
+    const struct range whole = extent_range(piece);
+    flush_block_add_run(gathering->block, whole);
+    const struct range spared = take_shortcut(gathering, piece);
+    plan_copy(gathering, piece, (struct range){whole.start, spared.start});
+    plan_copy(gathering, piece, (struct range){spared.end, whole.end});
     return 0;
 }
 

@@ -9,3 +9,6 @@
  * -ERR_DAMAGED, `damage` says where. Waits. */
 int gather_block(struct member *member, const struct share_terms *terms, struct range range,
                  struct flush_block *block, struct range *damage);
+
+/* Lets go of the chunks from which the block was to be written. */
+void gather_release(struct server *server, const struct flush_block *block);

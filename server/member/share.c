@@ -94,6 +94,11 @@ static int gather(void *arg, struct range range, struct flush_block *block)
     return error ? error : spare_fill(share->member, range, block);
 }
 
+static void release(void *arg, const struct flush_block *block)
+{
+    gather_release(((const struct share *)arg)->member->server, block);
+}
+
 /* So a hole of any length costs one broadcast. */
 static uint64_t next_dirty(void *arg, uint64_t offset)
 {
@@ -179,7 +184,7 @@ static int write_with(int (*writer)(const struct writer_host *, const struct wri
 {
     const struct share_terms *terms = share->terms;
     const struct server *server = share->member->server;
-    const struct writer_host host = {share, gather, next_dirty, begin, end};
+    const struct writer_host host = {share, gather, next_dirty, begin, end, release};
     const struct range units = flush_plan_share(&terms->plan, place);
     const struct writer_task task = {
         .range = terms->range,

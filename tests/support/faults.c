@@ -2,7 +2,7 @@
  * UniviStor's own code makes in the program TEST_FAULT_PROGRAM, and fails
  *   - the one numbered TEST_FAULT_AT, or
  *   - each TEST_FAULT_CALL on a file whose path contains TEST_FAULT_PATH, while the file TEST_FAULT_WHILE
- *     exists.
+ *     exists. `pwritev` counts as `pwrite`.
  * The errno is the number that follows TEST_FAULT_PATH in the path, else TEST_FAULT_ERRNO, else one that
  * suits the call. It appends the name of each failed call to the file TEST_FAULT_LOG. */
 #include <ctype.h>
@@ -64,7 +64,8 @@ static bool is_chosen(const char *name, intptr_t fd, int *error)
     if (!call || !part || !flag)
         return ++calls == number_in("TEST_FAULT_AT");
     snprintf(link, sizeof link, "/proc/self/fd/%d", (int)fd);
-    if (strcmp(call, name) != 0 || readlink(link, path, sizeof path - 1) <= 0)
+    if (strcmp(call, strcmp(name, "pwritev") == 0 ? "pwrite" : name) != 0 ||
+        readlink(link, path, sizeof path - 1) <= 0)
         return false;
     const char *found = strstr(path, part);
     if (found && isdigit((unsigned char)found[strlen(part)]))
@@ -141,6 +142,7 @@ CALL(mkdir, ENOSPC)
 CALL(mmap, ENOMEM)
 CALL(pread, EIO)
 CALL(pwrite, ENOSPC)
+CALL(pwritev, ENOSPC)
 CALL(readlink, EIO)
 CALL(recvmsg, ENOMEM)
 CALL(sendmsg, ENOMEM)

@@ -23,6 +23,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -307,20 +308,29 @@ static double book_osts(const struct component *part, uint64_t offset, uint64_t 
     return done;
 }
 
-EXPORTED ssize_t pwrite(int fd, const void *bytes, size_t length, off_t offset)
+EXPORTED ssize_t pwritev(int fd, const struct iovec *places, int count, off_t offset)
 {
+    size_t length = 0;
+
+    for (int i = 0; i < count; i++)
+        length += places[i].iov_len;
     const char *rate = getenv("TEST_LUSTRE_OST_RATE");
     struct llapi_layout layout;
     const bool is_capped =
         rate && read_layout(fd, &layout) == 0 && layout.components->size != LUSTRE_LAYOUT_DEFAULT;
     const double done =
         is_capped ? book_osts(layout.components, (uint64_t)offset, length, strtod(rate, NULL)) : 0;
-    const ssize_t result = syscall(SYS_pwrite64, fd, bytes, length, offset);
+    const ssize_t result = syscall(SYS_pwritev, fd, places, count, offset, 0);
     const double left = done - seconds_now();
 
     if (result >= 0 && left > 0)
         sleep_seconds(left);
     return result;
+}
+
+EXPORTED ssize_t pwrite(int fd, const void *bytes, size_t length, off_t offset)
+{
+    return pwritev(fd, &(struct iovec){(void *)bytes, length}, 1, offset);
 }
 
 static bool is_current(const struct llapi_layout *layout, const char *kind)

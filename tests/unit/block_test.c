@@ -96,6 +96,34 @@ static void tiny_runs_that_the_file_cannot_take_give_an_error(void **state)
     assert_int_not_equal(error, 0);
 }
 
+static void shortcuts_are_written_from_where_they_lie_and_their_ends_from_the_block(void **state)
+{
+    static _Alignas(FLUSH_ALIGNMENT) char elsewhere[END];
+    const struct range runs[] = {{START + 5, START + 300 * KIB + 7}, {START + 300 * KIB + 7, END - 100}};
+
+    (void)state;
+    for (size_t i = runs[0].start; i < runs[1].end; i++)
+        expected[i] = elsewhere[i] = (char)(1 + i % 251);
+    for (size_t i = 0; i < 2; i++) {
+        const struct range run = runs[i];
+
+        flush_block_add_run(&block, run);
+        assert_true(range_is_empty(flush_block_add_shortcut(&block, run, elsewhere + run.start + 64)));
+        const struct range pages = flush_block_add_shortcut(&block, run, elsewhere + run.start);
+        assert_int_equal(pages.start, round_up(run.start, FLUSH_ALIGNMENT));
+        assert_int_equal(pages.end, round_down(run.end, FLUSH_ALIGNMENT));
+        memcpy(flush_block_at(&block, run), elsewhere + run.start, pages.start - run.start);
+        memcpy(flush_block_at(&block, (struct range){pages.end, run.end}), elsewhere + pages.end,
+               run.end - pages.end);
+    }
+    flush_block_tidy(&block);
+    for (int direct = -1; direct <= fd; direct += fd + 1) {
+        assert_int_equal(ftruncate(fd, 0), 0);
+        assert_int_equal(flush_block_write(&block, fd, direct), 0);
+        assert_file_is_expected(runs[1].end);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_file, close_file)
 
 int main(void)
@@ -104,6 +132,7 @@ int main(void)
         TEST(tiny_runs_leave_the_bytes_between_them_alone),
         TEST(tiny_runs_make_a_file_just_as_long_as_they_reach),
         TEST(tiny_runs_that_the_file_cannot_take_give_an_error),
+        TEST(shortcuts_are_written_from_where_they_lie_and_their_ends_from_the_block),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
