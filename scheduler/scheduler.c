@@ -137,7 +137,8 @@ static void replan(const struct scheduler *scheduler, const struct member *only)
         .core_count = topology.core_count,
         .servers = is_planned(scheduler, &scheduler->servers) ? scheduler->servers.size : 0,
         .programs = programs,
-        .flushing = scheduler->flushing && scheduler->mode == SCHEDULER_ON,
+        /* Two ranks on one core slow their whole program more than a flush beside one of them does. */
+        .flushing = false,
     };
     for (const struct group *group = scheduler->servers.next; programs && group; group = group->next)
         if (is_planned(scheduler, group))

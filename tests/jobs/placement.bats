@@ -177,19 +177,18 @@ on_two_cores() {
     ((output < 2 ** 20))
 }
 
-@test "ranks_use_the_servers_core_and_give_it_back_for_a_flush" {
+@test "ranks_use_the_servers_core_and_keep_it_through_a_flush" {
     on_two_cores
     export UNIVISTOR_SCHEDULER=on UNIVISTOR_FLUSH=manual UNIVISTOR_FLUSH_RATE=8M
     start_servers
     job -n 2 fileio create f write 1 0 16M close pause paused 3>&- &
-    local running=$! server
+    local running=$!
     eventually test -e paused
     ranks_have 0 1
-    server=$(cpus_of "$(server_pids)")
     univistor flush 3>&- &
-    eventually ranks_have $((1 - server)) $((1 - server))
+    eventually assert_status '.totals | .flushed_bytes > 0 and .dirty_bytes > 0'
+    ranks_have 0 1
     wait $!
-    eventually ranks_have 0 1
     rm paused
     wait $running
 }

@@ -80,7 +80,7 @@ static unsigned long cpus_of(int first, int count)
     return cpus;
 }
 
-static void on_lends_the_servers_core_and_takes_it_back(void **state)
+static void on_lends_the_servers_core_and_stacks_no_ranks_for_a_flush(void **state)
 {
     (void)state;
     start(SCHEDULER_ON, ALL);
@@ -88,8 +88,6 @@ static void on_lends_the_servers_core_and_takes_it_back(void **state)
     assert_int_equal(processes[SERVER].cpus, 0x80);
     assert_int_equal(cpus_of(10, 16), ALL);
     scheduler_set_flushing(scheduler, true);
-    assert_int_equal(cpus_of(10, 16), ALL & ~0x80);
-    scheduler_set_flushing(scheduler, false);
     assert_int_equal(cpus_of(10, 16), ALL);
 }
 
@@ -211,7 +209,7 @@ static void a_nonsensical_arrival_is_ignored(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_teardown(on_lends_the_servers_core_and_takes_it_back, stop),
+        cmocka_unit_test_teardown(on_lends_the_servers_core_and_stacks_no_ranks_for_a_flush, stop),
         cmocka_unit_test_teardown(on_stays_inside_what_the_launcher_gave, stop),
         cmocka_unit_test_teardown(auto_shares_the_node_out_again_as_programs_come_and_go, stop),
         cmocka_unit_test_teardown(auto_stacks_no_ranks_for_a_flush, stop),
