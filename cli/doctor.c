@@ -114,7 +114,7 @@ static int make_huge_page(int fd)
 
     if (!chunk)
         return -errno;
-    int error = memory_prepare(fd, chunk, 0, -1, &huge);
+    int error = memory_prepare(fd, chunk, (struct range){0, 1}, &huge);
     munmap(chunk, CHUNK_BYTES);
     return error || huge ? error : -ENOTSUP;
 }

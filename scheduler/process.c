@@ -126,3 +126,16 @@ void ask_for_short_slices(void)
     attributes.slice_ns = 100000;
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
+
+bool has_idle_core(void)
+{
+    FILE *file = fopen("/proc/loadavg", "re");
+    long runnable = 0; /* The caller is among them. */
+
+    if (!file)
+        return true;
+    if (fscanf(file, "%*s %*s %*s %ld", &runnable) != 1)
+        runnable = 0;
+    (void)fclose(file);
+    return runnable <= sysconf(_SC_NPROCESSORS_ONLN);
+}

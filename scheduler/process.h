@@ -22,3 +22,6 @@ extern const struct process_control linux_processes;
 /* From Linux 6.12 on, a thread with short time slices takes the core at once when it wakes, also from a rank
  * that polls. Its total time on the core stays the same. Earlier kernels ignore this. */
 void ask_for_short_slices(void);
+
+/* Whether the machine has more processors than other threads that want one, at this moment. */
+bool has_idle_core(void);

@@ -45,32 +45,32 @@ char *memory_map(int fd, uint64_t bytes)
 }
 
 /* The policy stays with the file's pages, and the huge page follows the first small one. */
-static void prefer_node(char *chunk, int node)
+void memory_prefer_node(char *chunk, int node)
 {
     unsigned long mask = 1UL << node;
 
     syscall(SYS_mbind, chunk, CHUNK_BYTES, MPOL_PREFERRED, &mask, sizeof mask * 8, 0);
 }
 
-int memory_prepare(int fd, char *mapping, uint64_t chunk, int node, bool *huge)
+int memory_prepare(int fd, char *mapping, struct range chunks, bool *huge)
 {
-    const uint64_t position = chunk * CHUNK_BYTES;
-    volatile char *start = mapping + position;
+    const uint64_t first = chunks.start * CHUNK_BYTES;
+    const uint64_t end = chunks.end * CHUNK_BYTES;
+    volatile char *bytes = mapping;
 
-    if (node >= 0)
-        prefer_node(mapping + position, node);
-    if (*huge) {
-        if (fallocate(fd, 0, (off_t)position, SMALL_PAGE) != 0)
+    for (uint64_t at = first; *huge && at < end; at += CHUNK_BYTES) {
+        if (fallocate(fd, 0, (off_t)at, SMALL_PAGE) != 0)
             return -errno;
-        start[0] = 0;
-        if (madvise(mapping + position, CHUNK_BYTES, MADV_COLLAPSE) == 0)
-            return 0;
-        *huge = false;
+        bytes[at] = 0;
     }
-    if (fallocate(fd, 0, (off_t)position, CHUNK_BYTES) != 0)
+    /* In one call, since each call waits for a kernel thread on every core. */
+    if (*huge && madvise(mapping + first, end - first, MADV_COLLAPSE) == 0)
+        return 0;
+    *huge = false;
+    if (fallocate(fd, 0, (off_t)first, (off_t)(end - first)) != 0)
         return -errno;
-    for (uint64_t at = 0; at < CHUNK_BYTES; at += SMALL_PAGE)
-        start[at] = 0; /* Touching each page now spares the first writer the cost of clearing it. */
+    for (uint64_t at = first; at < end; at += SMALL_PAGE)
+        bytes[at] = 0; /* Touching each page now spares the first writer the cost of clearing it. */
     return 0;
 }
 

@@ -1,6 +1,8 @@
 /* The DRAM log as memory: mapping it, preparing its pages, and copying at the machine's limit. */
 #pragma once
 
+#include "common/range.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -8,9 +10,12 @@
 /* Maps the log so that its chunks can be huge pages. Returns NULL with errno set, and for 0 bytes. */
 char *memory_map(int fd, uint64_t bytes);
 
-/* Reserves the chunk's memory, so that touching it cannot raise SIGBUS, on NUMA node `node` unless that is
- * negative. Tries for a huge page if `*huge`, and clears that if it got none. */
-int memory_prepare(int fd, char *mapping, uint64_t chunk, int node, bool *huge);
+/* Has the chunk's memory come from that NUMA node, once it is prepared. */
+void memory_prefer_node(char *chunk, int node);
+
+/* Reserves the memory of these chunks, so that touching it cannot raise SIGBUS. Tries for huge pages if
+ * `*huge`, and clears that unless all chunks got one. */
+int memory_prepare(int fd, char *mapping, struct range chunks, bool *huge);
 
 /* Maps all of a chunk's small pages in one call, which is far cheaper than a fault for each. */
 void memory_populate(char *chunk);

@@ -68,11 +68,13 @@ static int write_header(const struct pool *pool, uint64_t chunk, uint32_t genera
     return write_fully(pool->tiers[tier].fd, &header, sizeof header, at);
 }
 
-int pool_prepare(const struct pool *pool, uint64_t chunk, int node, bool *huge)
+int pool_prepare(const struct pool *pool, struct range chunks, bool *huge)
 {
-    int error = memory_prepare(pool->tiers[TIER_DRAM].fd, pool->memory, chunk, node, huge);
+    int error = memory_prepare(pool->tiers[TIER_DRAM].fd, pool->memory, chunks, huge);
 
-    return error ? error : write_header(pool, chunk, 1);
+    for (uint64_t chunk = chunks.start; !error && chunk < chunks.end; chunk++)
+        error = write_header(pool, chunk, 1);
+    return error;
 }
 
 void pool_add_prepared(struct pool *pool, uint32_t numa_node)

@@ -51,9 +51,8 @@ struct pool {
 
 int pool_init(struct pool *pool, struct control *control, uint64_t run, int dram_fd);
 
-/* Makes a DRAM chunk ready, on NUMA node `node` unless that is negative. Any thread may call it.
- */
-int pool_prepare(const struct pool *pool, uint64_t chunk, int node, bool *huge);
+/* Makes DRAM chunks ready. Any thread may call it. */
+int pool_prepare(const struct pool *pool, struct range chunks, bool *huge);
 
 /* Offers the next prepared chunk to writers. */
 void pool_add_prepared(struct pool *pool, uint32_t numa_node);

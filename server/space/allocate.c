@@ -145,7 +145,8 @@ static bool make_room(const struct asker *asker, enum tier tier)
 
     for (;;) {
         const bool has_room = room_in(server, tier) > owed_to_others(asker, tier);
-        const bool prefers_growth = has_room && (asker->is_staging || growth_is_under_way(server));
+        const bool prefers_growth =
+            has_room && (asker->is_staging || (tier == TIER_DRAM && growth_comes_first(server)));
 
         if (has_room && pool_available(logs_pool(server), tier) > 0)
             return true;
@@ -259,6 +260,8 @@ int allocate_chunk(struct server *server, uint32_t ring, const struct chunk_mess
     const struct asker asker = {server, ring, asked->staging, asked->tier, asked->file};
 
     drain(server);
+    if (asked->staging)
+        growth_insist(server);
     if (asked->error && asked->failed_tier == TIER_PFS)
         return refuse(server, asked->error);
     if (asked->error && asked->failed_tier != TIER_DRAM)

@@ -17,7 +17,7 @@ bool own_chunk_take(struct server *server, enum tier tier,
             *given = (struct chunk_reply){chunk * CHUNK_BYTES, generation};
             return true;
         }
-        if (!(can_grow && growth_is_under_way(server)) && evict_oldest(server, tier, !can_grow))
+        if (!(can_grow && growth_comes_first(server)) && evict_oldest(server, tier, !can_grow))
             continue;
         if (!can_grow)
             break;

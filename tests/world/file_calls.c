@@ -81,6 +81,13 @@ WRAP(ssize_t, pwrite, int fd, const void *from, size_t length, off_t offset)
     return (ssize_t)length;
 }
 
+/* Any write may be short. */
+WRAP(ssize_t, pwritev, int fd, const struct iovec *places, int count, off_t offset)
+{
+    (void)count;
+    return __wrap_pwrite(fd, places->iov_base, places->iov_len, offset);
+}
+
 /* As in Linux, the pages of a failed sync are dropped, and the next sync succeeds without them. */
 WRAP(int, fsync, int fd)
 {
@@ -287,9 +294,14 @@ WRAP(char *, memory_map, int fd, uint64_t bytes)
     return bytes > 0 ? inode_bytes(open_file_of(fd)->inode) : NULL;
 }
 
-WRAP(int, memory_prepare, int fd, char *mapping, uint64_t chunk, int node, bool *huge)
+WRAP(bool, has_idle_core, void)
 {
-    (void)fd, (void)mapping, (void)chunk, (void)node;
+    return !one_in(4);
+}
+
+WRAP(int, memory_prepare, int fd, char *mapping, struct range chunks, bool *huge)
+{
+    (void)fd, (void)mapping, (void)chunks;
     *huge = true;
     thread_sleep(pick(MILLISECONDS));
     return 0;
