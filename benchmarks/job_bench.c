@@ -8,7 +8,8 @@
 
 static const char usage[] =
     "usage: job-bench STEPS WORK SIZE [PATH]\n"
-    "Each step is WORK rounds of computing, and then a checkpoint of SIZE bytes in all, as the shared file PATH.STEP.\n"
+    "Each step is WORK rounds of computing, and then a checkpoint of SIZE bytes in all, as the shared file "
+    "PATH.STEP.\n"
     "Without PATH it writes nothing. Prints 'compute SECONDS' and 'checkpoint SECONDS' for each step.\n";
 
 static void report(const struct workload *work, const char *what, double *since)

@@ -52,5 +52,6 @@ void workload_delete(const struct workload *work, const struct dataset *set);
 /* A barrier that leaves the cores to others. */
 void resting_barrier(void);
 
-/* As a bulk-synchronous program does: each step is about a millisecond of arithmetic on 1 MiB, and then a reduction. */
+/* As a bulk-synchronous program does: each step is about a millisecond of arithmetic on 1 MiB, and then a
+ * reduction. */
 void workload_compute(uint64_t steps);

@@ -10,13 +10,8 @@
 
 static bool finishes_soon(struct flush_meter *meter)
 {
-    const long billion = 1000000000;
-    struct timespec until;
+    const struct timespec until = deadline_in(0.25);
 
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += billion / 4;
-    until.tv_sec += until.tv_nsec / billion;
-    until.tv_nsec %= billion;
     return sem_timedwait(&meter->finished, &until) == 0;
 }
 

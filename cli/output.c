@@ -21,6 +21,11 @@ uint64_t json_count(const json_t *object, const char *key)
     return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
+double json_seconds(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
 const char *json_member_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));

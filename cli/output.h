@@ -11,6 +11,7 @@ int print_json(json_t *value);
 
 /* A member of an object; 0, or "", if it is missing. */
 uint64_t json_count(const json_t *object, const char *key);
+double json_seconds(const json_t *object, const char *key);
 const char *json_member_text(const json_t *object, const char *key);
 
 /* Prints a file's name on one line, with control characters as C escapes. */

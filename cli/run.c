@@ -7,6 +7,7 @@
 #include "cli/progress.h"
 #include "cli/recover.h"
 #include "cli/run_fate.h"
+#include "cli/run_report.h"
 #include "cli/servers.h"
 #include "cli/status.h"
 #include "common/instance.h"
@@ -217,12 +218,14 @@ static int await_recovery(pid_t recovery)
 }
 
 /* The stop tries a failed flush once more, and reports it. */
-static int finish_own_servers(const struct invocation *invocation, struct servers *servers)
+static int finish_own_servers(const struct invocation *invocation, struct servers *servers,
+                              struct run_report *report)
 {
     const struct settings *settings = &invocation->settings;
 
     lock_instance(settings, LOCK_EX);
     flush_and_summarize(invocation, servers);
+    run_report_stop_sampling(report);
 
     int error = servers_stop(settings, servers->client, false, true);
     bool ended_well = supervisor_finish(&servers->supervisor);
@@ -242,6 +245,8 @@ static int finish_own_servers(const struct invocation *invocation, struct server
 static int run_run(struct invocation *invocation)
 {
     struct settings *settings = &invocation->settings;
+    const char *report_path = flag_value(invocation, "report");
+    struct run_report *report = NULL;
     struct servers servers;
     char library[PATH_MAX];
 
@@ -250,23 +255,31 @@ static int run_run(struct invocation *invocation)
 
     int error = find_preload(settings, library);
 
+    if (!error && report_path)
+        error = run_report_open(report_path, &report);
     if (!error)
         error = join_or_start(settings, &servers);
     if (error)
         return fail(error);
     error = environment_enable(settings, "run");
+    run_report_begin(report, client_settings(servers.client));
 
     pid_t recovery = 0;
     int status = error ? fail(error) : run_program(settings, invocation->arguments, &servers, &recovery);
 
     allow_only_keyboard_interrupt();
+    run_report_note_program_end(report, status);
     error = recovery          ? await_recovery(recovery)
-            : servers.started ? finish_own_servers(invocation, &servers)
+            : servers.started ? finish_own_servers(invocation, &servers, report)
                               : flush_and_summarize(invocation, &servers);
     if (error)
         fail(error);
+    const int unreported =
+        run_report_finish(report, invocation->arguments, error ? explanation(error) : NULL);
+    if (unreported)
+        fail(unreported);
     client_disconnect(servers.client);
-    return error && status == EXIT_SUCCESS ? EXIT_FAILURE : status;
+    return (error || unreported) && status == EXIT_SUCCESS ? EXIT_FAILURE : status;
 }
 
 const struct command run_command = {
@@ -278,7 +291,8 @@ const struct command run_command = {
         "the command crashed, and passes SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2 on to it.\n"
         "Unless you name an instance, each run has one of its own. If the named one is running already, "
         "the run uses it, waits for its flushes, and leaves it running.",
-    .flags = {{"quiet", NULL, "Print no summary, but still warn of a disk that fell behind", 'q'}},
+    .flags = {{"quiet", NULL, "Print no summary, but still warn of a disk that fell behind", 'q'},
+              {"report", "FILE", "Write an HTML page with the run's timeline, and what to change", 0}},
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,
     .wraps_program = true,

@@ -36,14 +36,9 @@ static void print_split(FILE *out, json_t *parts)
         fputc(')', out);
 }
 
-static double seconds_in(const json_t *totals, const char *key)
-{
-    return json_number_value(json_object_get(totals, key));
-}
-
 static struct short_text seconds_of(const json_t *totals, const char *key)
 {
-    return duration_text(seconds_in(totals, key));
+    return duration_text(json_seconds(totals, key));
 }
 
 static const char *likely_reason(const struct settings *settings, const json_t *totals)
@@ -76,11 +71,12 @@ void print_run_summary(const struct settings *settings, const json_t *status, do
     fputs(", read ", stderr);
     print_split(stderr, json_object_get(status, "read_bytes"));
     fputc('\n', stderr);
-    log_warning("ranks were blocked in I/O for %s", seconds_of(totals, "blocked_seconds").text);
+    log_warning("ranks were blocked in I/O for %s; the slowest call took %s",
+                seconds_of(totals, "blocked_seconds").text, seconds_of(totals, "slowest_call_seconds").text);
     log_warning("flushed %s in %s; the job waited %s for that at its end",
                 size_text(json_count(totals, "flushed_bytes")).text, seconds_of(totals, "flush_seconds").text,
                 duration_text(waited).text);
-    if (seconds_in(totals, "waited_seconds") > 0)
+    if (json_seconds(totals, "waited_seconds") > 0)
         log_warning("programs waited %s for the flush before that",
                     seconds_of(totals, "waited_seconds").text);
     log_warning("peak lag %s (the age of the oldest data that was not on disk)",
@@ -108,7 +104,7 @@ void warn_if_disk_fell_behind(const json_t *status)
     const json_t *totals = json_object_get(status, "totals");
 
     if ((json_count(totals, "late_files") > 0 || json_count(totals, "skipped_files") > 0) &&
-        json_number_value(json_object_get(totals, "peak_lag_seconds")) >= HARMLESS_LAG_SECONDS)
+        json_seconds(totals, "peak_lag_seconds") >= HARMLESS_LAG_SECONDS)
         print_lag_warning(stderr, "univistor: warning: ", totals, "would have cost up to",
                           "peak_lag_seconds");
 }
@@ -185,7 +181,7 @@ static void print_lag(const json_t *status)
 
     printf("Lag       %s (the age of the oldest data that is not on disk); at most %s so far\n",
            seconds_of(totals, "lag_seconds").text, seconds_of(totals, "peak_lag_seconds").text);
-    if (seconds_in(totals, "waited_seconds") > 0)
+    if (json_seconds(totals, "waited_seconds") > 0)
         printf("Waited    %s for the flush\n", seconds_of(totals, "waited_seconds").text);
     if (json_is_false(json_object_get(status, "disk_keeps_up")))
         print_lag_warning(stdout, "warning: ", totals, "would now cost the last", "lag_seconds");

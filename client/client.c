@@ -327,9 +327,11 @@ unsigned client_timing_weight(uint64_t bytes)
     return number % SAMPLE_PERIOD == 0 ? SAMPLE_PERIOD : 0;
 }
 
-void client_count_blocked(struct client *client, double seconds)
+void client_count_blocked(struct client *client, double seconds, unsigned weight)
 {
+    if (!client->ring)
+        return;
     /* Threads may lose each other's additions; a locked add would cost every small write. */
-    if (client->ring)
-        counter_add(&client->ring->counters.blocked_ns, (uint64_t)(seconds * 1e9));
+    counter_add(&client->ring->counters.blocked_ns, (uint64_t)(seconds * 1e9) * weight);
+    atomic_raise(&client->ring->counters.slowest_ns, (uint64_t)(seconds * 1e9));
 }

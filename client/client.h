@@ -110,6 +110,22 @@ int client_close(struct client_file *file);
 /* Writes all the pieces, or fails. */
 int client_write(struct client_file *file, const struct piece *pieces, size_t count);
 
+/* One write that is given in several parts, so that it takes one commit. It starts as NEW_WRITE_SERIES. */
+struct write_series {
+    uint64_t lowest_unleased; /* The lowest stamp that needs a commit; UINT64_MAX for none. */
+    uint64_t uncommitted_end; /* Where the last batch ended in the file, if it needs one. Else 0. */
+    uint64_t conflict;        /* The highest that commits between the batches have named. */
+};
+
+#define NEW_WRITE_SERIES ((struct write_series){.lowest_unleased = UINT64_MAX})
+
+/* Other nodes may see the parts only after `client_end_series`, which must follow an error too. If that sets
+ * `*again`, the caller writes all parts once more, as a new series whose `*again` it ignores. A part
+ * without a series is a whole write. */
+int client_write_part(struct client_file *file, struct write_series *series, const struct piece *pieces,
+                      size_t count);
+int client_end_series(struct client_file *file, const struct write_series *series, bool *again);
+
 /* Writes pieces that follow each other at the end of the file, in one step for all processes. Sets their
  * offsets. -ERR_DEMOTED leaves it to the caller. */
 int client_append(struct client_file *file, struct piece *pieces, size_t count);
@@ -203,5 +219,5 @@ int client_status(struct client *client, bool files, char **json);
  * for, or 0. */
 unsigned client_timing_weight(uint64_t bytes);
 
-/* Adds to the time that this rank spent in I/O calls, for "totals". No message. */
-void client_count_blocked(struct client *client, double seconds);
+/* Counts the time of an I/O call that stands for `weight` of them, for "totals". No message. */
+void client_count_blocked(struct client *client, double seconds, unsigned weight);

@@ -24,10 +24,8 @@ struct write {
     struct client_file *file;
     struct appender *appender;
     bool is_append;
-    uint64_t lowest_unleased; /* The lowest stamp that needs a commit; UINT64_MAX for none. */
-    bool is_uncommitted;      /* The last batch needs one. */
-    uint64_t conflict;        /* The highest that commits between its batches have named. */
-    int log_error;            /* Why the last chunk could not be written. */
+    struct write_series *series;
+    int log_error; /* Why the last chunk could not be written. */
     enum tier failed_tier;
 };
 
@@ -197,9 +195,9 @@ static int publish_batch(struct write *write)
             return -ERR_DEMOTED;
         if (passed_over)
             continue;
-        write->is_uncommitted = !leased;
+        write->series->uncommitted_end = leased ? 0 : record_end(&appender->batch[appender->batched - 1]);
         if (!leased)
-            write->lowest_unleased = min_u64(write->lowest_unleased, stamp);
+            write->series->lowest_unleased = min_u64(write->series->lowest_unleased, stamp);
         counter_add(&write->client->ring->counters.written[control_tier(control, appender->address)], bytes);
         appender_advance(appender);
         break;
@@ -225,18 +223,21 @@ static int fill_batch(struct write *write, const struct piece *pieces, size_t co
     return 0;
 }
 
-/* Merged with the next under that one's stamp, a batch would pass the commit though another node's earlier
- * write has a stamp above its own. Recovery goes by the records' stamps, and would bring that write back. */
-static int commit_earlier_batch(struct write *write)
+/* A batch is merged with a next one that continues it, under that one's stamp. It would then pass the commit
+ * though another node's earlier write has a stamp above its own. Recovery goes by the records' stamps, and
+ * would bring that write back. */
+static int commit_earlier_batch(struct write *write, const struct piece *next, uint64_t done)
 {
+    struct write_series *series = write->series;
     uint64_t conflict = 0;
 
-    if (!write->is_uncommitted || !write->appender->open ||
-        write->file->ticket->consistency != CONSISTENCY_POSIX)
+    if (series->uncommitted_end == 0 || !write->appender->open ||
+        write->file->ticket->consistency != CONSISTENCY_POSIX ||
+        (done < next->length * next->count && piece_front(next, done, 1).offset != series->uncommitted_end))
         return 0;
-    write->is_uncommitted = false;
+    series->uncommitted_end = 0;
     int error = client_commit(write->file, &conflict);
-    write->conflict = max_u64(write->conflict, conflict);
+    series->conflict = max_u64(series->conflict, conflict);
     return error;
 }
 
@@ -249,7 +250,7 @@ static int append_pieces(struct write *write, const struct piece *pieces, size_t
     while (error == 0 && at.piece < count) {
         struct position batch_start = at;
 
-        error = commit_earlier_batch(write);
+        error = commit_earlier_batch(write, &pieces[at.piece], at.done);
         if (error == 0 && !appender->open)
             error = open_chunk(write);
         if (error == 0)
@@ -270,43 +271,56 @@ static int append_pieces(struct write *write, const struct piece *pieces, size_t
 }
 
 /* An append has the write lock already. */
-static int write_once(struct write *write, const struct piece *pieces, size_t count)
+static int write_once(struct client_file *file, struct write_series *series, const struct piece *pieces,
+                      size_t count, bool is_append)
 {
-    struct client *client = write->client;
+    struct client *client = file->client;
+    struct write write = {.client = client,
+                          .file = file,
+                          .appender = &client->appenders[file->ticket->tier],
+                          .is_append = is_append,
+                          .series = series};
+    int error = is_append ? 0 : client_take_lock(file, &client->write_lock);
 
-    *write = (struct write){.client = client,
-                            .file = write->file,
-                            .appender = &client->appenders[write->file->ticket->tier],
-                            .is_append = write->is_append,
-                            .lowest_unleased = UINT64_MAX};
-    int error = write->is_append ? 0 : client_take_lock(write->file, &client->write_lock);
     if (error)
         return error;
-    error = append_pieces(write, pieces, count);
-    if (!write->is_append)
+    error = append_pieces(&write, pieces, count);
+    if (!is_append)
         pthread_mutex_unlock(&client->write_lock);
+    return error;
+}
+
+/* Sets `*again` if an earlier write of another node has a higher stamp. The commit has raised our clock above
+ * it, so a second write can lose only to one that runs at the same time. */
+static int commit_series(struct client_file *file, const struct write_series *series, bool is_append,
+                         bool *again)
+{
+    uint64_t conflict;
+
+    *again = false;
+    if (series->lowest_unleased == UINT64_MAX)
+        return 0;
+    if (file->ticket->consistency != CONSISTENCY_POSIX && !is_append) {
+        atomic_store_explicit(&file->unpublished, true, memory_order_relaxed);
+        return 0;
+    }
+    const int error = client_commit(file, &conflict);
+    *again = !error && series->lowest_unleased <= max_u64(series->conflict, conflict);
     return error;
 }
 
 static int write_to_cache(struct client_file *file, const struct piece *pieces, size_t count, bool is_append)
 {
-    struct write write = {.client = file->client, .file = file, .is_append = is_append};
-    uint64_t conflict;
-    int error = write_once(&write, pieces, count);
+    bool again = true;
+    int error = 0;
 
-    if (error || write.lowest_unleased == UINT64_MAX)
-        return error;
-    if (file->ticket->consistency != CONSISTENCY_POSIX && !is_append) {
-        atomic_store_explicit(&file->unpublished, true, memory_order_relaxed);
-        return 0;
+    for (int round = 0; !error && again && round < 2; round++) {
+        struct write_series series = NEW_WRITE_SERIES;
+
+        error = write_once(file, &series, pieces, count, is_append);
+        error = error ? error : commit_series(file, &series, is_append, &again);
     }
-    error = client_commit(file, &conflict);
-    if (error || write.lowest_unleased > max_u64(write.conflict, conflict))
-        return error;
-    /* An earlier write of another node has a higher stamp. The commit has raised our clock above it, so a
-     * second write can lose only to one that runs at the same time. */
-    error = write_once(&write, pieces, count);
-    return error || write.lowest_unleased == UINT64_MAX ? error : client_commit(file, &conflict);
+    return error;
 }
 
 static int check_writable(const struct client_file *file)
@@ -322,7 +336,8 @@ static int check_writable(const struct client_file *file)
     return atomic_load_explicit(&file->slot->flags, memory_order_relaxed) & SLOT_DEMOTED ? -ERR_DEMOTED : 0;
 }
 
-int client_write(struct client_file *file, const struct piece *pieces, size_t count)
+int client_write_part(struct client_file *file, struct write_series *series, const struct piece *pieces,
+                      size_t count)
 {
     SERVE_DRAFT(file, draft_write(file, pieces, count));
     int error = pieces_check(file, pieces, count, true);
@@ -330,8 +345,25 @@ int client_write(struct client_file *file, const struct piece *pieces, size_t co
     error = error ? error : check_writable(file);
     error = error             ? error
             : is_remote(file) ? remote_write(file, pieces, count)
+            : series          ? write_once(file, series, pieces, count, false)
                               : write_to_cache(file, pieces, count, false);
     return error == -ERR_DEMOTED ? demoted_write(file, pieces, count) : error;
+}
+
+int client_end_series(struct client_file *file, const struct write_series *series, bool *again)
+{
+    /* No part needs a commit while the file is a draft. */
+    if (file->draft && series->lowest_unleased != UINT64_MAX)
+        file = draft_real(file);
+    const int error = commit_series(file, series, false, again);
+
+    *again |= error == -ERR_DEMOTED;
+    return error == -ERR_DEMOTED ? 0 : error;
+}
+
+int client_write(struct client_file *file, const struct piece *pieces, size_t count)
+{
+    return client_write_part(file, NULL, pieces, count);
 }
 
 /* Takes the slot's lock, if the file is solo. The server changes the flags and then looks at that lock, so it

@@ -20,3 +20,13 @@ static inline void sleep_seconds(double seconds)
     while (nanosleep(&left, &left) != 0 && errno == EINTR)
         continue;
 }
+
+/* For the timed waits of threads, which go by the time of day. */
+static inline struct timespec deadline_in(double seconds)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    const double later = (double)now.tv_nsec * 1e-9 + seconds;
+    return (struct timespec){now.tv_sec + (time_t)later, (long)((later - (double)(time_t)later) * 1e9)};
+}

@@ -259,5 +259,5 @@ void blocked_end(double start, unsigned weight)
     struct client *client = process.client;
 
     if (client)
-        client_count_blocked(client, (seconds_now() - start) * weight);
+        client_count_blocked(client, seconds_now() - start, weight);
 }

@@ -27,6 +27,7 @@ struct flow {
     struct cursor file;
     struct cursor memory;
     uint64_t done;
+    struct write_series *series; /* Of a write that may take several calls of the client. */
 };
 
 static struct cursor cursor_at(const struct pattern *pattern, const void *buffer)
@@ -41,7 +42,7 @@ static struct cursor packed_at(const void *buffer)
 
 static int submit(struct flow *flow, const struct piece *pieces, size_t count, uint64_t bytes)
 {
-    int error = flow->writing ? client_write(flow->cached, pieces, count)
+    int error = flow->writing ? client_write_part(flow->cached, flow->series, pieces, count)
                               : client_read(flow->cached, pieces, count, &bytes);
 
     if (!error)
@@ -88,24 +89,50 @@ static int move_staged(struct flow *flow, uint64_t bytes, bool on_device)
     return error;
 }
 
-static int move_native(struct flow *flow, uint64_t bytes)
+static int move_in_parts(struct flow *flow, uint64_t bytes, bool on_device)
 {
     const struct pattern *view = flow->file.pattern;
     const struct pattern *item = flow->memory.pattern;
 
-    if (device_holds(&flow->memory))
+    if (on_device)
         return move_staged(flow, bytes, true);
-    if (pattern_is_dense(item) && pattern_is_dense(view)) {
+    if (!pattern_is_dense(item) && item->size / item->blocks < SMALL_BLOCK &&
+        (pattern_is_dense(view) || view->size / view->blocks > item->size / item->blocks))
+        return move_staged(flow, bytes, false);
+    return move_direct(flow, &flow->memory, bytes);
+}
+
+static int write_in_parts(struct flow *flow, uint64_t bytes, bool on_device)
+{
+    const struct flow start = *flow;
+    bool again = true;
+    int error = 0;
+
+    for (int round = 0; !error && again && round < 2; round++) {
+        struct write_series series = NEW_WRITE_SERIES;
+
+        *flow = start;
+        flow->series = &series;
+        error = move_in_parts(flow, bytes, on_device);
+        flow->series = NULL;
+        const int uncommitted = client_end_series(flow->cached, &series, &again);
+        error = error ? error : uncommitted;
+    }
+    return error;
+}
+
+static int move_native(struct flow *flow, uint64_t bytes)
+{
+    const bool on_device = device_holds(&flow->memory);
+
+    if (!on_device && pattern_is_dense(flow->memory.pattern) && pattern_is_dense(flow->file.pattern)) {
         struct piece piece = {.offset = (uint64_t)flow->file.base + flow->file.position,
                               .length = bytes,
                               .memory = (char *)(intptr_t)flow->memory.base, /* NOLINT(*-int-to-ptr) */
                               .count = 1};
         return submit(flow, &piece, 1, bytes);
     }
-    if (!pattern_is_dense(item) && item->size / item->blocks < SMALL_BLOCK &&
-        (pattern_is_dense(view) || view->size / view->blocks > item->size / item->blocks))
-        return move_staged(flow, bytes, false);
-    return move_direct(flow, &flow->memory, bytes);
+    return flow->writing ? write_in_parts(flow, bytes, on_device) : move_in_parts(flow, bytes, on_device);
 }
 
 /* MPI 3 converts at most INT_MAX items in a call. */

@@ -27,6 +27,7 @@ struct counters {
     _Atomic uint64_t read[READ_KINDS];
     _Atomic uint64_t written[TIER_COUNT];
     _Atomic uint64_t blocked_ns;
+    _Atomic uint64_t slowest_ns; /* Of one call. */
     _Atomic uint64_t delegated_opens;
 };
 

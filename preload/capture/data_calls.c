@@ -155,7 +155,7 @@ static long move_pieces(struct description *description, const struct transfer *
     const double start = weight ? seconds_now() : 0;
     const long result = writing ? write_pieces(description, transfer) : read_pieces(description, transfer);
     if (weight)
-        client_count_blocked(description->client, (seconds_now() - start) * weight);
+        client_count_blocked(description->client, seconds_now() - start, weight);
     return result;
 }
 

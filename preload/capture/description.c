@@ -95,7 +95,7 @@ static int close_file(struct description *description)
                                           description->wrote || is_demoted, description->bytes_read));
     if (description->real >= 0)
         table_close_hidden(description->real);
-    client_count_blocked(description->client, seconds_now() - start);
+    client_count_blocked(description->client, seconds_now() - start, 1);
     if (description->is_demoted || is_settled || !description_writes(description))
         return 0;
     description_warn(description, error);

@@ -260,7 +260,7 @@ static int serve(struct opening *opening)
     error = open_in_cache(opening, description);
     const int fd = error ? error : install(description, opening->flags & O_CLOEXEC);
     description_drop(description);
-    client_count_blocked(client, seconds_now() - start);
+    client_count_blocked(client, seconds_now() - start, 1);
     return fd < 0 ? after_failure(opening, fd) : fd;
 }
 

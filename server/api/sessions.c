@@ -194,6 +194,7 @@ static void add_counters(struct session_totals *totals, const struct session *se
         totals->written[tier] += atomic_load(&counters->written[tier]);
     totals->opens += session->opens + atomic_load(&counters->delegated_opens);
     totals->blocked_ns += atomic_load(&counters->blocked_ns);
+    totals->slowest_ns = max_u64(totals->slowest_ns, atomic_load(&counters->slowest_ns));
 }
 
 struct session_totals sessions_totals(const struct server *server)

@@ -11,6 +11,7 @@ struct session_totals {
     uint64_t read[READ_KINDS];
     uint64_t written[TIER_COUNT];
     uint64_t blocked_ns;
+    uint64_t slowest_ns;
 };
 
 void sessions_start(struct server *server);

@@ -75,11 +75,12 @@ static json_t *describe_totals(const struct server *server, const struct session
     for (const struct member *member = NULL; (member = member_next_holding(server, member));)
         dirty_bytes += member_facts(member).dirty;
     return json_pack(
-        "{s:I,s:I,s:I,s:I,s:I,s:I,s:f,s:f,s:o,s:f,s:f,s:f,s:I,s:I,s:f,s:i}", "applications",
+        "{s:I,s:I,s:I,s:I,s:I,s:I,s:f,s:f,s:f,s:o,s:f,s:f,s:f,s:I,s:I,s:f,s:i}", "applications",
         (json_int_t)totals->applications, "opens", (json_int_t)totals->opens, "messages",
         (json_int_t)calls_message_count(server), "dirty_bytes", (json_int_t)dirty_bytes, "dirty_files",
-        (json_int_t)(homes_count_dirty(server) + drafts->files), "flushed_bytes", (json_int_t)flushed.bytes,
-        "flush_seconds", flushed.seconds, "blocked_seconds", (double)totals->blocked_ns * 1e-9,
+        (json_int_t)homes_count_dirty(server) + (json_int_t)drafts->files, "flushed_bytes",
+        (json_int_t)flushed.bytes, "flush_seconds", flushed.seconds, "blocked_seconds",
+        (double)totals->blocked_ns * 1e-9, "slowest_call_seconds", (double)totals->slowest_ns * 1e-9,
         "written_bytes", by_tier(totals->written), "lag_seconds", fmax(lag.lag, drafts->lag), "skipped_lag",
         lag.skipped_lag, "peak_lag_seconds", lag.peak_lag, "late_files", (json_int_t)lag.late_files,
         "skipped_files", (json_int_t)lag.skipped_files, "waited_seconds", server->activity.waited_seconds,

@@ -84,6 +84,18 @@ messages() {
     assert_on_disk f 1 0 6M
 }
 
+@test "a_collective_write_in_shared_ranges_commits_once_and_wins_over_earlier_ones" {
+    start_servers
+    local before
+    before=$(messages)
+    job -n 3 fileio create f scatter 1 12M close
+    echo "$(($(messages) - before)) messages for 25,000 pieces, which are 400 batches"
+    (($(messages) - before < 250))
+    job -n 3 fileio update f by 1 calls 1K write 2 0 12M scatter 3 12M by all calls 1M expect 3 0 12M close
+    finish
+    assert_on_disk f 3 0 12M
+}
+
 @test "ranks_of_one_node_see_each_other_at_once_in_close_mode" {
     export UNIVISTOR_CONSISTENCY=close
     start_servers

@@ -122,6 +122,37 @@ static void step_interleave(char **words)
     transfer(words, ALTERNATING, write_pattern);
 }
 
+/* The blocks have lengths of 100 to 899 bytes, and go to the ranks in turn. */
+static void step_scatter(char **words)
+{
+    const int length = (int)parse_bytes(words[1]);
+    int *lengths = allocate((length / 100 + 1) * sizeof(int)),
+        *places = allocate((length / 100 + 1) * sizeof(int));
+    char *bytes = allocate(length);
+    int count = 0, own = 0;
+    MPI_Datatype view;
+
+    for (int at = 0, block = 0, size; at < length; at += size, block++) {
+        size = 100 + (int)(scramble(block) % 800);
+        size = size < length - at ? size : length - at;
+        if (block % ranks != rank)
+            continue;
+        pattern_fill(bytes + own, parse_bytes(words[0]), at, size);
+        own += size;
+        places[count] = at;
+        lengths[count++] = size;
+    }
+    MPI_Type_indexed(count, lengths, places, MPI_BYTE, &view);
+    MPI_Type_commit(&view);
+    MPI_OK(MPI_File_set_view(file, 0, MPI_BYTE, view, "native", MPI_INFO_NULL));
+    MPI_OK(MPI_File_write_all(file, bytes, own, MPI_BYTE, MPI_STATUS_IGNORE));
+    MPI_OK(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL));
+    MPI_Type_free(&view);
+    free(bytes);
+    free(places);
+    free(lengths);
+}
+
 static void step_expect(char **words)
 {
     transfer(words, WHOLE, expect_pattern);
@@ -258,22 +289,23 @@ static const struct step {
     {"preallocate", 1, EVERY_RANK, step_preallocate}, /* SIZE */
     {"write", 3, ACTORS, step_write},                 /* SEED OFFSET LENGTH, in equal shares */
     {"interleave", 3, ACTORS, step_interleave},       /* The same, a call for each rank in turn */
-    {"expect", 3, ACTORS, step_expect},               /* SEED OFFSET LENGTH, all of it on each rank */
-    {"expect-share", 3, ACTORS, step_expect_share},   /* The same, in equal shares */
-    {"matches", 1, ACTORS, step_matches},             /* PATH of a plain file with the same bytes */
-    {"size", 1, ACTORS, step_size},                   /* SIZE to expect */
-    {"stat", 2, ACTORS, step_stat},                   /* PATH SIZE to expect */
-    {"text", 2, ONE_ACTOR, step_text},                /* TEXT OFFSET */
-    {"delete", 1, ONE_ACTOR, step_delete},            /* PATH, through MPI */
-    {"unlink", 1, ONE_ACTOR, step_unlink},            /* PATH */
-    {"rename", 2, ONE_ACTOR, step_rename},            /* FROM TO */
-    {"truncate", 2, ONE_ACTOR, step_truncate},        /* PATH SIZE */
-    {"ftruncate", 2, ONE_ACTOR, step_ftruncate},      /* PATH SIZE */
-    {"shell", 1, ONE_ACTOR, step_shell},              /* COMMAND */
-    {"chdir", 1, EVERY_RANK, step_chdir},             /* PATH */
-    {"pause", 1, EVERY_RANK, step_pause},             /* PATH: creates it, and waits until it is gone */
-    {"exit", 1, EVERY_RANK, step_exit},               /* STATUS, without MPI_Finalize */
-    {"return", 1, EVERY_RANK, step_return},           /* The same, through the exit handlers */
+    {"scatter", 2, EVERY_RANK, step_scatter}, /* SEED LENGTH, in one collective call with an irregular view */
+    {"expect", 3, ACTORS, step_expect},       /* SEED OFFSET LENGTH, all of it on each rank */
+    {"expect-share", 3, ACTORS, step_expect_share}, /* The same, in equal shares */
+    {"matches", 1, ACTORS, step_matches},           /* PATH of a plain file with the same bytes */
+    {"size", 1, ACTORS, step_size},                 /* SIZE to expect */
+    {"stat", 2, ACTORS, step_stat},                 /* PATH SIZE to expect */
+    {"text", 2, ONE_ACTOR, step_text},              /* TEXT OFFSET */
+    {"delete", 1, ONE_ACTOR, step_delete},          /* PATH, through MPI */
+    {"unlink", 1, ONE_ACTOR, step_unlink},          /* PATH */
+    {"rename", 2, ONE_ACTOR, step_rename},          /* FROM TO */
+    {"truncate", 2, ONE_ACTOR, step_truncate},      /* PATH SIZE */
+    {"ftruncate", 2, ONE_ACTOR, step_ftruncate},    /* PATH SIZE */
+    {"shell", 1, ONE_ACTOR, step_shell},            /* COMMAND */
+    {"chdir", 1, EVERY_RANK, step_chdir},           /* PATH */
+    {"pause", 1, EVERY_RANK, step_pause},           /* PATH: creates it, and waits until it is gone */
+    {"exit", 1, EVERY_RANK, step_exit},             /* STATUS, without MPI_Finalize */
+    {"return", 1, EVERY_RANK, step_return},         /* The same, through the exit handlers */
 };
 
 static const struct step *find_step(const char *name)
