@@ -82,14 +82,19 @@ timed() {
     echo "took ${micros}e-6 $bytes"
 }
 
+# seconds_since START: which was $EPOCHREALTIME.
+seconds_since() {
+    awk "BEGIN { print $EPOCHREALTIME - $1 }"
+}
+
 # skip REASON: this machine cannot run the group.
 skip() {
     echo "$1" >&2
     exit 77
 }
 
-# on_nodes COUNT [FOLDER]: runs the rest of the group on the first of so many nodes, which are made of namespaces. That
-# folder of $BENCH_NODES is on GlusterFS.
+# on_nodes COUNT [FOLDER [MIB]]: runs the rest of the group on the first of so many nodes, which are made of namespaces.
+# That folder of $BENCH_NODES is on GlusterFS, to which each node's rate is capped at so many MiB a second.
 on_nodes() {
     local cluster why
     [[ ! ${BENCH_NODES-} ]] || return 0
@@ -102,6 +107,7 @@ on_nodes() {
     if (($# > 1)); then
         why=$("$cluster" check-share "$BENCH_NODES" 2>&1) || skip "this machine cannot run GlusterFS: $why"
         CLUSTER_OWNER=$$ "$cluster" share "$BENCH_NODES" "$2"
+        (($# < 3)) || why=$("$cluster" cap "$BENCH_NODES" "$3" 2>&1) || skip "this machine cannot cap a link: $why"
     fi
     BENCH_LAUNCHER="mpirun -n $1" "$cluster" on "$BENCH_NODES" 1 bash "$0"
     exit

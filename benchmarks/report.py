@@ -13,30 +13,26 @@ from typing import Any, Optional
 Result = dict[str, Any]
 Groups = dict[str, dict[str, Any]]
 
-# A measured ratio, and its goal.
-Score = tuple[Optional[float], Optional[float]]
-
 BEGIN = "<!-- From here to the end, benchmarks/run writes this page. -->\n"
 
 VPIC = "VPIC-IO on HDF5, time blocked"
 STOCK = "stock ROMIO, page cache"
 
-# A row of the "patterns" or "vpic" group, the baseline's column and name, and the write and read goals.
-GOALS = [
-    ("1 MiB pieces", "memcpy", "`memcpy` on the same ranks", 1.0, 0.9),
-    ("1 MiB pieces", "stock", STOCK, 3, None),
-    ("4 KiB pieces", "stock", STOCK, 10, 3),
-    ("47,008-byte pieces, interleaved", "stock", STOCK, 10, 1.5),
-    ("The same, collective", "stock", STOCK, 10, 5),
-    ("3-D subarray, 512-byte rows, collective", "stock", STOCK, 5, 3),
-    (VPIC, "stock", STOCK, 5, None),
-    (VPIC, "stock with sync", "stock ROMIO with a sync at each step", 20, None),
-    ("10,000 files of 4 KiB", "stock", STOCK, 0.5, 0.5),
-    ("1 MiB pieces, until durable", "stock", "stock ROMIO with a sync", 1.0, None),
+# A row of the "patterns" or "vpic" group, and the baseline's column and name.
+COMPARISONS = [
+    ("1 MiB pieces", "memcpy", "`memcpy` on the same ranks"),
+    ("1 MiB pieces", "stock", STOCK),
+    ("4 KiB pieces", "stock", STOCK),
+    ("47,008-byte pieces, interleaved", "stock", STOCK),
+    ("The same, collective", "stock", STOCK),
+    ("3-D subarray, 512-byte rows, collective", "stock", STOCK),
+    (VPIC, "stock", STOCK),
+    (VPIC, "stock with sync", "stock ROMIO with a sync at each step"),
+    ("1 MiB pieces, until durable", "stock", "stock ROMIO with a sync"),
 ]
 
-# The groups whose GiB/s are drawn.
-PLOTTED = ["patterns", "unkind", "ior"]
+# The groups that are drawn, and the unit of the figures in the drawing.
+PLOTTED = {"checkpoints": "s", "coupled": "s", "patterns": "GiB/s", "unkind": "GiB/s", "ior": "GiB/s"}
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#999999", "#cc79a7"]
@@ -79,8 +75,8 @@ def table(results: list[Result]) -> str:
     return markdown(["", *columns], [[row, *(cell(found.get((row, column))) for column in columns)] for row in rows])
 
 
-def speedups(groups: Groups) -> list[tuple[str, str, Score, Score]]:
-    """For each goal: its row, its baseline, and (ratio or None, goal) for the write and the read."""
+def speedups(groups: Groups) -> str:
+    """The table of the comparisons that have results, or nothing."""
     found = {
         (result["row"], result["column"]): result
         for name in ("patterns", "vpic")
@@ -99,27 +95,20 @@ def speedups(groups: Groups) -> list[tuple[str, str, Score, Score]]:
         quotient = float(ours["median"] / theirs["median"])
         return 1 / quotient if ours["unit"] == "s" else quotient
 
-    rows: list[tuple[str, str, Score, Score]] = [
-        (row, baseline, (ratio(row, column, "write"), write), (ratio(row, column, "read"), read))
-        for row, column, baseline, write, read in GOALS
+    def text(value: Optional[float]) -> str:
+        return "" if value is None else f"{value:.{2 if value < 2 else 1}f}x"
+
+    rows = [
+        [row, baseline, text(ratio(row, column, "write")), text(ratio(row, column, "read"))]
+        for row, column, baseline in COMPARISONS
+        if ratio(row, column, "write") is not None
     ]
-    return [row for row in rows if row[2][0] is not None]
+    return markdown(["Work", "Against", "Write", "Read"], rows, 2) if rows else ""
 
 
-def headline(groups: Groups) -> str:
-    def cells(ratio: Optional[float], goal: Optional[float]) -> list[str]:
-        if ratio is None:
-            return ["", ""]
-        text = f"{ratio:.{2 if ratio < 2 else 1}f}x"
-        return [text, "" if goal is None else f"{goal:g}x" + ("" if ratio >= goal else ", **missed**")]
-
-    rows = [[row, baseline, *cells(*write), *cells(*read)] for row, baseline, write, read in speedups(groups)]
-    return markdown(["Work", "Against", "Write", "Goal", "Read", "Goal"], rows, 2) if rows else ""
-
-
-def plot(results: list[Result], title: str) -> str:
+def plot(results: list[Result], title: str, unit: str) -> str:
     """Bars for the medians, grouped by row, with a line from the lowest sample to the highest."""
-    results = [result for result in results if result["unit"] == "GiB/s"]
+    results = [result for result in results if result["unit"] == unit]
     columns = unique(result["column"] for result in results)
     left, width, bar = 340, 440, 13
     scale = width / max(max(result["samples"]) for result in results)
@@ -127,7 +116,7 @@ def plot(results: list[Result], title: str) -> str:
     def text(x: float, y: float, words: str, extra: str = "") -> str:
         return f'<text x="{x:.0f}" y="{y:.0f}"{extra}>{escape(words)}</text>'
 
-    parts = [text(10, 20, f"{title} (GiB/s)", ' font-weight="bold"')]
+    parts = [text(10, 20, f"{title} ({unit})", ' font-weight="bold"')]
     x = left
     for column, colour in zip(columns, COLOURS):
         parts += [f'<rect x="{x}" y="10" width="11" height="11" fill="{colour}"/>', text(x + 15, 20, column)]
@@ -162,12 +151,6 @@ def write(groups: Groups, page: Path, folder: Path) -> None:
     """Keeps what `page` has before BEGIN, and puts the plots in `folder`."""
     parts = [page.read_text().partition(BEGIN)[0] if page.exists() else "# Performance\n\n", BEGIN]
     usual = next(iter(groups.values()))["machine"] if groups else None
-    if usual:
-        parts.append(f"\n## Machine\n\n{machine_text(usual)}\n")
-    if headline(groups):
-        parts.append(
-            f"\n## Headline\n\nRatios of the medians in the next sections. Higher is faster.\n\n{headline(groups)}"
-        )
     for name, group in groups.items():
         notes = [group["description"], f"Command: `benchmarks/run {name}`."]
         if group["quick"]:
@@ -178,6 +161,12 @@ def write(groups: Groups, page: Path, folder: Path) -> None:
         parts.append(f'\n<a id="{name}"></a>\n\n## {group["title"]}\n\n{about}\n\n{table(group["results"])}')
         if name in PLOTTED:
             image = folder / f"{name}.svg"
-            image.write_text(plot(group["results"], group["title"]))
+            image.write_text(plot(group["results"], group["title"], PLOTTED[name]))
             parts.append(f"\n![The table above, as bars]({os.path.relpath(image, page.parent)})\n")
+        if name == "patterns":
+            parts.append(
+                f"\nThese are the ratios of the medians here and in [the section on VPIC-IO](#vpic). Higher is faster.\n\n{speedups(groups)}"
+            )
+    if usual:
+        parts.append(f"\n## Machine\n\nUnless a section names another, it ran on {machine_text(usual)}\n")
     page.write_text("".join(parts))

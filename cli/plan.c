@@ -241,7 +241,7 @@ const struct command plan_command = {
             {"topology", "TEXT",
              "cores: an XML file from lstopo, or such as 'numa:2 core:8 pu:2'; else this machine", 0},
             {"programs", "N,N...", "cores: each program's ranks on the node", 0},
-            {"flushing", NULL, "cores: the plan during a flush", 0},
+            {"flushing", NULL, "cores: the paper's plan for a flush, which stacks ranks", 0},
             JSON_FLAG,
         },
     .least_arguments = 1,

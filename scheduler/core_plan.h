@@ -11,7 +11,7 @@ struct core_request {
     uint32_t servers;
     const uint32_t *programs; /* For each program, oldest first, its ranks on this node. */
     size_t program_count;
-    bool flushing;
+    bool flushing; /* Only for `univistor plan cores`, to show the paper's Figure 4c. */
 };
 
 /* The servers and every program's ranks together. */

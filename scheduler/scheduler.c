@@ -132,13 +132,13 @@ static void replan(const struct scheduler *scheduler, const struct member *only)
     for (const struct group *group = scheduler->servers.next; group; group = group->next)
         group_count++;
     uint32_t *programs = calloc(group_count, sizeof *programs);
+    /* Never the plan for a flush: two ranks on one core slow their program more than a flush beside one does.
+     */
     struct core_request request = {
         .core_numa = topology.core_numa,
         .core_count = topology.core_count,
         .servers = is_planned(scheduler, &scheduler->servers) ? scheduler->servers.size : 0,
         .programs = programs,
-        /* Two ranks on one core slow their whole program more than a flush beside one of them does. */
-        .flushing = false,
     };
     for (const struct group *group = scheduler->servers.next; programs && group; group = group->next)
         if (is_planned(scheduler, group))

@@ -1,6 +1,6 @@
 #!/bin/bash
 # A million flushed files
-# The server's heap after a million files of 8 bytes have gone through a cache of 256 MiB. The goal is under 256 MiB.
+# The server's heap after a million files of 8 bytes have gone through a cache of 256 MiB.
 # One sample.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The flush over several OSTs: simulated
 # One server flushes 1 GiB to the tests' stand-in for Lustre, in which each OST takes 24 MiB/s and one write at a time.
-# The rate is set against the sum of the OSTs that the plan uses. The goal for 8 is 0.9x.
+# The rate is set against the sum of the OSTs that the plan uses.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"
 

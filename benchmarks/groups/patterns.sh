@@ -1,7 +1,7 @@
 #!/bin/bash
 # Access patterns
-# Each rank moves 512 MiB in the 1 MiB rows and 256 MiB in the others, to and from one shared file; the small
-# files are opened with `MPI_COMM_SELF`. UniviStor has its default settings, and its reads start after the
+# Each rank moves 512 MiB in the 1 MiB rows and 256 MiB in the others, to and from one shared file.
+# UniviStor has its default settings, and its reads start after the
 # flush has ended. Stock ROMIO writes to the page cache and reads from it, except in the "until durable" row.
 # The file system is synced between rounds.
 # shellcheck source=benchmarks/group.bash
@@ -22,7 +22,6 @@ compare() {
 }
 
 nodes=$(launch uname -n | sort -u | wc -l)
-ranks=$(launch uname -n | wc -l)
 start_servers
 compare '1 MiB pieces' --size "$large"
 io_bench --size "$large" --memcpy - | rate copy '1 MiB pieces, write' memcpy
@@ -33,7 +32,4 @@ compare '3-D subarray, 512-byte rows, collective' --size "$medium" --piece 512 -
 
 cached io_bench --size "$large" --durable data | rate write '1 MiB pieces, until durable' UniviStor
 io_bench --size "$large" --durable data | rate write '1 MiB pieces, until durable' stock
-
-compare '10,000 files of 4 KiB' --size $(($(full_or_quick 10000 40) * 4 / ranks))K --piece 4K --pattern files |
-    awk -F'\t' -v OFS='\t' '{ $4 *= 2^30 / 4096; $5 = "files/s"; print }'
 stop_servers

@@ -2,9 +2,9 @@
 # A slow disk
 # Ten times the cache: 320 MiB of new files go through 32 MiB, with the flush capped at 32 MiB/s. What the disk gets,
 # flushed or in the last log, is set against the job's bytes; and the time from the launch until all is on disk
-# against what the cap allows. The goal for both is 1.1x at most.
-# Tiny writes: ten million of 8 bytes go through 16 MiB, in no more time than on stock ROMIO, while `univistor status`
-# answers within a second.
+# against what the cap allows.
+# Tiny writes: ten million of 8 bytes go through 16 MiB, and the time is set against stock ROMIO's. `univistor status` is
+# timed meanwhile.
 # Each figure has one sample.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"

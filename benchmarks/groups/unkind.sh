@@ -17,6 +17,7 @@ for _ in $(seq "$BENCH_REPEATS"); do
     # shellcheck disable=SC2086 # Split on purpose.
     univistor run -- $BENCH_LAUNCHER "$BENCH_BUILD/benchmarks/io-bench" --size "$size" --rounds 1 --cold data </dev/null |
         rate write 'First write after a cold start' write
+    io_bench --size "$size" --rounds 1 --cold --write-only data | rate write 'The same write on stock ROMIO' write
 done
 
 with_servers UNIVISTOR_DRAM_SIZE="$(full_or_quick 256M 4M)" io_bench --size "$size" data |
