@@ -30,6 +30,7 @@ in_each_placement() {
     local turn steps placement
     mkdir -p "$BENCH_NODES/bb"
     for ((turn = 0; turn < turns; turn++)); do
+        # shellcheck disable=SC2034 # The command reads it.
         for steps in $(full_or_quick '5 10' 2); do
             for placement in "${placements[@]}"; do in_placement "$placement" "$@"; done
         done

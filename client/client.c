@@ -20,6 +20,7 @@
 #define LOOKS_AT_LOCK 100
 #define STUCK_NANOSECONDS (3LL * NANOSECONDS)
 
+/* The period is prime, to stay out of step with whatever happens once a chunk. */
 enum { ALWAYS_TIMED_SIZE = 32 << 10, ALWAYS_TIMED_CALLS = 1024, SAMPLE_PERIOD = 31 };
 
 static void adopt_defaults(struct settings *ours, const struct settings *servers)

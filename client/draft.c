@@ -101,7 +101,7 @@ static int leave_with_server(struct open_draft *draft, struct client_file **real
 {
     struct link *link = &draft->file.client->link;
     int fds[MAX_DESCRIPTORS] = {-1, -1};
-    struct draft_reply reply;
+    struct draft_reply reply = {0};
     struct answer answer = {.fields = &reply, .size = sizeof reply, .wants_tail = true, .fds = fds};
     struct held_error held;
     int error = link_call(link, CALL(draft_call, draft->file.handle, {.action = DRAFT_LEAVE}), &answer);
@@ -221,7 +221,7 @@ static int ask(struct client_file *file, struct draft_terms terms, char *bytes, 
 
 int client_draft_call(struct client_file *file, struct draft_terms terms, struct draft_status *status)
 {
-    struct draft_reply reply;
+    struct draft_reply reply = {0};
     const int error = file->draft ? ask(file, terms, NULL, &reply) : -ERR_MADE_REAL;
 
     if (!error)
@@ -289,7 +289,7 @@ static bool append_as_granted(struct client_file *file, const struct piece *piec
 /* If it has to leave half way, all is written again. */
 int draft_write(struct client_file *file, const struct piece *pieces, size_t count)
 {
-    struct draft_reply reply;
+    struct draft_reply reply = {0};
 
     if (count == 1 && pieces->length > 0 && pieces->offset <= DRAFT_BYTES && !file->draft->real &&
         append_as_granted(file, pieces, &(uint64_t){pieces->offset}))
@@ -310,7 +310,7 @@ int draft_write(struct client_file *file, const struct piece *pieces, size_t cou
 
 int draft_append(struct client_file *file, struct piece *pieces, size_t count)
 {
-    struct draft_reply reply;
+    struct draft_reply reply = {0};
     uint64_t length = 0;
 
     pieces->offset = UINT64_MAX;
@@ -320,23 +320,23 @@ int draft_append(struct client_file *file, struct piece *pieces, size_t count)
         length += pieces[i].length;
     if (draft_skip(file) || !takes_writes(file, &(struct piece){.length = length, .count = 1}, 1))
         return draft_leave(file);
-    char *bytes = count == 1 ? pieces->memory : malloc(length);
-    if (!bytes)
+    char *joined = count == 1 ? NULL : malloc(length);
+    if (count != 1 && !joined)
         return -ENOMEM;
-    for (size_t i = 0, at = 0; count > 1 && i < count; at += pieces[i++].length)
-        memcpy(bytes + at, pieces[i].memory, pieces[i].length);
-    const int error = ask(file, (struct draft_terms){DRAFT_APPEND, .length = length}, bytes, &reply);
+    for (size_t i = 0, at = 0; joined && i < count; at += pieces[i++].length)
+        memcpy(joined + at, pieces[i].memory, pieces[i].length);
+    const int error =
+        ask(file, (struct draft_terms){DRAFT_APPEND, .length = length}, joined ?: pieces->memory, &reply);
     for (size_t i = 0; !error && i < count; reply.offset += pieces[i++].length)
         pieces[i].offset = reply.offset;
     count_bytes(file, error ? 0 : length, true);
-    if (count > 1)
-        free(bytes);
+    free(joined);
     return error;
 }
 
 int draft_read(struct client_file *file, const struct piece *pieces, size_t count, uint64_t *done)
 {
-    struct draft_reply reply;
+    struct draft_reply reply = {0};
     uint64_t total = 0;
     bool is_at_end = false;
 
@@ -360,7 +360,7 @@ int draft_read(struct client_file *file, const struct piece *pieces, size_t coun
 
 int draft_size(struct client_file *file, uint64_t *size)
 {
-    struct draft_reply reply;
+    struct draft_reply reply = {0};
     const int error = ask(file, (struct draft_terms){.action = DRAFT_LOOK}, NULL, &reply);
 
     *size = error ? 0 : reply.status.size;

@@ -53,19 +53,29 @@ int job_describe(void *arg)
     return file_describe(job->primary.fd, NULL, &job->disk);
 }
 
+static int read_mark_at(const char *path, int flags, struct mark *mark)
+{
+    const int fd = direct_open(AT_FDCWD, path, flags | O_NOFOLLOW, 0);
+    const int error = fd < 0 ? fd : mark_read(fd, mark);
+
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
 /* False too if the file system has failed to say. */
 static bool path_lacks_our_mark(const struct job *job)
 {
     struct mark mark;
-    const int fd = direct_open(AT_FDCWD, job->path, O_PATH | O_NOFOLLOW, 0);
-    const int error = fd < 0 ? fd : mark_read(fd, &mark);
+    int error = read_mark_at(job->path, O_PATH, &mark);
 
-    if (fd >= 0)
-        close(fd);
+    /* This node may remember a name that is gone. For a real open, the kernel then looks the name up again.
+     */
+    if (error == -ESTALE)
+        error = read_mark_at(job->path, O_RDONLY | O_NONBLOCK, &mark);
     if (!error)
         return mark.run != job->primary.mark.run || mark.file != job->primary.mark.file;
-    return error == -ENOENT || error == -ENOTDIR || error == -ESTALE || error == -ENODATA ||
-           error == -ERR_LATER_FORMAT;
+    return error == -ENOENT || error == -ENOTDIR || error == -ENODATA || error == -ERR_LATER_FORMAT;
 }
 
 int job_describe_or_find_gone(struct job *job)

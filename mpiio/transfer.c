@@ -17,8 +17,6 @@ enum {
     SMALL_BLOCK = 512,
     STAGE_SIZE = 256 << 10,
     DEVICE_STAGE_SIZE = 4 << 20, /* Each copy from a GPU has a cost of its own. */
-    /* Reading the clock twice would be a fifth of a small call, so most of those go untimed. The period is
-     * prime, to stay out of step with whatever happens once a chunk. */
 };
 
 struct flow {

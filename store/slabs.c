@@ -113,9 +113,10 @@ uint64_t slabs_take(struct slabs *slabs, uint64_t size)
     else
         page->carved += page->size;
     page->used++;
-    if (!has_room(slabs, page))
-        DL_DELETE(slabs->with_room[class],
-                  page); /* NOLINT(clang-analyzer-core.NullDereference): it is listed. */
+    if (!has_room(slabs, page)) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is listed. */
+        DL_DELETE(slabs->with_room[class], page);
+    }
     return address;
 }
 

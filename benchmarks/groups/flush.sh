@@ -41,8 +41,8 @@ for _ in $(seq "$BENCH_REPEATS"); do
     flush_of 'Written in 1 MiB pieces'
     flush_of 'Written in 4 KiB pieces, interleaved' --piece 4K --pattern interleaved
     { time timed "$bytes" dd if=/dev/zero of=plain bs=8M count="$bytes" iflag=count_bytes oflag=direct conv=fsync \
-        status=none >took; } 2>spent
-    rate took dd 'until durable' <took
+        status=none >lines; } 2>spent
+    rate took dd 'until durable' <lines
     processor_time dd 0 "$(<spent)"
     rm plain
     sync -f .

@@ -58,6 +58,7 @@ END
 }
 
 @test "a_run_whose_server_is_killed_has_its_report_and_its_file" {
+    # shellcheck disable=SC2016 # The inner shell expands it.
     run -0 univistor run --flush manual --report page.html -- sh -c \
         'fileio create f write 1 0 3M close && sleep 1 && kill -KILL $(univistor status --json | jq .servers[0].pid)' </dev/null
     assert_on_disk f 1 0 3M
