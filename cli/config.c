@@ -29,6 +29,7 @@ static const enum setter setters[OPTION_COUNT] = {
     [OPTION_INDEX_drain_time] = SET_BY_SERVERS,       [OPTION_INDEX_huge_pages] = SET_BY_SERVERS,
     [OPTION_INDEX_striping] = SET_BY_SERVERS,         [OPTION_INDEX_stripe_pool] = SET_BY_SERVERS,
     [OPTION_INDEX_storage_hosts] = SET_BY_SERVERS,    [OPTION_INDEX_bridge] = SET_BY_SERVERS,
+    [OPTION_INDEX_defer] = SET_BY_SERVERS,
 };
 
 struct view {

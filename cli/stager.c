@@ -63,6 +63,15 @@ static int copy_range(int fd, struct range range, struct client_file *file, char
     return 0;
 }
 
+/* The command has seen the file, but perhaps on another node. */
+static int explain_missing(void)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+
+    gethostname(host, sizeof host);
+    return explain(-ENOENT, "there is no such file on %s. Put it on a file system that every node mounts", host);
+}
+
 static int stage(const struct workers *workers, const struct stage_task *task, char *block)
 {
     char self[FILE_LINK_PATH_MAX];
@@ -70,7 +79,7 @@ static int stage(const struct workers *workers, const struct stage_task *task, c
 
     int fd = direct_open(AT_FDCWD, task->path, O_RDONLY | O_NONBLOCK, 0);
     if (fd < 0)
-        return fd;
+        return fd == -ENOENT ? explain_missing() : fd;
     /* By descriptor: the name could lead to another file by now, which would get this one's bytes. */
     file_link_path(fd, self);
     struct open_request request = {.path = self, .flags = OPEN_STAGE, .settings = workers->settings};

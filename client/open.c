@@ -294,6 +294,16 @@ static bool may_be_stale(int error, int fd, const struct looking *looking)
     return error == -ESTALE || error == -ENOENT;
 }
 
+static int lead(struct client_file *file, const struct open_request *request, struct looking *looking)
+{
+    int error;
+
+    do
+        error = try_to_lead(file, request, looking);
+    while (error == -ERR_OUTDATED || (may_be_stale(error, file->fd, looking) && look_again(looking)));
+    return error;
+}
+
 int client_open(struct client *client, const struct open_request *request, struct client_file **result)
 {
     const struct settings *hinted = request->settings ? request->settings : &client->settings;
@@ -316,12 +326,10 @@ int client_open(struct client *client, const struct open_request *request, struc
     file->leads = true;
     file->kind = request->kind;
     struct looking looking = {.folder = AT_FDCWD, .path = request->path};
-    do
-        error = try_to_lead(file, request, &looking);
-    while (error == -ERR_OUTDATED || (may_be_stale(error, file->fd, &looking) && look_again(&looking)));
+    error = lead(file, request, &looking);
     if (error == -EBUSY && request->flags & OPEN_CREATE && request->flags & OPEN_WRITE &&
         lost_file_move_aside(file->fd, base->state_dir))
-        error = try_to_lead(file, request, &looking);
+        error = lead(file, request, &looking);
     if (error) {
         file_free(file);
         return error;

@@ -269,7 +269,7 @@ int part_scan_logs(struct part *part, bool give_up)
         error = read_catalog_copy(part, &part->borrowers[i]);
     char *buffer = must_have(malloc(CHUNK_BYTES));
     for (struct part_log *log = part->logs; !error && log < part->logs + TIER_COUNT; log++)
-        error = log->path ? scan_log(part, log, buffer, give_up) : 0;
+        error = log->path && log->capacity > 0 ? scan_log(part, log, buffer, give_up) : 0;
     free(buffer);
     return error;
 }

@@ -16,7 +16,8 @@ enum catalog_kind {
      * of servers; text: the instance. */
     CATALOG_START = 1,
     /* A log, noted before it is used. `value`: its tier; `stamp`: the virtual address of its first byte;
-     * `size`: its capacity; `file`: a length that it has reached, or 0; text: its path. The last counts. */
+     * `size`: its capacity; `file`: a length that it has reached, or 0; text: its path. The last counts.
+     * A log without capacity is about to be created, and may not exist. */
     CATALOG_LOG,
     /* The file is about to be marked, or written here. Replaces what earlier entries said of its `key`, its
      * flush mode (`value`) and its path (text). It is flushed through `stamp`, and not closed. Records of a

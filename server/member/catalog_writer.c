@@ -176,6 +176,12 @@ int catalog_note_log(struct server *server, enum tier tier, const char *path)
     return append_text(server, &server->catalog_writer->catalog, log_entry(server, tier), path);
 }
 
+int catalog_note_planned_log(struct server *server, enum tier tier, const char *path)
+{
+    return append_text(server, &server->catalog_writer->catalog,
+                       (struct catalog_entry){.kind = CATALOG_LOG, .value = (uint16_t)tier}, path);
+}
+
 void catalog_note_chunk(struct server *server, uint64_t address)
 {
     const enum tier tier = control_tier(server->control, address);

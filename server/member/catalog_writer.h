@@ -11,6 +11,9 @@ int catalog_writer_start(struct server *server, const char *index);
 /* Comes before `logs_add`. */
 int catalog_note_log(struct server *server, enum tier tier, const char *path);
 
+/* Names a log that is about to be created, so that recovery removes it wherever the server is killed. */
+int catalog_note_planned_log(struct server *server, enum tier tier, const char *path);
+
 /* The chunk at this address has a record. A log that is cut short loses its records with its data, so
  * recovery could not tell by the log itself. */
 void catalog_note_chunk(struct server *server, uint64_t address);

@@ -111,7 +111,7 @@ struct new_log {
     int fd;
 };
 
-static int create_log(void *arg)
+static int name_log(void *arg)
 {
     struct new_log *log = arg;
     char whole[PATH_MAX];
@@ -119,6 +119,13 @@ static int create_log(void *arg)
     if (!realpath(log->folder, whole))
         return -errno;
     log_file_path(log->path, whole, log->server->run, log->server->rank, tier_name(log->tier));
+    return 0;
+}
+
+static int create_log(void *arg)
+{
+    struct new_log *log = arg;
+
     log->fd = direct_open(AT_FDCWD, log->path, O_RDWR | O_CREAT | O_EXCL, 0600);
     return log->fd < 0 ? log->fd : 0;
 }
@@ -132,13 +139,34 @@ static int remove_log(void *arg)
     return 0;
 }
 
-static int adopt_log(struct server *server, const struct new_log *log)
+/* `run` carries out the work on the disk. */
+static int start_log(struct server *server, struct new_log *log,
+                     int (*run)(struct server *server, int (*work)(void *log), struct new_log *log))
 {
-    int error = catalog_note_log(server, log->tier, log->path);
+    int error = run(server, name_log, log);
 
-    if (!error)
+    error = error ? error : catalog_note_planned_log(server, log->tier, log->path);
+    error = error ? error : run(server, create_log, log);
+    if (error)
+        return error;
+    error = catalog_note_log(server, log->tier, log->path);
+    if (error)
+        run(server, remove_log, log);
+    else
         logs_add(server, log->tier, log->path, log->fd);
     return error;
+}
+
+static int run_on_worker(struct server *server, int (*work)(void *log), struct new_log *log)
+{
+    return disk_run(server, LANE_OF_TIER(log->tier), work, log);
+}
+
+/* For the server's start, when it has no workers yet. */
+static int run_at_once(struct server *server, int (*work)(void *log), struct new_log *log)
+{
+    (void)server;
+    return work(log);
 }
 
 static int make_last_log_in(struct server *server, const char *folder, int length)
@@ -146,10 +174,7 @@ static int make_last_log_in(struct server *server, const char *folder, int lengt
     struct new_log log = {.server = server, .tier = TIER_PFS};
 
     snprintf(log.folder, sizeof log.folder, "%.*s", length, folder);
-    int error = disk_run(server, LANE_OF_TIER(TIER_PFS), create_log, &log);
-    if (!error && (error = adopt_log(server, &log)) != 0)
-        disk_run(server, LANE_OF_TIER(TIER_PFS), remove_log, &log);
-    return error;
+    return start_log(server, &log, run_on_worker);
 }
 
 /* Unless the user named a folder, it goes to the current one, or else beside the file that was opened last.
@@ -178,9 +203,7 @@ static void make_log(struct server *server, enum tier tier)
     struct new_log log = {.server = server, .tier = tier};
 
     snprintf(log.folder, sizeof log.folder, "%s", folder_of(&server->settings, tier));
-    int error = create_log(&log);
-    if (!error && (error = adopt_log(server, &log)) != 0)
-        remove_log(&log);
+    const int error = start_log(server, &log, run_at_once);
     if (error)
         tier_give_up(server, tier, error);
 }

@@ -113,8 +113,9 @@ listening_ports() {
     pattern 1 0 1M >source
     guarded cp source "$TEST_ROOT/ssd/f.ck"
     on_node 1 cmp source "$TEST_ROOT/ssd/f.ck"
+    # The bridge refuses it, or the server that is to hold it.
     run -1 univistor put "$TEST_ROOT/ssd/f.ck"
-    assert_contains "$output" "names another file, or none, on node"
+    [[ $output == *" on node"[23]*"Put it on a file system that "* ]] || fail "$output"
 }
 
 @test "config_on_another_node_shows_the_instances_settings" {

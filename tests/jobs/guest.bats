@@ -58,7 +58,8 @@ compile() {
 @test "no_binary_needs_getcpu_and_the_preloaded_library_takes_no_memory_from_libc" {
     run -0 nm -D --undefined-only "$TEST_BUILD"/prefix/{bin/*,lib/*.so,lib/univistor/*.so}
     run -1 grep -w getcpu <<<"$output"
-    run -0 nm -D --undefined-only "$TEST_BUILD"/prefix/lib/*.so
+    # Not that of deferred folders: the callers of scandir and realpath give its results to libc's free.
+    run -0 nm -D --undefined-only "$TEST_BUILD"/prefix/lib/libunivistor{,-guard}.so
     assert_contains "$output" __errno_location
     run -1 grep -E ' (__)?(malloc|calloc|realloc|free|strn?dup|v?asprintf|getline|getdelim|fdopen|fopencookie|opendir|backtrace)(_chk)?@' <<<"$output"
 }

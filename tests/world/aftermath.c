@@ -248,6 +248,14 @@ static void require_no_logs(const struct aftermath *aftermath)
     }
 }
 
+static void require_no_last_logs(const char *folder)
+{
+    for (const struct name *name = place_find(-1, folder).inode->names; name; name = name->next) {
+        if (strstr(name->text, ".pfs"))
+            fail("all is finished, but %s still has %s", folder, name->text);
+    }
+}
+
 static bool has_roster(void)
 {
     const struct inode *runs = place_find(-1, "/home/state/runs").inode;
@@ -288,6 +296,8 @@ void aftermath_run(struct aftermath *aftermath)
         end_recovery(process, thread_start(process, recover_as_a_server_does, aftermath));
     }
     require_no_logs(aftermath);
+    if (aftermath->lost_node < 0)
+        require_no_last_logs(aftermath->settings->pfs_dir);
 
     /* A lost node takes bytes with it, but then the file must not pass for whole. */
     for (struct user *user = aftermath->users; user < aftermath->users + aftermath->user_count; user++) {
