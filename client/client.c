@@ -3,22 +3,14 @@
 #include "client/state.h"
 
 #include "common/clock.h"
-#include "common/file_time.h"
 #include "common/instance.h"
 #include "common/log.h"
-#include "store/memory.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
 #define RETRY_SECONDS 0.005
-#define LOOKS_AT_LOCK 100
-#define STUCK_NANOSECONDS (3LL * NANOSECONDS)
 
 enum { ALWAYS_TIMED_SIZE = 32 << 10, ALWAYS_TIMED_CALLS = 1024, SAMPLE_PERIOD = 31 };
 
@@ -33,8 +25,8 @@ static void adopt_defaults(struct settings *ours, const struct settings *servers
 #undef OPTION
     memcpy(ours->bb_dir, servers->bb_dir, sizeof ours->bb_dir);
     memcpy(ours->defer, servers->defer, sizeof ours->defer);
-    if (servers->source.wait_at_exit ==
-        SOURCE_DEFAULT) /* That default depends on how the program was begun. */
+    /* The default of this setting depends on how the program was started. */
+    if (servers->source.wait_at_exit == SOURCE_DEFAULT)
         ours->wait_at_exit = waits_at_exit;
 }
 
@@ -125,15 +117,6 @@ int client_enlist(struct client *client, const struct client_identity *identity)
     return 0;
 }
 
-void client_unmap(struct client *client)
-{
-    if (client->memory)
-        munmap(client->memory, client->control->first_chunk[TIER_DRAM + 1] * CHUNK_BYTES);
-    if (client->inbox)
-        munmap((void *)client->inbox, INBOX_BYTES);
-    control_unmap(client->control);
-}
-
 void client_disconnect(struct client *client)
 {
     if (!client || --client->users > 0)
@@ -156,129 +139,9 @@ void client_disconnect(struct client *client)
     free(client);
 }
 
-/* glibc notes a mutex's owner just after locking it, and forgets it just before unlocking. */
-static bool may_hold(pthread_mutex_t *mutex)
-{
-    for (int looks = 0; __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) != 0; looks++) {
-        const int owner = __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
-
-        if (owner != 0)
-            return owner == syscall(SYS_gettid);
-        if (looks == LOOKS_AT_LOCK)
-            return true;
-        sleep_seconds(looks * 1e-5);
-    }
-    return false;
-}
-
-bool client_is_interrupted(struct client *client)
-{
-    return may_hold(&client->write_lock) || may_hold(&client->read_lock) || may_hold(&client->link.lock) ||
-           may_hold(&client->attach_lock);
-}
-
-int client_take_lock(const struct client_file *file, pthread_mutex_t *lock)
-{
-    struct client *client = file->client;
-    struct lock_watch *watch = lock == &client->read_lock ? &client->read_watch : &client->write_watch;
-
-    if (file->kind != KIND_POSIX)
-        return -pthread_mutex_lock(lock);
-    while (pthread_mutex_trylock(lock) != 0) {
-        const int64_t deadline = file_clock_ns() + (watch->is_stuck ? 0 : STUCK_NANOSECONDS);
-        const uint64_t progress = watch->turns + client->ring->head;
-
-        if (pthread_mutex_timedlock(lock, (struct timespec[]){time_from_ns(deadline)}) == 0)
-            break;
-        if (watch->is_stuck || (client->link.calls == 0 && watch->turns + client->ring->head == progress)) {
-            watch->is_stuck = true;
-            return -ERR_DEMOTED;
-        }
-    }
-    counter_add(&watch->turns, 1);
-    if (atomic_load_explicit(&watch->is_stuck, memory_order_relaxed))
-        watch->is_stuck = false;
-    return 0;
-}
-
 bool client_is_live(const struct client *client)
 {
     return link_is_remote(&client->link) ? !client->link.is_broken : control_is_live(client->control);
-}
-
-static int map_shared(struct client *client, const int fds[MAX_DESCRIPTORS], uint32_t ring_number)
-{
-    struct control *control;
-    int error = fds[0] < 0 || fds[1] < 0 ? -EMFILE : control_map(fds[0], &control);
-
-    if (error)
-        return error;
-    uint64_t chunks = control->first_chunk[TIER_DRAM + 1];
-    _Atomic uint8_t *populated = calloc(chunks + 1, 1);
-    char *memory = populated ? memory_map(fds[1], chunks * CHUNK_BYTES) : NULL;
-    if (!populated || (!memory && chunks > 0)) {
-        free((void *)populated);
-        control_unmap(control);
-        return -ENOMEM;
-    }
-    client->control = control;
-    client->memory = memory;
-    client->populated = populated;
-    client->ring_number = ring_number;
-    client->ring = &control->rings[ring_number];
-    return 0;
-}
-
-int client_attach(struct client *client)
-{
-    int fds[MAX_DESCRIPTORS] = {-1, -1};
-    uint64_t ring_number;
-    int error = 0;
-
-    if (link_is_remote(&client->link))
-        return remote_attach(client);
-    pthread_mutex_lock(&client->attach_lock);
-    if (!client->control) {
-        error = link_call(&client->link, CALL(map, 0),
-                          &(struct answer){.fields = &ring_number, .size = sizeof ring_number, .fds = fds});
-        if (error == 0) {
-            error = map_shared(client, fds, (uint32_t)ring_number);
-            if (error)
-                explain(error, "cannot map the cache: %s. Check `ulimit -v` and `ulimit -n`",
-                        error_text(error));
-        }
-    }
-    pthread_mutex_unlock(&client->attach_lock);
-    for (int i = 0; i < MAX_DESCRIPTORS; i++) {
-        if (fds[i] >= 0)
-            close(fds[i]);
-    }
-    return error;
-}
-
-int client_log(struct client *client, enum tier tier)
-{
-    int fds[MAX_DESCRIPTORS] = {-1, -1};
-    int known = atomic_load(&client->logs[tier]);
-
-    if (known >= 0)
-        return known;
-    int error = link_call(&client->link, CALL(log, tier), &(struct answer){.fds = fds});
-    if (error || fds[0] < 0)
-        return error ? error : -EMFILE;
-    const int fd = client->link.keeper->hide(fds[0]);
-    if (atomic_compare_exchange_strong(&client->logs[tier], &known, fd))
-        return fd;
-    client->link.keeper->close(fd);
-    return known;
-}
-
-void client_populate(struct client *client, uint64_t chunk)
-{
-    if (atomic_load_explicit(&client->populated[chunk], memory_order_relaxed))
-        return;
-    atomic_store_explicit(&client->populated[chunk], 1, memory_order_relaxed);
-    memory_populate(client->memory + chunk * CHUNK_BYTES);
 }
 
 bool client_has_lost_server(struct client *client)
