@@ -4,223 +4,12 @@
 #include "common/direct_calls.h"
 #include "common/file_key.h"
 #include "common/log.h"
+#include "common/mark_text.h"
+#include "common/sidecar.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/xattr.h>
-
-#define MARK_VERSION 2
-#define SIDECAR_SUFFIX ".univistor"
-
-/* Takes hexadecimal digits and the space after them. */
-static bool take_number(const char **text, const char *end, uint64_t *number)
-{
-    static const char digits[16] = {'0', '1', '2', '3', '4', '5', '6', '7',
-                                    '8', '9', 'a', 'b', 'c', 'd', 'e', 'f'};
-    const char *start = *text;
-
-    for (*number = 0; *text < end && *text - start <= 16; ++*text) {
-        const char *digit = memchr(digits, **text, sizeof digits);
-        if (!digit)
-            return *text > start && *(*text)++ == ' ';
-        *number = *number << 4 | (uint64_t)(digit - digits);
-    }
-    return false;
-}
-
-int mark_parse(const char *text, size_t length, struct mark *mark)
-{
-    const char *end = text + length;
-    uint64_t version;
-    uint64_t state = MARK_BEHIND;
-
-    memset(mark, 0, sizeof *mark);
-    if (!take_number(&text, end, &version) || version == 0 || version > MARK_VERSION ||
-        !take_number(&text, end, &mark->run) || !take_number(&text, end, &mark->file) ||
-        (version > 1 && (!take_number(&text, end, &mark->inode) || !take_number(&text, end, &state))) ||
-        state > MARK_UNCLOSED || end - text >= INSTANCE_NAME_MAX)
-        return -ERR_LATER_FORMAT;
-    mark->state = (enum mark_state)state;
-    /* Anyone who can write to the file can set this, and it ends up on a terminal. */
-    for (size_t i = 0; text + i < end; i++)
-        mark->instance[i] = (char)((unsigned char)text[i] < ' ' || text[i] == 0x7f ? '?' : text[i]);
-    return 0;
-}
-
-/* Short, so that ext4 keeps it inside the inode and allocates no block. */
-static int format_mark(const struct mark *mark, char *text)
-{
-    return snprintf(text, MARK_TEXT_MAX, "%x %" PRIx64 " %" PRIx64 " %" PRIx64 " %x %.*s", MARK_VERSION,
-                    mark->run, mark->file, mark->inode, mark->state, INSTANCE_NAME_MAX - 1, mark->instance);
-}
-
-int mark_sidecar_path(const char *path, char *sidecar)
-{
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
-    int folder_length = (int)(name - path);
-    int length;
-
-    if (1 + strlen(name) + strlen(SIDECAR_SUFFIX) <= NAME_MAX) {
-        length = snprintf(sidecar, PATH_MAX, "%.*s.%s" SIDECAR_SUFFIX, folder_length, path, name);
-    } else {
-        uint64_t hash = 0;
-        for (const char *at = name; *at; at++)
-            hash = hash * 131 + (unsigned char)*at;
-        length = snprintf(sidecar, PATH_MAX, "%.*s.%.200s~%016" PRIx64 SIDECAR_SUFFIX, folder_length, path,
-                          name, hash);
-    }
-    return length < PATH_MAX ? 0 : -ENAMETOOLONG;
-}
-
-bool mark_is_sidecar_name(const char *name)
-{
-    const char *last_dot = strrchr(name, '.');
-
-    return name[0] == '.' && last_dot != name && strcmp(last_dot, SIDECAR_SUFFIX) == 0;
-}
-
-struct sidecar {
-    char path[PATH_MAX];
-    char heading[40]; /* The first line that it has if it is this file's. */
-};
-
-/* Beside `path`, or if that is NULL beside the file's present name. */
-static int locate_sidecar(int fd, const char *path, struct sidecar *sidecar)
-{
-    char current[PATH_MAX];
-    struct file_key key;
-
-    int error = path ? 0 : file_current_path(fd, current);
-    if (error && error != -ENOENT)
-        return error;
-    error = file_describe(fd, &key, NULL);
-    if (error)
-        return error;
-    snprintf(sidecar->heading, sizeof sidecar->heading, "%" PRIx64 " %" PRIx64 "\n", key.inode, key.birth);
-    return mark_sidecar_path(path ? path : current, sidecar->path);
-}
-
-/* Returns the length. */
-static int read_text(const char *path, char *text, size_t room)
-{
-    int length = direct_result(readlink(path, text, room));
-
-    if (length != -EINVAL)
-        return length;
-    const int fd = direct_open(AT_FDCWD, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, 0);
-    if (fd < 0)
-        return fd;
-    length = direct_result(read(fd, text, room));
-    close(fd);
-    return length;
-}
-
-static int read_sidecar(const struct sidecar *sidecar, struct mark *mark)
-{
-    char text[sizeof sidecar->heading + MARK_TEXT_MAX];
-    const int length = read_text(sidecar->path, text, sizeof text);
-
-    if (length == -ENOENT || length == -ENOTDIR)
-        return -ENODATA;
-    if (length < 0)
-        return length;
-    size_t heading = strlen(sidecar->heading);
-    if ((size_t)length <= heading || memcmp(text, sidecar->heading, heading) != 0)
-        return -ENODATA;
-    return mark_parse(text + heading, (size_t)length - heading - (text[length - 1] == '\n'), mark);
-}
-
-static int make_link(const struct sidecar *sidecar, const char *text, const char *path)
-{
-    char content[sizeof sidecar->heading + MARK_TEXT_MAX];
-
-    snprintf(content, sizeof content, "%s%s", sidecar->heading, text);
-    return direct_result(symlink(content, path));
-}
-
-/* On Lustre it is a symbolic link, which needs no object on an OST. */
-static int make_sidecar(int fd, const struct sidecar *sidecar, const char *text)
-{
-    if (traits_of(fd).is_lustre)
-        return make_link(sidecar, text, sidecar->path);
-    const int out = direct_open(AT_FDCWD, sidecar->path, O_WRONLY | O_CREAT | O_EXCL, 0644);
-    if (out < 0)
-        return out;
-    int error = dprintf(out, "%s%s\n", sidecar->heading, text) < 0 ? -errno : 0;
-    if (close(out) != 0 && !error)
-        error = -errno;
-    if (error)
-        direct_unlink(AT_FDCWD, sidecar->path, 0);
-    return error;
-}
-
-static int set_sidecar(int fd, const char *text)
-{
-    struct sidecar sidecar;
-    struct mark other;
-
-    int error = locate_sidecar(fd, NULL, &sidecar);
-    if (error)
-        return error;
-    error = make_sidecar(fd, &sidecar, text);
-    if (error != -EEXIST || read_sidecar(&sidecar, &other) != -ENODATA)
-        return error;
-    direct_unlink(AT_FDCWD, sidecar.path, 0);
-    return make_sidecar(fd, &sidecar, text);
-}
-
-static int replace_link(const struct sidecar *sidecar, const char *text)
-{
-    char fresh[PATH_MAX];
-
-    int error = mark_sidecar_path(sidecar->path, fresh);
-    if (error)
-        return error;
-    direct_unlink(AT_FDCWD, fresh, 0);
-    error = make_link(sidecar, text, fresh);
-    error = error ? error : direct_rename(AT_FDCWD, fresh, AT_FDCWD, sidecar->path, 0);
-    if (error)
-        return error;
-    strrchr(fresh, '/')[1] = '\0';
-    const int folder = direct_open(AT_FDCWD, fresh, O_RDONLY | O_DIRECTORY, 0);
-    if (folder < 0)
-        return folder == -EACCES ? 0 : folder;
-    error = direct_result(fsync(folder));
-    close(folder);
-    return error;
-}
-
-/* In one step, and synced: whoever reads it meanwhile, or after a power cut, finds one text or the other. */
-static int change_sidecar(int fd, const char *text)
-{
-    struct sidecar sidecar;
-    struct mark old;
-
-    int error = locate_sidecar(fd, NULL, &sidecar);
-    error = error ? error : read_sidecar(&sidecar, &old);
-    const int out = error ? error : direct_open(AT_FDCWD, sidecar.path, O_WRONLY | O_NOFOLLOW, 0);
-    if (out < 0)
-        return out == -ELOOP ? replace_link(&sidecar, text) : out;
-    error = dprintf(out, "%s%s\n", sidecar.heading, text) < 0 ? -errno : direct_result(fsync(out));
-    close(out);
-    return error;
-}
-
-static int remove_sidecar(int fd, const char *path)
-{
-    struct sidecar sidecar;
-    struct mark mark;
-
-    int error = locate_sidecar(fd, path, &sidecar);
-    if (!error)
-        error = read_sidecar(&sidecar, &mark);
-    if (!error || error == -ERR_LATER_FORMAT)
-        error = direct_unlink(AT_FDCWD, sidecar.path, 0);
-    return error == -ENODATA || error == -ENOENT ? 0 : error;
-}
 
 enum operation { GET, CREATE, REPLACE, REMOVE };
 
@@ -269,10 +58,7 @@ static int read_stored(int fd, struct mark *mark)
         return mark_parse(text, (size_t)length, mark);
     if (!may_have_sidecar(fd, length))
         return length == -ERANGE ? -ERR_LATER_FORMAT : length;
-
-    struct sidecar sidecar;
-    int error = locate_sidecar(fd, NULL, &sidecar);
-    return error ? error : read_sidecar(&sidecar, mark);
+    return sidecar_read(fd, mark);
 }
 
 static bool is_later(struct statx_timestamp a, struct statx_timestamp b)
@@ -317,9 +103,9 @@ int mark_read(int fd, struct mark *mark)
 static int create(int fd, const struct mark *mark)
 {
     char text[MARK_TEXT_MAX];
-    int error = use_attribute(fd, CREATE, text, (size_t)format_mark(mark, text));
+    int error = use_attribute(fd, CREATE, text, (size_t)mark_format(mark, text));
 
-    return error == -ENOTSUP ? set_sidecar(fd, text) : error;
+    return error == -ENOTSUP ? sidecar_set(fd, text) : error;
 }
 
 int mark_set(int fd, const struct mark *mark, struct mark *flaw)
@@ -340,9 +126,9 @@ int mark_set(int fd, const struct mark *mark, struct mark *flaw)
 int mark_change(int fd, const struct mark *mark)
 {
     char text[MARK_TEXT_MAX];
-    int error = use_attribute(fd, REPLACE, text, (size_t)format_mark(mark, text));
+    int error = use_attribute(fd, REPLACE, text, (size_t)mark_format(mark, text));
 
-    error = may_have_sidecar(fd, error) ? change_sidecar(fd, text) : error;
+    error = may_have_sidecar(fd, error) ? sidecar_change(fd, text) : error;
     return error == -ENODATA ? 0 : error;
 }
 
@@ -352,8 +138,8 @@ static int remove_sidecars(int error, int fd, const char *path)
     if (!may_have_sidecar(fd, error))
         return error == -ENODATA ? 0 : error;
     /* The old name first: the guard may be moving the sidecar from there at this moment. */
-    error = path ? remove_sidecar(fd, path) : 0;
-    return error ? error : remove_sidecar(fd, NULL);
+    error = path ? sidecar_remove(fd, path) : 0;
+    return error ? error : sidecar_remove(fd, NULL);
 }
 
 int mark_remove(int fd, const char *path)
@@ -420,7 +206,7 @@ int folder_mark_read(const char *folder, struct mark *mark)
 {
     char path[PATH_MAX];
     char text[MARK_TEXT_MAX];
-    const int length = folder_mark_path(folder, path) ?: read_text(path, text, sizeof text);
+    const int length = folder_mark_path(folder, path) ?: mark_load_text(path, text, sizeof text);
 
     if (length == -ENOENT || length == -ENOTDIR || length == -ENAMETOOLONG)
         return -ENODATA;
@@ -432,7 +218,7 @@ int folder_mark_set(const char *folder, const struct mark *mark)
     char path[PATH_MAX];
     char text[MARK_TEXT_MAX];
 
-    format_mark(mark, text);
+    mark_format(mark, text);
     return folder_mark_path(folder, path) ?: direct_result(symlink(text, path));
 }
 
