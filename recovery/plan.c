@@ -252,3 +252,10 @@ struct replay_progress plan_replay_progress(const struct planned_file *file, con
     progress.has_all_synced &= !progress.has_damage;
     return progress;
 }
+
+int plan_failure(const struct planned_file *file, const struct part *parts)
+{
+    const int own = file->decision.facts.failure;
+
+    return own ? own : plan_replay_progress(file, parts).failure;
+}

@@ -45,6 +45,9 @@ struct replay_progress {
 
 struct replay_progress plan_replay_progress(const struct planned_file *file, const struct part *parts);
 
+/* The error of the file's decider, or else that of a holder, or 0. */
+int plan_failure(const struct planned_file *file, const struct part *parts);
+
 /* NULL unless that part has tried to write to the target of the file's decision. */
 const struct replay *plan_replay_of(const struct planned_file *file, const struct part *part);
 

@@ -4,11 +4,10 @@
 #include "common/bridge_list.h"
 #include "common/direct_calls.h"
 #include "recovery/dead_run.h"
-#include "recovery/decider.h"
 #include "recovery/deferred.h"
+#include "recovery/duties.h"
 #include "recovery/kept_files.h"
 #include "recovery/leftovers.h"
-#include "recovery/replay.h"
 #include "recovery/report.h"
 #include "recovery/silence.h"
 
@@ -38,150 +37,6 @@ static void wait_for(struct step *step, size_t rank)
         step->is_awaited[other] |= strcmp(dead_run_host(&step->run, other), host) == 0;
     hosts_add(&step->result->waiting_for, host);
     count_progress(step, rank);
-}
-
-static bool can_act(const struct part *part)
-{
-    return part->folder && !part->is_given_up;
-}
-
-static void adopt_decision(void *files, const struct decision *decision)
-{
-    struct planned_file *file = plan_find(files, decision->facts.file);
-
-    if (file && decision->facts.revision > file->decision.facts.revision)
-        decision_copy(&file->decision, decision);
-}
-
-/* Decisions come last. A replay follows its decision, so no replay is then newer than the decisions. */
-static int read_postings(struct step *step)
-{
-    const struct dead_run *run = &step->run;
-    int error = 0;
-
-    for (struct part *part = run->parts; !error && part < run->parts + run->count; part++) {
-        size_t length = 0;
-
-        error = board_get(&run->board, POSTING_REPLAYS, part->rank, (char **)&part->replays, &length);
-        part->replay_count = length / sizeof *part->replays;
-        error = error == -ENOENT ? 0 : error;
-    }
-    for (size_t rank = 0; !error && rank < run->count; rank++) {
-        char *bytes = NULL;
-        size_t length = 0;
-
-        error = board_get(&run->board, POSTING_DECISIONS, (int)rank, &bytes, &length);
-        error = error == -ENOENT ? 0
-                : error          ? error
-                                 : decisions_parse(bytes, length, adopt_decision, step->files);
-        free(bytes);
-    }
-    return error;
-}
-
-static bool is_decided_by(const struct step *step, const struct planned_file *file, const struct part *part)
-{
-    return plan_decider(file, step->run.parts, step->run.count) == part->rank;
-}
-
-static bool is_ready_to_finish(const struct step *step, const struct planned_file *file)
-{
-    return file->decision.facts.stage == DECISION_MADE && !file->decision.facts.failure &&
-           plan_replay_progress(file, step->run.parts).is_complete;
-}
-
-/* Decides, or finishes, the files that this part has to. Posts the decisions if one has changed. */
-static int act_as_decider(struct step *step, struct part *part, bool finishes)
-{
-    const struct dead_run *run = &step->run;
-    struct decider decider = {.part = part,
-                              .parts = run->parts,
-                              .count = run->count,
-                              .state_dir = run->settings->state_dir,
-                              .board_format = run->board_format};
-    bool has_changed = false;
-    char *bytes = NULL;
-    size_t length = 0;
-
-    for (struct planned_file *file = step->files; file; file = file->hh.next) {
-        const uint64_t revision = file->decision.facts.revision;
-
-        if (!is_decided_by(step, file, part))
-            continue;
-        if (!finishes && file->decision.facts.stage != DECISION_FINISHED)
-            decider_decide(&decider, file);
-        if (finishes && is_ready_to_finish(step, file))
-            decider_finish(&decider, file);
-        has_changed |= file->decision.facts.revision != revision;
-        if (!run->is_all_here)
-            decision_store(&file->decision, &bytes, &length);
-    }
-    int error =
-        has_changed && bytes ? board_put(&run->board, POSTING_DECISIONS, part->rank, bytes, length) : 0;
-    free(bytes);
-    return error;
-}
-
-static int act_as_holder(struct step *step, struct part *part)
-{
-    struct replay *replays = NULL;
-    size_t count = 0;
-    bool has_changed = false;
-
-    for (const struct planned_file *file = step->files; file; file = file->hh.next) {
-        const struct replay *earlier = part_replay(part, file->noted.id);
-        const bool is_due = plan_awaits_replay(file, part);
-
-        if (is_due || earlier)
-            APPEND(replays, count, is_due ? replay_file(file, part) : *earlier);
-        has_changed |= is_due;
-    }
-    free(part->replays);
-    part->replays = replays;
-    part->replay_count = count;
-    if (!has_changed || step->run.is_all_here)
-        return 0;
-    return board_put(&step->run.board, POSTING_REPLAYS, part->rank, replays, count * sizeof *replays);
-}
-
-static int act_once(struct step *step)
-{
-    struct part *const end = step->run.parts + step->run.count;
-    int error = 0;
-
-    for (struct part *part = step->run.parts; !error && part < end; part++)
-        error = can_act(part) ? act_as_decider(step, part, false) : 0;
-    for (struct part *part = step->run.parts; !error && part < end; part++)
-        error = can_act(part) ? act_as_holder(step, part) : 0;
-    for (struct part *part = step->run.parts; !error && part < end; part++)
-        error = can_act(part) ? act_as_decider(step, part, true) : 0;
-    return error;
-}
-
-static int failure_of(const struct step *step, const struct planned_file *file)
-{
-    const int own = file->decision.facts.failure;
-
-    return own ? own : plan_replay_progress(file, step->run.parts).failure;
-}
-
-static bool has_missed_a_file(const struct step *step)
-{
-    for (const struct planned_file *file = step->files; file; file = file->hh.next) {
-        if (file->decision.facts.stage != DECISION_FINISHED &&
-            (failure_of(step, file) == -ENOENT || failure_of(step, file) == -ESTALE))
-            return true;
-    }
-    return false;
-}
-
-/* A shared file system may answer for an old name from its cache, and a moment later no longer. */
-static int act_here(struct step *step)
-{
-    int error = step->run.is_all_here ? 0 : read_postings(step);
-
-    error = error ? error : act_once(step);
-    return !error && has_missed_a_file(step) ? act_once(step) : error;
 }
 
 static void wait_unless_failed(struct step *step, int rank, bool has_failed)
@@ -231,7 +86,7 @@ static int tell_of_file(struct step *step, const struct planned_file *file)
 {
     const struct dead_run *run = &step->run;
     const struct replay_progress progress = plan_replay_progress(file, run->parts);
-    const int failure = failure_of(step, file);
+    const int failure = plan_failure(file, run->parts);
 
     if (file->decision.facts.stage == DECISION_FINISHED) {
         const char *host = progress.flawed_part < 0 ? NULL : dead_run_host(run, (size_t)progress.flawed_part);
@@ -290,8 +145,8 @@ static void remove_logs(struct step *step)
     const struct dead_run *run = &step->run;
     struct part *const end = run->parts + run->count;
 
-    /* First in all catalogs, so that a recovery that came after a kill would not miss the logs that are gone.
-     */
+    /* All catalogs drop their files first. If this is killed, the next recovery then does not take the logs
+     * that are gone for lost. */
     for (struct part *part = run->parts; part < end; part++) {
         if (part->folder)
             leftover_drop_files(part);
@@ -371,7 +226,7 @@ static int advance(struct step *step)
         return error;
     step->result->awaited = AWAITS_FILES;
     step->files = plan_files(run->parts, run->count);
-    error = act_here(step);
+    error = duties_do(run, step->files);
     for (const struct planned_file *file = step->files; !error && file; file = file->hh.next)
         find_awaited(step, file);
     if (!error && !step->result->waiting_for)

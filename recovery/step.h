@@ -32,8 +32,8 @@ struct step_result {
     bool is_dying;           /* Some of its servers are dead, and others not yet. So nothing was done. */
     bool is_alive_elsewhere; /* It runs, and on other nodes too, which this one cannot vouch for. */
     bool has_losses;         /* A file will never arrive whole. */
-    char
-        *waiting_for; /* Hosts that have a step to take, with commas between; or NULL. The caller frees it. */
+    /* The hosts that have a step to take, with commas between, or NULL. The caller frees it. */
+    char *waiting_for;
     enum awaited awaited;
     uint64_t progress; /* Differs from the last step's if any node has got further since. */
 };
