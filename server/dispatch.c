@@ -28,6 +28,7 @@
 #include "server/deferred/visitors.h"
 #include "server/home/acts.h"
 #include "server/home/homes.h"
+#include "server/home/moves.h"
 #include "server/home/opens.h"
 #include "server/home/rounds.h"
 #include "server/home/shared.h"

@@ -4,7 +4,4 @@
 
 #include "server/deferred/private.h"
 
-/* Adds an open from that server, with the flags of `open`, and checks nothing. */
-void draft_add_opener(struct server *server, struct draft *draft, int from, int flags);
-
 HANDLER(draft_act);

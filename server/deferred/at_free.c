@@ -1,10 +1,10 @@
 #include "server/deferred/at_free.h"
 
 #include "common/file_time.h"
-#include "server/deferred/acts.h"
 #include "server/deferred/drafts.h"
 #include "server/deferred/flusher.h"
 #include "server/deferred/folders.h"
+#include "server/deferred/opens.h"
 #include "server/deferred/real_folders.h"
 #include "server/deferred/visitors.h"
 

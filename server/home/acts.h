@@ -4,8 +4,6 @@
 #include "server/runtime/request.h"
 
 HANDLER(home_act);
-HANDLER(folder_renamed);
-HANDLER(moved);
 HANDLER(strays_gone);
 HANDLER(evicted);
 HANDLER(needs_descriptor);
