@@ -61,18 +61,17 @@ static json_t *value_as_json(const struct settings *settings, const struct optio
     }
 }
 
-/* A client would merge them with its own, and not tell which is whose. */
+/* This uses a bare link, since a client would merge the servers' settings with its own, and not tell which
+ * value is whose. */
 static bool ask_servers(const struct settings *own, struct settings *servers)
 {
     const struct hello_message hello = {.role = ROLE_TOOL, .node_size = 1};
     char folder[PATH_MAX];
     struct link link;
 
-    int error =
-        instance_folder(own, false, folder) == 0 ? link_open(&link, NULL, folder, &hello, servers) : -ENOENT;
+    const bool has_folder = instance_folder(own, false, folder) == 0;
+    const int error = connect_here_or_remote(&link, own, NULL, has_folder ? folder : NULL, &hello, servers);
 
-    if (error == -ENOENT || error == -ECONNREFUSED)
-        error = remote_connect(&link, own, NULL, hello, servers);
     if (!error)
         link_close(&link);
     else if (error != -ENOENT && error != -ECONNREFUSED && error != -EIO)

@@ -39,12 +39,9 @@ static int reach_server(struct client *client, const struct keeper *keeper, cons
 
     for (;;) {
         int error = instance_folder(&client->settings, false, folder);
-        if (error == 0)
-            error = link_open(&client->link, keeper, folder, hello, &servers);
-        if (error == -ENOENT || error == -ECONNREFUSED)
-            error = hello->origin
-                        ? -ENOENT
-                        : remote_connect(&client->link, &client->settings, keeper, *hello, &servers);
+        if (error == 0 || error == -ENOENT)
+            error = connect_here_or_remote(&client->link, &client->settings, keeper, error ? NULL : folder,
+                                           hello, &servers);
         if (error == 0)
             adopt_defaults(&client->settings, &servers);
         /* -EIO means that a server was just exiting, and its successor may be starting. */

@@ -52,8 +52,8 @@ static uint64_t own_turn(void)
     return own_origin() * 0x9e3779b97f4a7c15U >> 32;
 }
 
-int remote_connect(struct link *link, const struct settings *settings, const struct keeper *keeper,
-                   struct hello_message hello, struct settings *servers)
+static int connect_to_bridge(struct link *link, const struct settings *settings, const struct keeper *keeper,
+                             struct hello_message hello, struct settings *servers)
 {
     struct bridge_list *list;
     int error = bridge_list_get(settings, &list);
@@ -72,6 +72,17 @@ int remote_connect(struct link *link, const struct settings *settings, const str
     }
     free(list);
     return error;
+}
+
+int connect_here_or_remote(struct link *link, const struct settings *settings, const struct keeper *keeper,
+                           const char *folder, const struct hello_message *hello, struct settings *servers)
+{
+    const int error = folder ? link_open(link, keeper, folder, hello, servers) : -ENOENT;
+
+    if (error != -ENOENT && error != -ECONNREFUSED)
+        return error;
+    /* A bridge that acts for a remote process never goes through another bridge. */
+    return hello->origin ? -ENOENT : connect_to_bridge(link, settings, keeper, *hello, servers);
 }
 
 int remote_attach(struct client *client)

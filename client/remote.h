@@ -6,9 +6,11 @@
 #include "client/state.h"
 #include "protocol/remote.h"
 
-/* Connects to one of the instance's bridges. -ENOENT if it has none. */
-int remote_connect(struct link *link, const struct settings *settings, const struct keeper *keeper,
-                   struct hello_message hello, struct settings *servers);
+/* Connects to this node's server, whose instance has `folder`. If that is NULL, or no server listens there,
+ * connects to one of the instance's bridges instead, and gives -ENOENT if it has none. `servers` gets the
+ * servers' settings. */
+int connect_here_or_remote(struct link *link, const struct settings *settings, const struct keeper *keeper,
+                           const char *folder, const struct hello_message *hello, struct settings *servers);
 
 /* Comes before the first open. */
 int remote_attach(struct client *client);
