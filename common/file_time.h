@@ -1,6 +1,7 @@
 /* A cached file's modification time: that of its last write, or the one that a program has set. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/time.h>
 #include <time.h>
@@ -28,6 +29,12 @@ static inline struct timespec time_from_ns(int64_t ns)
     const int64_t rest = (ns % NANOSECONDS + NANOSECONDS) % NANOSECONDS;
 
     return (struct timespec){(time_t)((ns - rest) / NANOSECONDS), (long)rest};
+}
+
+/* Whether a file system seems to keep only whole seconds, given a change time that it has set. */
+static inline bool disk_keeps_whole_seconds(int64_t ctime_ns)
+{
+    return ctime_ns % NANOSECONDS == 0;
 }
 
 /* By the clock that the kernel takes files' times from. Reading it needs no system call. */

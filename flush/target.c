@@ -107,7 +107,8 @@ bool target_set_time(int file, const struct file_time *time, struct disk_state *
     if (time->changed_ns == 0)
         return true;
     /* Where times have whole seconds, a quick flush has left the right one. */
-    if (disk->ctime_ns % NANOSECONDS == 0 && disk->mtime_ns == time->mtime_ns - time->mtime_ns % NANOSECONDS)
+    if (disk_keeps_whole_seconds(disk->ctime_ns) &&
+        disk->mtime_ns == time->mtime_ns - time->mtime_ns % NANOSECONDS)
         return disk->mtime_ns != disk->ctime_ns;
     return set_mtime(file, time->mtime_ns, disk) ||
            (time->mtime_ns % NANOSECONDS != 0 && set_mtime(file, time->mtime_ns - 1, disk));

@@ -158,7 +158,7 @@ static void act_on_demotions(struct request *request, const struct act_message *
 /* Where times have whole seconds, a fraction would make the file newer than one that was written after it. */
 static int64_t time_as_on_disk(int64_t mtime_ns, int64_t disks_ctime_ns)
 {
-    return disks_ctime_ns % NANOSECONDS == 0 ? time_from_ns(mtime_ns).tv_sec * NANOSECONDS : mtime_ns;
+    return disk_keeps_whole_seconds(disks_ctime_ns) ? time_from_ns(mtime_ns).tv_sec * NANOSECONDS : mtime_ns;
 }
 
 int on_home_act(struct request *request, const struct home_act_message *message)
