@@ -170,7 +170,8 @@ int batch_launcher(const struct settings *settings, const char *hosts, char **wo
     return error;
 }
 
-bool parse_slurm_time(const char *text, double *seconds)
+/* Reads Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS. */
+static bool parse_slurm_time(const char *text, double *seconds)
 {
     double total = 0;
 

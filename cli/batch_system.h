@@ -12,6 +12,3 @@ int batch_launcher(const struct settings *settings, const char *hosts, char **wo
 
 /* The seconds until Slurm ends the job; false if it never does. May wait for Slurm's controller. */
 bool batch_time_left(double *seconds);
-
-/* Reads Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS. */
-bool parse_slurm_time(const char *text, double *seconds);

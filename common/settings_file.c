@@ -5,6 +5,7 @@
 #include "common/range.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,7 +94,9 @@ int settings_file_apply(struct settings *settings, struct text_file *file, const
     return 0;
 }
 
-bool settings_file_path(char path[PATH_MAX])
+/* The user's file: $UNIVISTOR_CONFIG, else univistor.conf in the XDG folder. Empty if there is no home.
+ * Returns whether it was named by the variable, and so has to exist. */
+static bool settings_file_path(char path[PATH_MAX])
 {
     const char *named = getenv("UNIVISTOR_CONFIG");
     const char *folder = getenv("XDG_CONFIG_HOME");

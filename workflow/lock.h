@@ -40,7 +40,6 @@ enum content {
     CONTENT_EMPTIED,
     CONTENT_REMOVED,
     CONTENT_ABANDONED, /* Its writer died before the close. */
-    CONTENT_COUNT
 };
 
 /* The part of a lock that has no pointers. */

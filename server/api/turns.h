@@ -7,7 +7,7 @@
 
 #include "server/runtime/request.h"
 
-int on_take_turn(struct request *request, const struct take_turn_message *message);
-int on_turn(struct request *request, const struct turn_message *message);
-
 void turn_end(struct session *session);
+
+HANDLER(take_turn);
+HANDLER(turn);

@@ -5,4 +5,4 @@
 
 void inodes_note(struct server *server, uint64_t draft, uint64_t inode);
 
-int on_draft_inode(struct request *request, const struct draft_inode_message *message);
+HANDLER(draft_inode);

@@ -28,7 +28,7 @@ void tree_note_diversion(struct tree *tree, const char *path, const char *beside
 
 /* Only on the disk. Waits. */
 int tree_change_mark(struct tree *tree, bool sets);
-int on_mark_tree(struct request *request, const struct mark_tree_message *message);
+HANDLER(mark_tree);
 
 /* Waits while this node may still take the path for what it was before another node renamed a folder. */
 void tree_await_view(const struct tree *tree, const char *path);
