@@ -33,6 +33,10 @@
     OWN_ERROR(WAS_SINGLE, ENOTSUP, "an earlier open wrote it without asking for two")                        \
     OWN_ERROR(WOULD_WAIT, EAGAIN, "it would have to wait for a disk")
 
+/* A wait for a flush fails with ERR_STALLED after this long without progress. The text above names the number
+ * too. */
+#define STALL_SECONDS 10
+
 /* Used as errnos are: `return -ERR_DAMAGED`. The numbers are sent, but never stored. */
 enum own_error {
     OWN_ERRORS_AFTER = 4999,

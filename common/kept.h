@@ -35,6 +35,13 @@ struct kept_terms {
     int64_t mtime_ns;
 };
 
+/* Whether no checkpoint can need that version any more: a later round than its last has landed, or its first
+ * round has ended without landing. `landed` and `ended` are the last rounds that have done so. */
+static inline bool kept_is_needless(const struct kept_terms *terms, uint64_t landed, uint64_t ended)
+{
+    return terms->last < landed || (terms->first > landed && terms->first <= ended);
+}
+
 /* A search for the folders that could take a hidden name of the file at `path`. */
 struct kept_search {
     struct kept_place place;

@@ -23,7 +23,6 @@
 #define RETRY_SECONDS 5.0
 #define LOOK_SECONDS 0.05
 #define POLL_SECONDS 0.002
-#define STALL_SECONDS 10 /* As the text of ERR_STALLED says. */
 
 struct flushing {
     struct tree *tree;

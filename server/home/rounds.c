@@ -163,8 +163,9 @@ int on_survey(struct request *request, const struct survey_message *message)
         .since_close = now - rounds->closed_at,
         .since_kill = now - rounds->killed_at,
         .progress = shares_progress(server, rounds->system),
-        .is_busy = rounds->busy > 0 || server->activity.waiting_writers > 0 ||
-                   now<server->activity.stale_until, .is_flushing = rounds->flushes> 0,
+        .is_busy =
+            rounds->busy > 0 || server->activity.waiting_writers > 0 || (now < server->activity.stale_until),
+        .is_flushing = rounds->flushes > 0,
         .is_changed = rounds->is_changed,
         .has_successor = rounds->successors > 0,
         .has_applications = server->activity.applications > 0 && !server->is_stopping,
@@ -259,7 +260,7 @@ static void forgive_deleted(struct home_rounds *rounds)
 
 static bool is_released(const struct home_rounds *rounds, const struct kept_terms *terms)
 {
-    return terms->last < rounds->noted || (terms->first > rounds->noted && terms->first <= rounds->ended);
+    return kept_is_needless(terms, rounds->noted, rounds->ended);
 }
 
 /* The files learn what server/rounds/keeping.h has let go. */

@@ -6,7 +6,6 @@
 #include "server/home/rounds.h"
 #include "server/rounds/cutter.h"
 
-#define STALL_SECONDS 10 /* As the text of ERR_STALLED says. */
 #define WATCH_SECONDS 1.0
 #define LAG_POLL_SECONDS 0.01
 

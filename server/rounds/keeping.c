@@ -119,8 +119,7 @@ static bool is_needless(const struct kept_file *file)
 {
     const struct standing *standing = standing_of(file->server, file->terms.system);
 
-    return file->terms.last < standing->landed ||
-           (file->terms.first > standing->landed && file->terms.first <= standing->ended);
+    return kept_is_needless(&file->terms, standing->landed, standing->ended);
 }
 
 /* It is noted already. Its round may have ended while it was being made. */
