@@ -5,7 +5,7 @@
 
 /* What the process around a server decides. */
 struct server_terms {
-    bool stay;               /* Until it is told to stop, and not only until the last application has gone. */
+    bool stay;               /* It runs until it is told to stop, even when the last application has gone. */
     uint64_t numa_mask;      /* The NUMA nodes that hold the pool; at least one. */
     size_t descriptor_limit; /* For files that are not on disk yet. */
 };
@@ -17,5 +17,6 @@ bool server_start(struct server *server, const struct server_terms *terms, int e
 /* Takes requests until the servers have stopped. Returns whether every file arrived where it belongs. */
 bool server_serve(struct server *server);
 
-/* Follows in any case. Removes what the server made, but not logs that recovery needs. */
+/* Call this last, even if the start has failed. It removes what the server made, but not logs that recovery
+ * needs. */
 void server_clean_up(struct server *server);

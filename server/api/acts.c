@@ -12,7 +12,8 @@
 #include "server/runtime/disk.h"
 #include "server/runtime/task.h"
 
-/* A hidden name that is only there to be held, and is part of no round. */
+/* These terms name no round. They are for a hidden name that only keeps a deleted file while it is held open.
+ */
 static const struct kept_terms held_terms = {.first = UINT64_MAX, .last = UINT64_MAX};
 
 /* Otherwise the client's descriptor is closed only some time after the reply. */

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-/* The caller releases it. */
+/* Describes those files for the status. The caller releases the result. */
 json_t *bypassed_describe(const struct server *server);
 
 HANDLER(bypassed);

@@ -24,7 +24,7 @@ struct handle {
 
 struct handles {
     struct handle *table;
-    unsigned in_transit; /* Opens and closes. */
+    unsigned in_transit; /* The opens and closes that are on their way through a home. */
     struct waiters none_in_transit;
 };
 
@@ -103,7 +103,7 @@ void handles_count_in_transit(struct server *server, int change)
         task_wake_all(&server->handles->none_in_transit);
 }
 
-/* Without a request, its process has not closed it. */
+/* With no `request`, the handle is abandoned: its process has not closed it. */
 static int close_handle(struct handle *handle, struct request *request)
 {
     const bool is_abandoned = !request;

@@ -4,7 +4,7 @@
 
 #include "server/runtime/request.h"
 
-/* As `relay_fetch`, for one that names a tray. */
+/* As `relay_fetch`, for a fetch that names a tray of the inbox. */
 int inbox_fetch(struct request *request, const struct fetch_message *message);
 void inbox_free(struct session *session);
 

@@ -13,10 +13,10 @@ struct session {
     int pid;
     int ring; /* -1 until it maps the cache. */
     unsigned connections;
-    unsigned users; /* Tasks that will come back to it. */
+    unsigned users; /* It is not freed while these tasks still use it. */
     struct waiters unused;
     struct handle *handles;
-    uint64_t opens;    /* That it has led. */
+    uint64_t opens;    /* How many opens it has led. */
     uint64_t *awaited; /* The files that it waits for at its end. */
     size_t awaited_count;
     uint64_t turn; /* The name whose turn it has, or 0. */

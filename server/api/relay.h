@@ -4,5 +4,5 @@
 
 #include "server/runtime/request.h"
 
-/* Answers a sound fetch that is for another server. Waits. */
+/* Answers a fetch that has been checked, and whose bytes another server has. Waits. */
 int relay_fetch(struct request *request, const struct fetch_message *message);

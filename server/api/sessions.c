@@ -18,8 +18,10 @@
 struct sessions {
     struct session *table;
     unsigned ranks;
-    uint64_t told_job;           /* The last that was told to say that it waits. */
-    struct session_totals ended; /* Of the sessions that have ended; but `applications` counts all. */
+    uint64_t told_job; /* The job that last called `sessions_may_tell`. */
+    /* These are the totals of the sessions that have ended, but `applications` counts the running ones too.
+     */
+    struct session_totals ended;
 };
 
 void sessions_start(struct server *server)

@@ -1,4 +1,4 @@
-/* Processes as they come and go. */
+/* A session is one connected process. These calls begin and end sessions, and count what they have done. */
 #pragma once
 
 #include "server/runtime/request.h"
@@ -18,13 +18,14 @@ void sessions_start(struct server *server);
 struct session_totals sessions_totals(const struct server *server);
 bool sessions_have_applications(const struct server *server);
 
-/* The programs that come through a bridge. */
+/* Counts the applications' processes that come through a bridge. */
 unsigned sessions_count_remote(const struct server *server);
 
-/* True once for each job. */
+/* Whether this process is to tell its user that it waits. False if the last to ask was of the same job, so
+ * that not every rank says so. */
 bool sessions_may_tell(const struct session *session);
 
-/* Around each request of the process. */
+/* Each request of the process lies between these two, which keep the session alive meanwhile. */
 void session_begin_request(struct session *session);
 void session_end_request(struct session *session);
 

@@ -4,7 +4,7 @@
 #include "server/runtime/request.h"
 
 struct ending {
-    bool is_over; /* The rest is known only then. */
+    bool is_over; /* The other fields are valid only once this is set. */
     bool keeps_logs;
     bool has_failed;
     bool is_broken_off; /* Some servers are silent, so MPI cannot be left in order. */

@@ -6,7 +6,8 @@
 #include "server/runtime/calls.h"
 
 #define POLL_SECONDS 2e-4
-#define LONGEST_TURN 2.0 /* Its process may be stopped, or waiting for the disk. */
+/* A turn is taken away after this many seconds, since its process may be stopped, or waiting for the disk. */
+#define LONGEST_TURN 2.0
 
 struct turn {
     uint64_t name;

@@ -26,7 +26,8 @@ static int make_room(struct act *act, uint64_t size)
     return error;
 }
 
-/* Puts the bytes at the offset, and zeros before them. With none, only makes the draft that long. */
+/* Puts the bytes at the offset, and fills any gap before them with zeros. With no bytes, it only makes the
+ * draft at least that long. */
 static int store(struct act *act, uint64_t offset, const char *bytes, uint64_t length)
 {
     const bool appends = act->terms->action == DRAFT_APPEND;

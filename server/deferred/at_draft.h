@@ -1,7 +1,8 @@
-/* A call whose name, which it has locked, is a file that is a draft, or was. */
+/* Serves a program's call on a name that belongs to a draft file, or did until that was made real. The call
+ * has locked the name. */
 #pragma once
 
 #include "server/deferred/walk.h"
 
-/* Waits. */
+/* Returns an `enum attempt` or an error. Waits. */
 int attempt_at_draft(struct name_call *call, struct spot *spot);

@@ -1,10 +1,11 @@
-/* A call whose name, which it has locked, is no draft and no folder of the table. Both wait. */
+/* Serves a program's call on a name that is neither a draft nor a folder in the table of folders.h. The call
+ * has locked the name. Both functions wait, and return an `enum attempt` or an error. */
 #pragma once
 
 #include "server/deferred/walk.h"
 
-/* Nothing has the name. */
+/* This is for a name that is known to be free. */
 int attempt_at_free(struct name_call *call, struct spot *spot);
 
-/* The disk may have it. */
+/* This is for a name that the disk may have. */
 int attempt_at_real(struct name_call *call, struct spot *spot);

@@ -190,7 +190,7 @@ static int remove_temporary(void *arg)
     return is_same ? direct_unlink(AT_FDCWD, temporary->path, 0) : 0;
 }
 
-/* A folder was made real before those in it. */
+/* This goes backwards, since a folder was made real, and listed, before those in it. */
 static void remove_temporaries(struct server *server, bool takes_folders)
 {
     for (size_t i = server->deferral->temporary_count; i-- > 0;) {

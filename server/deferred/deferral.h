@@ -3,7 +3,8 @@
 
 #include "server/runtime/request.h"
 
-/* Collective, and before the server takes requests. It looks at the folders. */
+/* All servers call this together, before they take requests, since it examines the deferred folders on disk.
+ */
 int deferral_start(struct server *server);
 
 /* These are for the whole instance, and wait. */
@@ -12,13 +13,13 @@ int deferral_discard(struct server *server);
 void deferral_remove_scratch(struct server *server);
 int deferral_diversions(struct server *server);
 
-/* For a process that ends: as the message `depart` has it. Both wait. */
+/* These are for a process that is ending, and take the fields of the message `depart`. Both wait. */
 int deferral_await(struct server *server, const struct session *session, double patience);
 void deferral_end_session(struct server *server, const struct session *session, unsigned closes,
                           bool has_departed);
 
 struct deferral_totals {
-    uint64_t files; /* That are drafts now. */
+    uint64_t files; /* The first three count what is a draft now. */
     uint64_t folders;
     uint64_t bytes;
     uint64_t made; /* Drafts of both kinds, since the start. */

@@ -103,7 +103,7 @@ void tree_ask_for_release(struct tree *tree)
     tree->has_asked_for_release = true;
 }
 
-/* `change` is 1 or -1. */
+/* Adds the draft to the totals of its tree and folder, or with a `change` of -1 takes it out. */
 static void count(struct tree *tree, const struct draft *draft, int change)
 {
     const bool is_behind = draft->head.flush != FLUSH_OFF;

@@ -4,13 +4,14 @@
 
 #include "server/deferred/private.h"
 
-/* Drafts take at most half of the DRAM log. NO_SLOT if there is no room. Waits. */
+/* Returns the address of a slot of at least `size` bytes, or NO_SLOT if there is no room. Drafts take at most
+ * half of the DRAM log. Waits. */
 uint64_t slot_take(struct server *server, uint64_t size);
 
-/* Takes NO_SLOT. */
+/* Does nothing for NO_SLOT. */
 void slot_give_back(struct server *server, uint64_t address);
 
-/* Whether more than half of that room is used. */
+/* Whether drafts use more than half of the room that they may take. */
 bool drafts_are_crowded(const struct server *server);
 
 /* NULL if it has been made real, or deleted and closed. */
@@ -25,21 +26,23 @@ static inline struct tree *draft_tree(const struct server *server, const struct 
 char *draft_bytes(const struct server *server, const struct draft *draft);
 struct draft_status draft_status(const struct draft *draft);
 
-/* One that is deleted has a hidden name in the deferred folder. */
+/* Gives the path that the real file will have. A deleted draft gets a hidden name in the deferred folder. */
 int draft_path(const struct server *server, const struct draft *draft, char path[PATH_MAX]);
 
-/* Makes an empty one, with the permissions, the group and the flush mode of `head`. The caller has the name's
- * lock. NULL if there is no room. Waits. */
+/* Makes an empty draft, with the permissions, the group and the flush mode of `head`. The caller has the
+ * name's lock. NULL if there is no room. Waits. */
 struct draft *draft_make(struct tree *tree, const struct name *name, struct draft_head head);
 
-/* Gives it the name that `draft_name_make` has stored; with NO_SLOT, none. */
+/* The first stores a name in a slot, and returns its address or NO_SLOT. It waits. The second gives a draft
+ * that name, or with NO_SLOT leaves it without one. */
 uint64_t draft_name_make(struct server *server, const struct name *name);
 void draft_set_name(struct server *server, struct draft *draft, uint64_t name);
 
-/* Lets its creator append, if that is its only writer. The draft has to be idle. */
+/* Lets the draft's creator append without a message, if that is its only writer. The draft has to be idle. */
 void draft_grant(struct server *server, struct draft *draft);
 
-/* Takes a grant back first, unless a write is under way. With `is_writer_gone`, none can be. */
+/* Whether the draft is in DRAFT_IDLE. First takes back a grant, unless the creator is in the middle of a
+ * write. With `is_writer_gone`, it takes the grant back in any case. */
 bool draft_is_idle(struct server *server, struct draft *draft, bool is_writer_gone);
 
 /* Waits until its state may have changed. */
@@ -54,10 +57,11 @@ void draft_set_flush(struct server *server, struct draft *draft, enum flush_mode
 /* Puts it last among those that are due, or takes it off that list. */
 void draft_set_due(struct server *server, struct draft *draft, bool is_due);
 
-/* Its last writer has closed it, or it is no longer a draft. */
+/* Stops counting the draft as being rewritten, since its last writer has closed it or it is no longer a
+ * draft. */
 void draft_end_rewriting(struct server *server, struct draft *draft);
 
 void draft_remove(struct server *server, struct draft *draft);
 
-/* Has the tree looked at soon, for whether it still needs its mark and its names. */
+/* Asks for a check, soon, of whether the tree still needs its mark and its names. See `tree_release`. */
 void tree_ask_for_release(struct tree *tree);

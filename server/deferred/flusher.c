@@ -225,7 +225,7 @@ static void flush_some(void *arg, size_t index)
     free(batch);
 }
 
-/* Frees the places. */
+/* Flushes the chosen drafts, and frees the list of their places. */
 static int carry_out(struct flushing *flushing)
 {
     struct tree *tree = flushing->tree;
@@ -298,7 +298,8 @@ static int flush_oldest(struct tree *tree)
     return carry_out(&flushing) ?: tree->has_due_folders ? own_folders_flush(tree, CHOOSE_DUE) : 0;
 }
 
-/* As a rule a round comes first. A file that is deleted before either never reaches the disk. */
+/* As a rule, a round flushes the drafts before this does. A file that is deleted before either never reaches
+ * the disk. */
 static void flush_in_background(void *arg)
 {
     struct tree *tree = arg;

@@ -10,11 +10,12 @@ enum flush_choice {
     CHOOSE_ALL,
 };
 
-/* Both wait. The first is for the files below a folder, which may be unknown. */
+/* The first flushes the files below the folder `top`, and does nothing if that is unknown. The second flushes
+ * one file. Both wait. */
 int drafts_flush(struct tree *tree, uint64_t top, enum flush_choice choice);
 int draft_flush(struct tree *tree, struct draft_place place);
 
-/* The same for the folders that this server has made. */
+/* Makes real the folders that were created through this server. Waits. */
 int own_folders_flush(struct tree *tree, enum flush_choice choice);
 
 /* Something has become due. It is flushed when the programs pause, or have kept on for long. */

@@ -153,7 +153,8 @@ static void attach(struct tree *tree, struct folder *folder, const char *text)
         tree->root = folder;
 }
 
-/* One server removes them all, so that it knows their order. */
+/* Notes a scratch folder for removal at the stop. Server 0 removes all of them, so that it knows their order.
+ */
 static void note_if_temporary(struct tree *tree, const struct folder *folder)
 {
     struct deferral *deferral = tree->server->deferral;
@@ -235,7 +236,8 @@ static void end_journal(struct tree *tree)
     remove_flat_folder(own);
 }
 
-/* The names that its shard has in them stay until the root goes. No id is used twice. */
+/* This server's shard keeps the names in the forgotten folders until the root goes. That does no harm, since
+ * no id is used twice. */
 void folder_forget(struct tree *tree, struct folder *top)
 {
     const bool is_root = !top->parent;

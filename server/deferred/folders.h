@@ -8,7 +8,7 @@ struct folder *folder_find(const struct tree *tree, uint64_t id);
 struct folder *folder_named(const struct tree *tree, const struct name *name);
 struct name folder_name(const struct folder *folder);
 
-/* Of the folder, or of the name `text` in it. */
+/* Gives the path of the folder, or unless `text` is NULL, that of the name `text` in it. */
 int folder_path(const struct tree *tree, const struct folder *folder, const char *text, char path[PATH_MAX]);
 
 bool folder_is_within(const struct folder *folder, const struct folder *top);
@@ -27,7 +27,7 @@ void folder_announce_move(struct tree *tree, struct folder_facts facts, const st
 /* Has all servers take a step, and waits. `flags`, which may be NULL, gets those of all answers together. */
 int folder_step_all(struct tree *tree, uint64_t folder, enum folder_step step, uint64_t *flags);
 
-/* Takes it, and all below it, out of this server's table. */
+/* Takes the folder `top`, and all below it, out of this server's table. */
 void folder_forget(struct tree *tree, struct folder *top);
 
 HANDLER(folder_put);

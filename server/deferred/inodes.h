@@ -1,4 +1,5 @@
-/* Which inodes this server's latest drafts have got, for preload/defer/inodes.h. */
+/* Remembers which inodes this server's latest drafts got when they were made real, for
+ * preload/defer/inodes.h. */
 #pragma once
 
 #include "server/deferred/private.h"

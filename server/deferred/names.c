@@ -13,7 +13,7 @@ struct name_guard {
     struct mutex mutex;
     unsigned users;
     unsigned pins;
-    bool was_shared; /* By several pins, whose calls the disk may have taken in any order. */
+    bool was_shared; /* It has had several pins at once, whose calls the disk may have taken in any order. */
     UT_hash_handle hh;
 };
 

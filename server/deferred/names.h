@@ -20,7 +20,7 @@ static inline void name_leave(struct tree *tree, const struct name *name)
     name_unlock(tree, name, ENTRY_KEEP, (struct draft_place){0});
 }
 
-/* At this server's shard. */
+/* Whether any name in this server's shard is pinned. */
 bool names_are_pinned(const struct tree *tree);
 
 /* A list of names that is being made. Starts out zeroed; its owner frees the bytes. */

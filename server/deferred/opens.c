@@ -130,7 +130,8 @@ static void call_hand_over_off(struct act *act)
     act_set_state(act, DRAFT_IDLE);
 }
 
-/* A writer's close waits for a flush under way, which has taken the file for one that is not closed. */
+/* A writer's close waits for a flush that is under way, since that has already taken the file for one that is
+ * not closed. */
 int act_close(struct act *act)
 {
     const unsigned flags = act->terms->flags;

@@ -18,9 +18,9 @@ struct folder {
     struct folder *prev, *next;
     char *key; /* The bytes of its `struct name`, and a zero. */
 
-    struct draft *drafts; /* That this server holds. */
+    struct draft *drafts; /* The drafts in it that this server holds. */
     uint64_t behind;      /* Those of them that are not scratch. */
-    unsigned locks;       /* On names in it, at this server's shard. */
+    unsigned locks;       /* How many names in it are locked at this server's shard. */
     unsigned drains;
     bool is_shut;
     UT_hash_handle hh, by_name;
@@ -45,7 +45,7 @@ struct openers {
     bool is_synced;
 };
 
-/* It lies in the slot of its head. */
+/* A draft file. The struct itself lies in the DRAM log, in the slot that holds its head. */
 struct draft {
     struct draft_head head;
     union {
@@ -109,7 +109,7 @@ struct tree {
     bool has_warned;
 };
 
-/* Scratch that had to be made real. */
+/* A scratch file or folder that had to be made real, and is removed when the servers stop. */
 struct temporary {
     char *path;
     uint64_t inode; /* 0 for a folder. */
@@ -122,14 +122,15 @@ struct deferral {
     uint32_t tree_count;
     struct slabs *slabs;
     char *memory;
-    struct arrival_note *arrivals; /* Of some of the latest drafts that were made real. */
+    struct arrival_note *arrivals; /* The inodes of some of the latest drafts that were made real. */
     struct visitor *visitors;
-    unsigned closing; /* Handles whose real file is being seen to. */
+    unsigned closing; /* How many handles are being closed. A flush waits for them. */
     struct temporary *temporaries;
     size_t temporary_count;
     char *diversion;
     bool has_told_diversion;
-    uint64_t last_size; /* Of a file at its close. The next one gets that much room at once. */
+    /* The size of the draft that was closed last. The next one gets that much room at once. */
+    uint64_t last_size;
     uint64_t made;
     uint64_t made_real;
 };

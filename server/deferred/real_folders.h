@@ -4,7 +4,7 @@
 
 #include "server/deferred/private.h"
 
-/* Makes it real, with the folders above it. Succeeds too if it has gone. */
+/* Makes the folder real, with the folders above it. Succeeds too if it has gone. */
 int folder_make_real(struct tree *tree, uint64_t id);
 
 /* The same for those below `top` that `is_wanted` picks, side by side. */
@@ -14,19 +14,20 @@ int folders_make_real(struct tree *tree, uint64_t top,
 /* Takes the real folder of that name into the table. False if there is none. */
 bool folder_adopt(struct tree *tree, const struct name *name);
 
-/* Gives the shards all that the disk has in it. If that fails, it becomes plain. */
+/* Gives the shards all the names that the disk has in the folder. If that fails, the folder becomes plain:
+ * all below it is left to the disk. */
 void folder_list(struct tree *tree, uint64_t id);
 
-/* If that fails, the root becomes plain. */
+/* Marks the deferred folder, unless it has its mark. If that fails, its root becomes plain. */
 void tree_mark(struct tree *tree);
 
-/* This one needs the lock on the root's name. */
+/* Takes the mark off. Unlike the others, it needs the caller to hold the lock on the root's name. */
 int tree_unmark(struct tree *tree);
 
 /* Notes, and tells the user, that what was to be `path` is at `beside`. */
 void tree_note_diversion(struct tree *tree, const char *path, const char *beside);
 
-/* Only on the disk. Waits. */
+/* Sets or removes the mark on the disk, and leaves the root's facts as they are. Waits. */
 int tree_change_mark(struct tree *tree, bool sets);
 HANDLER(mark_tree);
 

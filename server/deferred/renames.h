@@ -3,5 +3,5 @@
 
 #include "server/deferred/walk.h"
 
-/* One attempt. Both paths lie in the call's tree. */
+/* Makes one attempt, as walk.h describes them. Both paths lie in the call's tree. */
 int try_to_rename(struct name_call *call, const char *from, const char *to);

@@ -23,7 +23,9 @@ struct draft_handle {
     bool is_closing;
     bool has_arrived;
     bool is_deleted;
-    int fd; /* Of the real file once it has arrived, since that may be renamed; or why there is none. */
+    /* A descriptor of the real file once that has arrived, since it may be renamed. Otherwise it is the error
+     * that says why there is none. */
+    int fd;
     UT_hash_handle hh;
 };
 
@@ -39,7 +41,7 @@ struct visitor {
     struct draft_handle *handles;
     struct pin *pins;
     unsigned changed_trees;
-    bool has_changed_others; /* Drafts of other servers. */
+    bool has_changed_others; /* It has changed drafts that other servers hold. */
     UT_hash_handle hh;
 };
 
@@ -100,7 +102,7 @@ void visitor_add_pin(struct visitor *visitor, uint64_t pin, struct tree *tree, c
     visitor->pins = must_copy(&added, sizeof added);
 }
 
-/* With an id of 0, all. */
+/* An id of 0 drops all the visitor's pins. */
 static void drop_pins(struct visitor *visitor, uint64_t id, bool is_gone)
 {
     for (struct pin **link = &visitor->pins, *pin; (pin = *link);) {
@@ -126,7 +128,8 @@ int on_unpin(struct request *request, const struct unpin_message *message)
     return 0;
 }
 
-/* Another node has made it, and this one may remember that there was no such name. */
+/* This tries again for a while: another node may have made the file, and this one may remember that there was
+ * no such name. */
 static int open_arrival(void *path)
 {
     const double deadline = seconds_now() + TIMED_SECONDS;

@@ -13,10 +13,10 @@ uint64_t visitor_add_handle(struct visitor *visitor, struct tree *tree, struct d
 /* The name is unpinned when the process sends `pin` back, or ends. */
 void visitor_add_pin(struct visitor *visitor, uint64_t pin, struct tree *tree, const struct name *name);
 
-/* Takes 0. */
+/* Does nothing for a pin of 0. */
 void visitor_drop_pin(struct visitor *visitor, uint64_t pin, bool is_gone);
 
-/* It has changed a draft of that server's. */
+/* Notes that the process has changed a draft that server `holder` has, for `visitor_await`. */
 void visitor_note_change(struct visitor *visitor, struct tree *tree, int holder);
 
 /* Waits for the drafts that the process has changed, as `drafts_await` does, and then releases their trees.

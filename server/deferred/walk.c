@@ -11,8 +11,9 @@
 #include <sys/stat.h>
 
 #define PAUSE_SECONDS 1e-3
-#define PIN_PATIENCE                                                                                         \
-    1.0 /* The pin may be the caller's own, as in a rename into the folder that is renamed. */
+/* A walk waits only this many seconds for a pinned name. The pin may be the caller's own, as in a rename into
+ * the folder that is renamed. */
+#define PIN_PATIENCE 1.0
 
 int call_refuse(struct name_call *call, int error)
 {

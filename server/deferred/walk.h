@@ -32,17 +32,17 @@ struct spot {
     bool is_locked;
 };
 
-/* Serves the call with this errno. */
+/* Has the program's call fail with this positive errno. Returns ATTEMPT_SERVED. */
 int call_refuse(struct name_call *call, int error);
 
-/* Gives the others a moment, before another attempt. */
+/* Sleeps for a moment, to let other calls get on. Returns ATTEMPT_AGAIN. */
 int call_pause(void);
 
 /* Follows a path in the tree to its last folder. With `adopts`, real folders on the way come into the table.
  * Waits. */
 int call_walk(struct name_call *call, const char *path, bool adopts, struct spot *spot);
 
-/* Waits. */
+/* Locks the name, and fills in its entry. Returns ATTEMPT_GO_ON, or ATTEMPT_AGAIN without the lock. Waits. */
 int spot_lock(struct name_call *call, struct spot *spot);
 void spot_unlock(const struct name_call *call, struct spot *spot, enum entry_change change,
                  struct draft_place place);
@@ -50,19 +50,20 @@ void spot_unlock(const struct name_call *call, struct spot *spot, enum entry_cha
 /* Does nothing if it is not locked. */
 void spot_leave(const struct name_call *call, struct spot *spot);
 
-/* Unlocks it, and leaves it to the disk until the program says how that went. */
+/* Unlocks the name, and leaves it to the disk until the program says how its call went. Returns
+ * ATTEMPT_ON_DISK. */
 int spot_pin(struct name_call *call, struct spot *spot);
 
 /* Whether the call makes its name if there is none. */
 bool call_creates(const struct name_call *call);
 
-/* Whether what the call writes needs a mark that the tree lacks. Then it unlocks the spot and sees to that.
- * Waits. */
+/* If what the call writes needs a mark that the tree lacks, unlocks the spot, marks the tree and returns
+ * true. Waits. */
 bool call_marks_tree(struct name_call *call, struct spot *spot);
 
 /* Whether new drafts may be made in the folder. */
 bool call_may_draft(const struct name_call *call, const struct folder *folder);
 
-/* Has a draft's holder act. `status` may be NULL. Waits. */
+/* Sends an action to the server that holds the draft. `status` may be NULL. Waits. */
 int call_holder(const struct name_call *call, struct draft_place place, struct draft_terms terms,
                 const char *text, struct draft_status *status);

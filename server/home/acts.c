@@ -69,8 +69,8 @@ static int demote(struct home_file *file)
     return error;
 }
 
-/* Such a writer expects its writes to mix with those of a plain descriptor, as after an open by another name.
- */
+/* A POSIX writer expects its writes to mix with those of a plain descriptor, as after an open by another
+ * name. */
 static bool has_posix_writer(const struct home_file *file)
 {
     for (const struct home_open *open = file->opens; open; open = open->next) {
@@ -80,7 +80,7 @@ static bool has_posix_writer(const struct home_file *file)
     return false;
 }
 
-/* Unless it is `done`, the caller truncates the disk's copy itself. */
+/* If this leaves `*done` false, the client truncates the disk's copy itself. */
 static int truncate_file(struct home_file *file, uint64_t size, enum resizing how, bool *done)
 {
     versions_retire(file);

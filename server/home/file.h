@@ -11,14 +11,14 @@ struct home_file *home_enter(struct server *server, uint64_t id);
 struct home_file *home_enter_by_key(struct server *server, const struct file_key *key);
 void home_leave(struct home_file *file);
 
-/* Without the mutex. */
+/* These find a file without locking its mutex, and give NULL if there is none. */
 struct home_file *home_find(const struct server *server, uint64_t id);
 struct home_file *home_find_by_key(const struct server *server, const struct file_key *key);
 
 /* Has a task call `home_review` (life.h). Needs no mutex, and does not wait. */
 void home_review_later(struct home_file *file);
 
-/* Keeps the struct, if not the file, until `home_unuse`. */
+/* Keeps the struct from being freed until `home_unuse`, though the file may become FILE_GONE. */
 void home_use(struct home_file *file);
 void home_unuse(struct home_file *file);
 
@@ -28,7 +28,8 @@ void home_unlock(struct home_file *file);
 /* Gives up the mutex until something has changed. The file may be FILE_GONE afterwards. */
 void home_await_change(struct home_file *file);
 
-/* Moves the file on in server/home/states.c, which must allow that. Its counts have been changed before. */
+/* Gives the file its next state, by the table in server/home/states.c, which must allow the event. The caller
+ * has updated the file's counts first. */
 void home_step(struct home_file *file, enum file_event event);
 
 static inline bool home_is_marked(const struct home_file *file)
@@ -48,7 +49,8 @@ static inline bool home_is_forsaken(const struct home_file *file)
     return file->is_deleted && !home_is_wanted_on_disk(file);
 }
 
-/* To some members, with a report from each for the caller to free; to all; and to the primary. */
+/* These give an order and wait. The first goes to some members, and returns a report from each for the caller
+ * to free. The second goes to all members, and the third to the primary. */
 struct report *home_order_each(struct home_file *file, const uint16_t *to, size_t count, struct order order);
 struct report home_order(struct home_file *file, struct order order);
 struct report home_order_primary(struct home_file *file, struct order order);
@@ -56,7 +58,8 @@ struct report home_order_primary(struct home_file *file, struct order order);
 /* A stamp above that of every write so far. */
 uint64_t home_fresh_stamp(struct home_file *file);
 
-/* The size, without what the disk has. It also brings the file's `time` up to date. */
+/* Returns the size as far as the cache has it, whatever the disk has. It also brings the file's `time` up to
+ * date. */
 uint64_t home_size(struct home_file *file);
 
 /* The size of a marked file, given that of the disk's copy. */
@@ -76,9 +79,10 @@ enum admission home_admission(const struct home_file *file);
 /* A marked file has no writer that the home knows of: takes the state that the members' report calls for. */
 void home_note_strays(struct home_file *file, const struct report *report);
 
-/* Whether the file counts as closed. Writers that change nothing, killed or not, leave that as it was. */
+/* Decides whether the file counts as closed, and sets `is_unclosed`. Writers that have changed nothing,
+ * killed or not, leave that as it was. */
 void home_judge_writers(struct home_file *file, const struct report *report);
 
-/* The primary has changed the disk's copy, which had `old_size` bytes. Other nodes may still remember that.
- */
+/* Tells other nodes that the primary has changed the disk's copy, since they may still remember its
+ * `old_size` bytes. */
 void home_tell_of_change(struct home_file *file, uint64_t old_size);

@@ -1,4 +1,5 @@
-/* How a guest takes part in the rounds of its file system. */
+/* How files that no home knows, such as drafts, take part in the rounds of their file system. round_guest.h
+ * has the struct that stands for them. */
 #pragma once
 
 #include "server/home/round_guest.h"
@@ -8,7 +9,8 @@ void guest_join(struct server *server, uint64_t system, struct round_guest *gues
 
 void guest_settle(const struct round_guest *guest, bool has_arrived);
 
-/* A file has been opened for writing; and its last writer has closed it, or was killed. */
+/* The first notes that a file has been opened for writing. The second notes that its last writer has closed
+ * it, or was killed. */
 void guest_note_open(const struct round_guest *guest);
 void guest_note_close(const struct round_guest *guest, bool was_killed);
 

@@ -20,16 +20,16 @@ struct lag_totals {
     double peak_lag;
     uint64_t late_files;
     uint64_t skipped_files;
-    bool is_late; /* A file has been, since the oldest that is behind was closed. */
+    bool is_late; /* A file has been late or skipped since the oldest one that is behind was closed. */
 };
 
 void homes_start(struct server *server);
 
-/* Visits those that are not deleted. `visit` must not wait. */
+/* Visits the files that are not deleted. `visit` must not wait. */
 void homes_each(const struct server *server, void (*visit)(void *arg, const struct home_facts *facts),
                 void *arg);
 
-/* Those that are marked and not deleted. */
+/* Counts the files that are marked and not deleted. */
 uint64_t homes_count_dirty(const struct server *server);
 
 /* The closes and syncs that have waited for the disk, for want of a copy. */

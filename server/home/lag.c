@@ -3,8 +3,8 @@
 #include "common/clock.h"
 #include "server/home/flushing.h"
 
-#define LATE_SECONDS 0.1   /* Of a round, before a close counts as late. */
-#define FAILURES_SOUGHT 64 /* Among so many of the oldest files. */
+#define LATE_SECONDS 0.1   /* A close counts as late once a round has run for this long. */
+#define FAILURES_SOUGHT 64 /* A survey looks for failed flushes among this many of the oldest files. */
 
 static double age_of(double since)
 {

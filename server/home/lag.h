@@ -6,7 +6,8 @@
 /* A close or a sync has left the file behind. */
 void lag_note_behind(struct home_file *file);
 
-/* A flush, or a spare, takes the file as it is now; and what it took is on disk. */
+/* The first notes that a flush, or a spare, takes the file as it is now. The second notes that what it took
+ * is on disk. */
 void lag_note_snapshot(struct home_file *file);
 void lag_note_arrival(struct home_file *file);
 

@@ -32,7 +32,7 @@ void home_recount(struct home_file *file)
 
 void home_drop(struct home_file *file)
 {
-    /* So no flush begins while this waits. */
+    /* The hold keeps a flush from beginning while this waits. */
     flush_count_hold(file->flush, 1);
     versions_end(file, false);
     if (home_is_marked(file) && file->is_deleted)
@@ -88,7 +88,7 @@ static int approach(struct home_file *file)
             return flush_result(file->flush);
         if (flush_is_held(file->flush) && !flush_has_waiters(file->flush))
             return -ERR_CANCELLED;
-        /* It was asked for a version that is gone. */
+        /* The flush was asked for on behalf of a version that is gone by now. */
         if (file->is_rewritten && file->state != FILE_DIRTY && !file->is_wanted_open &&
             !flush_has_waiters(file->flush))
             return 0;

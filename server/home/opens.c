@@ -205,7 +205,7 @@ int on_home_open(struct request *request, const struct home_open_message *messag
     return error;
 }
 
-/* A flush that has nothing to write. */
+/* Ends a stager's open as a flush would end, but with nothing to write, since the disk has the bytes. */
 static void finish_staging(struct home_file *file)
 {
     const uint64_t stamp = home_fresh_stamp(file);

@@ -18,7 +18,7 @@ struct home_open {
     uint64_t id;
     struct open_terms terms;
     int64_t pointer;
-    uint64_t lock_holder; /* A session, or 0. */
+    uint64_t lock_holder; /* The session that has the lock of atomic mode, or 0. */
     struct home_open *prev, *next;
 };
 
@@ -44,20 +44,21 @@ struct home_rounds {
     struct waiters changed;
     struct round_guest *guests;
 
-    /* The last round that was cut, that is over, that has landed, and that recovery would know to have. */
+    /* These are the numbers of the last round that was cut, the last that is over, the last that has landed,
+     * and the last that recovery would know to have landed. */
     uint64_t cut, ended, landed, noted;
     double cut_at;
-    unsigned owed;   /* What the running round waits for here. */
-    bool is_failing; /* It cannot land. */
-    bool has_failed; /* None has landed since one failed. */
-    bool is_holding; /* A cut may be coming. */
+    unsigned owed;   /* How many files and guests the running round waits for here. */
+    bool is_failing; /* The running round cannot land. */
+    bool has_failed; /* No round has landed since one failed. */
+    bool is_holding; /* A cut may be coming, so no version may be retired. */
     bool is_telling_of_space;
 
-    /* Since the cut. */
+    /* These tell what has happened since the last cut. */
     bool is_changed;
     unsigned successors;
     double spared_at;
-    bool has_lost_patience; /* Spares have waited too long for the next. */
+    bool has_lost_patience; /* Spares have waited too long for the next cut. */
     bool is_watching_for_cut;
 
     /* What programs do. */
@@ -67,12 +68,13 @@ struct home_rounds {
     struct home_file *rewriting;  /* Oldest first. */
 
     /* lag.c */
-    struct home_file *behind[2]; /* Oldest first; by whether their flush is due. */
+    /* The files that are behind, oldest first. The index says whether their flush is due. */
+    struct home_file *behind[2];
     double skipped_since, cut_skipped_since;
     double late_at;
 
     /* waiting.c */
-    unsigned flushes; /* That are running. */
+    unsigned flushes; /* How many flushes are running. */
     struct watcher *watchers;
     bool is_watching_progress;
     double lag_free_at; /* All that was closed before this is on disk. */
@@ -115,9 +117,10 @@ struct home_file {
     uint64_t append_holder; /* The session that has APPEND_LOCK, or 0. */
     struct home_open *opens;
     uint64_t epoch; /* Rises before anyone may change the file. */
-    uint64_t size;  /* Without what the disk has; SIZE_UNKNOWN while it can change. */
+    uint64_t size;  /* The size as far as the cache has it; SIZE_UNKNOWN while it can change. */
     double closed_at;
-    struct disk_state disk; /* That the cached bytes are good for, while it is not marked. */
+    /* While the file is not marked, the cached bytes are good for this state of the disk's copy. */
+    struct disk_state disk;
     enum authorship authorship;
 
     /* From the terms of its opens. */
@@ -126,7 +129,7 @@ struct home_file {
     bool is_laminated;
     bool is_coupled;
     bool wants_copy;
-    bool was_read; /* Since it was last opened for writing. */
+    bool was_read; /* It has had a reader since it was last opened for writing. */
 
     struct home_disk *file_system;
     struct flush_entry *flush;
@@ -138,28 +141,28 @@ struct home_file {
     uint64_t size_before_flush;
     struct stripe_hints stripes;
 
-    /* While it is marked. */
+    /* These hold while the file is marked. */
     uint64_t base;         /* The disk has, up to here, the bytes that are not dirty. */
     uint64_t disk_limit;   /* A truncation has yet to cut the disk here. */
-    struct file_time time; /* While `size` is known. */
+    struct file_time time; /* It is valid while `size` is known. */
     double behind_since;   /* Its oldest close or sync that is not on disk; or 0. */
     double behind_again;   /* The oldest that the running flush does not cover. */
     bool is_listed_due;
     bool is_wanted_open;  /* Its flush is due even if it has writers. */
-    bool is_unclosed;     /* The last that changed it was killed. */
-    bool was_unclosed;    /* Before its present writers opened it. */
-    bool has_lost_writer; /* One of those. */
-    bool is_untouched;    /* By any writer since it was marked. */
+    bool is_unclosed;     /* The last writer that changed it was killed. */
+    bool was_unclosed;    /* It was so before its present writers opened it. */
+    bool has_lost_writer; /* One of its present writers was killed. */
+    bool is_untouched;    /* No writer has changed it since it was marked. */
 
     /* Its place in the rounds. */
     struct home_rounds *rounds;
-    uint64_t version_round; /* The first whose cut can take its last version. */
+    uint64_t version_round; /* The first round whose cut can take its last version. */
     bool is_successor;
     bool is_owed;      /* The running round waits for that version, or for its spare. */
     bool is_rewritten; /* An earlier version has been part of a checkpoint since it was marked. */
     bool is_kept_in_place;
     bool skips_spare;
-    struct kept_terms kept; /* Of the version in place. */
+    struct kept_terms kept; /* The terms of the version that is kept in place. */
     uint64_t previous_size;
     double rewritten_at; /* 0 unless it is among those that are being rewritten. */
     double doomed_at;

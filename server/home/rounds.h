@@ -13,7 +13,8 @@ void rounds_stir(struct home_rounds *rounds, enum stir stir);
 /* The same for a change that calls for a new cut. */
 void rounds_note_change(struct home_rounds *rounds, enum stir stir);
 
-/* The file's last writer has closed a new version of it; and that version is gone. */
+/* The first notes that the file's last writer has closed a new version of it. The second notes that this
+ * version is gone. */
 void rounds_add_version(struct home_file *file);
 void rounds_remove_version(struct home_file *file);
 

@@ -4,7 +4,7 @@
 
 #include "server/home/private.h"
 
-/* Until no process is in an append. Needs the mutex, and gives it up meanwhile. */
+/* Waits until no process is in an append. Needs the mutex, and gives it up meanwhile. */
 void home_await_appends(struct home_file *file);
 
 HANDLER(size);

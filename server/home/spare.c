@@ -6,7 +6,7 @@
 #include "server/home/rounds.h"
 
 #define SMALL_BYTES MIB /* A file of this size is always worth copying. */
-#define LEAST_PART 8    /* A larger one, if this part of it has been overwritten. */
+#define LEAST_PART 8    /* A larger one is worth it if 1/LEAST_PART of it has been overwritten. */
 
 static struct report order_spare(struct home_file *file, const struct home_spare *spare, struct order order)
 {

@@ -40,7 +40,7 @@ struct file_counts {
 /* False if the event cannot happen in that state. */
 bool file_state_after(enum file_state state, enum file_event event, enum file_state *after);
 
-/* The invariant. */
+/* The invariant: whether a file in that state may have those counts. */
 bool file_state_allows(enum file_state state, struct file_counts counts);
 
 /* Whether the file may have its mark, and the disk be behind. */

@@ -30,7 +30,8 @@ void versions_retire(struct home_file *file);
 bool versions_keeps_in_place(const struct home_file *file, const struct disk_state *disk,
                              struct kept_terms *terms);
 
-/* The file has got its first writer; and has lost one. `is_changed` counts since it was marked. */
+/* The first notes that the file has got its first writer, and the second that a writer has gone. `is_changed`
+ * says whether the file has changed since it was marked. */
 void versions_note_open(struct home_file *file);
 void versions_note_close(struct home_file *file, bool is_changed);
 

@@ -12,7 +12,7 @@ int bridge_listen(struct server *server);
 /* Collective. Server 0 draws the secret, and posts it with all addresses. */
 int bridge_announce(struct server *server);
 
-/* One that dies is started again. */
+/* Starts the bridge's process. If that dies it is started again, a few times. */
 int bridge_spawn(struct server *server);
 
 /* NULL if this server has none. */

@@ -9,9 +9,9 @@
 #include "server/runtime/task.h"
 
 #define SLICE_SECONDS 0.05   /* A cutter that sleeps notices this soon that it was stirred. */
-#define MOST_PAUSE 1.0       /* Between its looks at a program that does not rest. */
+#define MOST_PAUSE 1.0       /* The longest pause between looks at a program that does not rest. */
 #define RESTLESS_SECONDS 30  /* After this long, writes to an open file no longer put a cut off. */
-#define OVERDUE_SECONDS 0.1  /* Added to four rests. */
+#define OVERDUE_SECONDS 0.1  /* A cut is overdue after the length of four rests and this. */
 #define FORGETS_PROGRESS 3.0 /* Surveys further apart than this say nothing of a stall. */
 
 struct cutter {
@@ -21,14 +21,14 @@ struct cutter {
 
     struct rests rests;
     double stirred_at;
-    double look_at; /* 0 if there is no reason to. */
-    double pause;   /* Before the next look, if this one finds the program busy. */
+    double look_at; /* When to try for a cut next; 0 if there is no reason to. */
+    double pause;   /* The pause before the next look, if this one finds the program busy. */
     bool is_attending;
 
     struct mutex cutting;
     uint64_t cut; /* Rounds are numbered from 1. */
     bool is_running;
-    bool takes_last_cut;     /* At the stop, once all has arrived. */
+    bool takes_last_cut;     /* It is set at the stop, once all files have arrived. */
     double due_since;        /* When a cut was first wanted and possible, but for the program; or 0. */
     double long_open_before; /* A rewrite that began before this has outlived a step, and holds no cut up. */
     struct waiters idle;

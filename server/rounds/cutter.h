@@ -1,7 +1,8 @@
-/* Promise 7. A file system's checkpoints reach it in rounds, one at a time. A round begins with a cut, which
- * notes every closed file as it is at one moment; it has landed when all those versions are whole on disk.
- * One server, the file system's cutter, chooses the moments and conducts the rounds. server/home/rounds.h has
- * what each home does. A file system is named by the `system` of its files' keys. */
+/* Sees to it that the disk always has a whole checkpoint. A file system's checkpoints reach it in rounds, one
+ * at a time. A round begins with a cut, which notes every closed file as it is at one moment; it has landed
+ * when all those versions are whole on disk. One server, the file system's cutter, chooses the moments and
+ * conducts the rounds. server/home/rounds.h has what each home does. A file system is named by the `system`
+ * of its files' keys. */
 #pragma once
 
 #include "protocol/survey.h"

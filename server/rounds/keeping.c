@@ -93,7 +93,7 @@ static void remove_file(void *arg)
     free(file);
 }
 
-/* Takes NULL. */
+/* Removes a kept file and its notes, in a task of its own. Does nothing for NULL. */
 static void let_go(struct kept_file *file)
 {
     if (!file)
@@ -122,7 +122,8 @@ static bool is_needless(const struct kept_file *file)
     return kept_is_needless(&file->terms, standing->landed, standing->ended);
 }
 
-/* It is noted already. Its round may have ended while it was being made. */
+/* Adds a file, whose notes are written already, to the table. Its round may have ended while it was being
+ * made. */
 static void add(const struct kept_file *made)
 {
     struct kept_file *file = must_copy(made, sizeof *made);
@@ -140,7 +141,7 @@ static void add(const struct kept_file *made)
 struct attempt {
     struct kept_search search;
     unsigned nth;
-    int fd; /* Of a file to link; or -1, for a spare. */
+    int fd; /* The file to link, or -1 to make a spare. */
     uint32_t permissions;
     bool unless_temporary;
     char path[PATH_MAX];

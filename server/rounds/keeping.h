@@ -41,8 +41,8 @@ void keeping_carry_over(struct server *server, uint64_t file, uint64_t cut);
 /* The file has a new path. */
 void keeping_follow(struct server *server, uint64_t file, const char *path);
 
-/* Whether recovery needs to know how far that file system's rounds have got; and tells it. The second waits.
- */
+/* The first says whether this server may be keeping files of that file system, so that recovery needs to know
+ * how far its rounds have got. The second notes that for recovery, and waits. */
 bool keeping_has_any(const struct server *server, uint64_t system);
 void keeping_note_landed(struct server *server, uint64_t system, uint64_t round);
 

@@ -26,8 +26,8 @@ void calls_start(struct server *server);
 /* Takes a packet from another server: a request or a reply. */
 void calls_receive(struct server *server, struct packet *packet);
 
-/* Whether a call waits for its reply; and the messages, but for pings, that have gone to and come from other
- * servers. */
+/* The first says whether any call is waiting for its reply. The second counts the messages, other than pings,
+ * that have gone to and come from other servers. */
 bool calls_are_pending(const struct server *server);
 uint64_t calls_message_count(const struct server *server);
 
@@ -45,7 +45,7 @@ void peer_post(struct server *server, int to, struct peer_message message);
 struct packet **peer_call_all(struct server *server, struct peer_message message);
 void replies_free(const struct server *server, struct packet **replies);
 
-/* Frees them too, and makes one error of theirs. */
+/* Frees the replies, and makes one error of all of theirs. */
 int replies_result(const struct server *server, struct packet **replies);
 
 /* Receives the bytes that come apart from the reply to a `fetch`, if any do. Waits. */

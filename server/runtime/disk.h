@@ -23,7 +23,7 @@ struct disk_job *disk_begin(struct server *server, uint64_t lane, int (*work)(vo
 /* Waits for the job and frees it. Passes on its result, and its explanation. */
 int disk_end(struct disk_job *job);
 
-/* Both in one. */
+/* Calls `disk_begin` and then `disk_end`. */
 int disk_run(struct server *server, uint64_t lane, int (*work)(void *arg), void *arg);
 
 /* The same, while no other job of the lane runs. */

@@ -3,10 +3,10 @@
 
 #include "protocol/wire.h"
 
-/* One allocation, for `free`. On the wire, it is the header and the body. */
+/* A packet is one allocation, which `free` releases. Only the header and the body go on the wire. */
 struct packet {
     struct packet *prev, *next;
-    int peer;                 /* That it came from, or goes to. */
+    int peer;                 /* The server that it came from, or goes to. */
     int fds[MAX_DESCRIPTORS]; /* Lent to a reply. */
     int fd_count;
     size_t sent;

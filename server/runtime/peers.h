@@ -25,13 +25,13 @@ void peers_share(const struct server *server, const void *mine, size_t length, v
 /* Takes the packet, and sends it to its `peer`. */
 void peers_send(struct server *server, struct packet *packet);
 
-/* The tags of bulk: from 1 on those of the inboxes' trays, then so many each for parcels and for the flush.
- */
+/* Bulk transfers are told apart by their tags. Those from 1 on are for the inboxes' trays. Parcels and the
+ * flush then have BULK_TAGS each. */
 #define FIRST_PARCEL_TAG 8192
 #define FIRST_FLUSH_TAG (FIRST_PARCEL_TAG + BULK_TAGS)
 #define BULK_TAGS 4096
 
-/* One of those from `first` on, that no transfer under way has. */
+/* Returns a tag from `first` on that no transfer under way has. */
 static inline int peers_new_tag(struct server *server, int first)
 {
     return first + (int)(server->bulk_count++ % BULK_TAGS);

@@ -10,17 +10,18 @@ struct connection;
 
 struct request {
     struct server *server;
-    struct connection *connection; /* NULL for a server's. */
+    struct connection *connection; /* NULL if the request came from a server. */
     struct session *session;
     int peer;
-    int fd;        /* That came with it, or -1. It is closed afterwards, unless the handler takes it. */
-    uint64_t lane; /* In which that is done. */
+    /* The descriptor that came with it, or -1. It is closed afterwards, unless the handler takes it. */
+    int fd;
+    uint64_t lane; /* The lane in which `fd` is closed. */
     struct packet *packet;
     const char *tail; /* Aligned to 8, and followed by a zero. */
     size_t tail_length;
     struct packet *reply;
 
-    /* Takes the reply. */
+    /* Sends the reply to whoever asked, and takes it over. */
     void (*respond)(struct request *request, struct packet *reply);
 };
 
@@ -30,7 +31,7 @@ struct request {
 /* Gives the reply a body of this length, to be filled in. */
 void *reply_room(struct request *request, size_t length);
 
-/* Returns 0. */
+/* Makes a copy of the bytes the reply's body. Returns 0, for a handler to return. */
 int reply_with(struct request *request, const void *bytes, size_t length);
 /* Lends the reply a descriptor. Returns 0. */
 int reply_with_descriptor(struct request *request, int fd);

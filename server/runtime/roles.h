@@ -19,7 +19,7 @@ struct role {
 /* Pure. Partners are storage servers where there are any, and the load is spread evenly over the hosts. */
 void roles_assign(struct role *roles, int count);
 
-/* Collective. */
+/* All servers call this together, to learn each other's roles. */
 void roles_start(struct server *server);
 
 const struct role *role_of(const struct server *server, int rank);

@@ -15,8 +15,9 @@ struct activity {
     unsigned applications;
     double asked_at;
     double written_at;
-    double stale_until;       /* A process waits for its node to forget a file, which is no rest. */
-    double spilled_at;        /* A tier had no room. */
+    /* Until then a process waits for its node to forget a file, and that does not count as a rest. */
+    double stale_until;
+    double spilled_at;        /* When a tier last had no room. */
     unsigned waiting_writers; /* They wait for a flush to make room, and so are not at rest. */
     double waited_seconds;    /* All such waits together. */
 };
@@ -30,8 +31,8 @@ struct server {
     int local_count;
     int node_first; /* The rank of the node's first server. */
     char host[HOST_NAME_MAX + 1];
-    char folder[PATH_MAX]; /* Of the instance. */
-    int place_lock;        /* On this server's place in that folder. */
+    char folder[PATH_MAX]; /* The instance's folder on this node. */
+    int place_lock;        /* The descriptor that locks this server's place in that folder. */
 
     uint64_t last_number;
     uint64_t bulk_count;
