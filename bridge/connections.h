@@ -3,8 +3,8 @@
 
 #include "common/bridge_list.h"
 
-#define MOST_CONNECTIONS 1024 /* That have proved the secret. */
-#define MOST_STRANGERS 64     /* That have not yet. */
+#define MOST_CONNECTIONS 1024 /* It counts those that have proved the secret. */
+#define MOST_STRANGERS 64     /* It counts those that have not proved it yet. */
 #define STRANGER_SECONDS 5
 
 /* Accepts and serves connections for ever. */

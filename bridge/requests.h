@@ -10,7 +10,7 @@ struct response {
         struct remote_reply reply;
         struct disk_state disk;
     } fields;
-    size_t size; /* Of those. */
+    size_t size; /* How many bytes of `fields` are in use. */
     const void *tail;
     size_t tail_length;
     void *owned; /* For the caller to free once it has been sent. */

@@ -26,8 +26,8 @@ struct sighting arrival_look(const char *path);
 /* Whether waiting may still make the file whole. False once the deadline has passed. */
 bool arrival_is_expected(struct arrivals *arrivals, const struct sighting *sighting);
 
-/* Returns when that is no longer so for whichever file `path` then names. Says once for each run whose fate
- * cannot be told what it waits for. */
+/* Returns when `arrival_is_expected` turns false for whichever file `path` then names. If it cannot tell
+ * whether a run lives, it says what it waits for, once for each run. */
 void arrival_await(struct arrivals *arrivals, const char *path);
 
 /* Whether the waiting has shown that run to be dead or finished. */

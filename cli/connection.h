@@ -12,5 +12,5 @@ int connect_to_instance(const struct settings *settings, struct client **client)
 /* The same for a caller that expects -ECONNREFUSED, and spares the explanation. */
 int try_instance(const struct settings *settings, struct client **client);
 
-/* `client_status`, parsed. The caller releases it. */
+/* Calls `client_status`, and parses the text. The caller releases the result. */
 int fetch_status(struct client *client, bool files, json_t **status);

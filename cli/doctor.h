@@ -14,18 +14,18 @@ struct exam {
     bool failed;
 };
 
-/* `remedy` may be NULL. */
+/* Adds a finding under the exam's present topic. `remedy` may be NULL. */
 void exam_find(struct exam *exam, enum level level, const char *remedy, const char *format, ...)
     PRINTF_LIKE(4);
 
 void exam_print(const struct exam *exam);
 
-/* The file system of a folder: its attributes, what its clients cache, and on Lustre its default layout. And
- * the locks of the state folder's. */
+/* Checks the file system of a folder: its attributes, what its clients cache, and on Lustre its default
+ * layout. Also checks the locks on the state folder's. */
 void exam_file_system(struct exam *exam, const char *folder);
 
-/* The MPIs that this installation serves, and the launcher in PATH. */
+/* Checks the MPIs that this installation serves, and the launcher in PATH. */
 void exam_mpi(struct exam *exam);
 
-/* What will become of a program's I/O. */
+/* Finds out what will become of a program's I/O. */
 void exam_program(struct exam *exam, const char *program);

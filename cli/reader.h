@@ -11,5 +11,5 @@ typedef int (*block_visitor)(const char *bytes, size_t length, uint64_t offset, 
 int read_through_cache(struct client *client, const struct settings *settings, const char *path,
                        block_visitor visit, void *arg);
 
-/* `client_act` by name. A file that another instance holds is refused. */
+/* As `client_act`, for a path. A file that another instance holds is refused. */
 int act_on_path(struct client *client, const char *path, enum file_action action, struct cached_file *state);

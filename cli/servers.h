@@ -6,7 +6,8 @@
 
 struct servers {
     struct client *client;
-    bool started; /* By this call; else they were running already, and there is no supervisor. */
+    /* `servers_start` has started them. Otherwise they were running already, and there is no supervisor. */
+    bool started;
     struct supervisor supervisor;
 };
 
@@ -14,5 +15,5 @@ struct servers {
  * process's standard error, or with `background` to a log in the state folder. */
 int servers_start(const struct settings *settings, bool background, struct servers *servers);
 
-/* `client_stop` with progress. Returns when the servers have exited, unless they go on. */
+/* Calls `client_stop`, and shows the progress. Returns when the servers have exited, unless they go on. */
 int servers_stop(const struct settings *settings, struct client *client, bool discard, bool leave);

@@ -23,7 +23,8 @@ struct stage_tally {
     bool hopeless; /* The cache is full or gone. */
 };
 
-/* Into `client`'s own server, with a few threads. Failures are printed, and noted in `tally`. */
+/* Carries out the tasks at `client`'s own server, with a few threads. Failures are printed, and noted in
+ * `tally`. */
 void stage_here(struct client *client, const struct settings *settings, const struct stage_task *tasks,
                 size_t count, struct stage_tally *tally);
 

@@ -20,7 +20,7 @@ struct client_file;
 struct client_identity {
     enum client_role role;
     uint64_t job;                /* Random, and the same on all ranks of one MPI_COMM_WORLD. */
-    uint32_t rank;               /* In that world. */
+    uint32_t rank;               /* The rank in that world. */
     uint32_t node_rank;          /* Among the job's ranks on this node; picks one of the node's servers. */
     uint32_t node_size;          /* The job's ranks on this node. */
     const struct keeper *keeper; /* NULL for plain libc. */
@@ -33,7 +33,8 @@ struct client_identity {
 int client_connect(const struct settings *settings, const struct client_identity *identity, double patience,
                    struct client **client);
 
-/* Makes a ROLE_POSIX client that of a rank, and adds a user to it. */
+/* Turns a ROLE_POSIX client into that of a rank. It then has one more user, who has to call
+ * `client_disconnect`. */
 int client_enlist(struct client *client, const struct client_identity *identity);
 
 /* The process is ending normally: the files of that kind that it leaves open will count as closed. */
@@ -47,8 +48,8 @@ void client_end_in_failure(struct client *client);
  * unless the process `is_failing`: the launcher would then end the others. */
 void client_await_own_files(struct client *client, bool is_failing);
 
-/* Leaves, unless it has another user. Files still open count as never closed; what was written to them is
- * kept. Takes NULL. */
+/* Leaves the instance and frees the client, unless it has another user. Files still open count as never
+ * closed; what was written to them is kept. Takes NULL. */
 void client_disconnect(struct client *client);
 
 /* For the child of a fork: gives up the cache's memory. The client cannot be used afterwards. */
@@ -72,7 +73,7 @@ const struct settings *client_settings(const struct client *client);
 
 int client_server(const struct client *client); /* The rank of this process's server. */
 int client_server_count(const struct client *client);
-uint64_t client_run(const struct client *client); /* As in the instance's marks. */
+uint64_t client_run(const struct client *client); /* The run's id, as it stands in the instance's marks. */
 
 /* Files. Of the ranks that open a file together, one leads: it calls `client_open` and passes the ticket to
  * the others, which call `client_join`. They close first, and it closes last. */
@@ -87,7 +88,7 @@ struct open_request {
     size_t server_count;
     bool alone; /* No rank will join. */
     enum file_kind kind;
-    bool stays_demoted; /* Else an open for writing promotes the file if it can. */
+    bool stays_demoted; /* Without this, an open for writing promotes a demoted file if it can. */
     const int *found;   /* For a bridge: the real file, which the remote process has been allowed to open. */
     bool coupled;       /* Set by client/workflow.c. */
 };
@@ -171,8 +172,8 @@ struct stripe_hints client_stripes(const struct client_file *file);
 /* Unlinks `path`, and drops its cached bytes if that was its last name and nobody has it open. */
 int client_delete(struct client *client, const char *path);
 
-/* Any file, open in the cache or not. `fd` is the real file; O_PATH will do. All succeed, and do nothing,
- * for a file that the cache does not know. */
+/* The next calls are for any file, open in the cache or not. `fd` is the real file; O_PATH will do. All
+ * succeed, and do nothing, for a file that the cache does not know. */
 
 struct cached_file {
     bool known;
@@ -194,7 +195,7 @@ int client_folder_renamed(struct client *client, const char *from, const char *t
 /* A file was written past the cache. `call` is what demoted it, or empty. */
 void client_note_bypassed(struct client *client, const char *path, uint64_t size, const char *call);
 
-/* The whole instance. */
+/* The rest concern the whole instance. */
 
 /* Waits for all files. With `start`, flushes those in manual mode too, and tries failed ones again. The
  * explanation names each file that did not arrive. */

@@ -23,7 +23,7 @@ int client_name_call(struct client *client, const struct name_request *request, 
 /* The real call has been made. `is_gone` says that it has taken the name away. Takes a pin of 0. */
 void client_unpin(struct client *client, uint64_t pin, bool is_gone);
 
-/* -ENOENT if the cache has forgotten it. */
+/* Gives the path that a folder has now. -ENOENT if the cache has forgotten it. */
 int client_folder_path(struct client *client, uint64_t folder, char path[PATH_MAX]);
 
 /* The inode that a draft has got; 0 if it has none yet, or if that was too long ago. */
@@ -33,10 +33,10 @@ uint64_t client_draft_inode(struct client *client, uint64_t draft);
 int client_adopt_draft(struct client *client, const struct name_request *request,
                        const struct name_reply *reply, struct client_file **file);
 
-/* Whether it is a draft, as far as this process knows. Until then `client_descriptor` gives -1. */
+/* Whether it is a draft, as far as this process knows. While it is, `client_descriptor` gives -1. */
 bool client_is_draft(const struct client_file *file);
 
-/* Does nothing to any other file. */
+/* Makes a draft real, and does nothing to any other file. */
 int client_make_real(struct client_file *file);
 
 /* For DRAFT_LOOK, DRAFT_SET_MODE and DRAFT_SET_TIMES. -ERR_MADE_REAL if it is no draft, or no longer. */

@@ -144,7 +144,7 @@ static bool append_as_granted(struct client_file *file, const struct piece *piec
     return fits;
 }
 
-/* If it has to leave half way, all is written again. */
+/* If the draft is made real half way, the caller writes all pieces again, to the real file. */
 int draft_write(struct client_file *file, const struct piece *pieces, size_t count)
 {
     struct draft_reply reply;
@@ -238,7 +238,7 @@ int draft_sync(struct client_file *file)
                : draft_skip(file);
 }
 
-/* The open has no other rank. */
+/* The pointer can stay in this process, since the open of a draft has no other rank. */
 int draft_pointer(struct client_file *file, int64_t amount, bool sets, int64_t *before)
 {
     pthread_mutex_lock(&file->draft->leaving);

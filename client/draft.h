@@ -12,16 +12,18 @@ int draft_resize(struct client_file *file, uint64_t size, bool grow_only);
 int draft_sync(struct client_file *file);
 int draft_pointer(struct client_file *file, int64_t amount, bool sets, int64_t *before);
 
-/* These two serve a call that needs nothing of a draft, and one that no draft can serve. */
+/* `draft_skip` serves a call that has nothing to do on a draft. `draft_leave` serves one that no draft can:
+ * it has the draft made real, and opens that file. */
 int draft_skip(const struct client_file *file);
 int draft_leave(struct client_file *file);
 
 int draft_close(struct client_file *file);
 
-/* NULL while it is a draft. */
+/* The ordinary file that has taken the draft's place; NULL while it is still a draft. */
 struct client_file *draft_real(const struct client_file *file);
 
-/* Begins a function of client.h. */
+/* Begins a function of client.h. If the file is a draft, returns the result of `call`. If it has been made
+ * real, points `file` to the real one and goes on. */
 #define SERVE_DRAFT(file, call)                                                                              \
     do {                                                                                                     \
         if (__builtin_expect((file)->draft != NULL, 0)) {                                                    \

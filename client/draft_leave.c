@@ -92,7 +92,7 @@ static bool is_made_of(const struct open_draft *draft, int fd)
            disk.mtime_ns / NANOSECONDS == draft->opened.mtime_ns / NANOSECONDS;
 }
 
-/* Servers that have stopped in order have made it real. */
+/* Servers that have stopped in order have made the draft real, so this looks for it on the disk. */
 static int leave_without_server(struct open_draft *draft, struct client_file **real)
 {
     const struct client *client = draft->file.client;
@@ -110,7 +110,7 @@ static int leave_without_server(struct open_draft *draft, struct client_file **r
     return error;
 }
 
-/* Signals wait, since a handler could need the same file. */
+/* Signals are blocked meanwhile, since a handler could need the same file. */
 int draft_leave(struct client_file *file)
 {
     struct open_draft *draft = file->draft;

@@ -23,7 +23,7 @@ struct extent_cache {
     uint64_t version;
     uint64_t invalidations;
     uint64_t reuses;  /* A chunk freed after this value of `control.reuses` may hold other bytes by now. */
-    uint64_t lookups; /* Made so far. */
+    uint64_t lookups; /* How many lookups were made so far. */
     uint64_t finds;   /* Calls of `extent_cache_find` since the last lookup. */
     uint32_t limit;   /* Extents to ask for. */
     bool dense;       /* Too many extents to take in all at once. */

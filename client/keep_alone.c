@@ -23,7 +23,7 @@ bool run_has_roster(const char *state_dir, uint64_t run)
     return has_posting(state_dir, run, BOARD_ROSTER);
 }
 
-/* 0 if there is none. */
+/* Finds a run that has left a catalog on this node and is not finished. Returns 0 if there is none. */
 static uint64_t find_dead_run(const struct settings *settings)
 {
     char path[PATH_MAX];

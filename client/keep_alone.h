@@ -7,5 +7,5 @@
  * node and is not recovered yet, keeps the file for that recovery (common/kept.h). */
 void keep_alone(const struct settings *settings, int fd);
 
-/* It has from its start until it has stopped well, or has been recovered. */
+/* A run has a roster on its board from its start until it has stopped well, or has been recovered. */
 bool run_has_roster(const char *state_dir, uint64_t run);

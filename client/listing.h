@@ -14,7 +14,7 @@ struct listed_file {
 struct listing {
     struct listed_file *files; /* Sorted by path. Deleted files are left out. */
     size_t count;
-    char *storage; /* Of the texts. */
+    char *storage; /* The memory that the texts lie in. */
 };
 
 int client_list(struct client *client, struct listing *listing);

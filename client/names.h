@@ -6,9 +6,9 @@
 #include "common/file_key.h"
 
 struct removal {
-    struct file_facts facts; /* From just before. */
+    struct file_facts facts; /* The file as it was just before it lost the name. */
     uint64_t name;
-    bool is_known; /* To the cache. */
+    bool is_known; /* The cache knows the file. */
 };
 
 /* The regular file `fd` is about to lose the name that it was opened by. `is_marked` is false only if it
@@ -18,7 +18,7 @@ int client_doom(struct client *client, int fd, bool is_marked, struct removal *r
 /* Closes `fd`, and sets it to -1, where holding it would change what the deletion does. */
 void release_doomed(int *fd);
 
-/* It has lost that name. */
+/* Follows `client_doom`, once the file has lost that name. */
 int client_unlinked(struct client *client, int fd, const struct removal *removal);
 
 /* `old_name` is what `name_of` gave before. */

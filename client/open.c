@@ -136,7 +136,8 @@ int client_announce(struct client_file *file)
     return error;
 }
 
-/* Every rank of an HDF5 program starts by reading the superblock: spare its holder that. */
+/* Puts the file's first bytes in the ticket. Every rank of an HDF5 program starts by reading the superblock,
+ * and this spares its holder those reads. */
 static void add_head(struct client_file *file)
 {
     struct piece head = {.length = HEAD_BYTES, .memory = file->ticket->head, .count = 1};

@@ -57,7 +57,7 @@ int real_file_open(struct client *client, const struct open_request *request, bo
             return fd;
     }
     fd = direct_open(AT_FDCWD, request->path, flags | O_RDWR, request->permissions);
-    /* GlusterFS says so to the loser if two nodes create a file at once. */
+    /* If two nodes create a file at once, GlusterFS gives the loser EEXIST even without O_EXCL. */
     if (fd == -EEXIST && !(flags & O_EXCL))
         fd = direct_open(AT_FDCWD, request->path, flags | O_RDWR, request->permissions);
     if (fd == -EACCES && !(request->flags & OPEN_READ))

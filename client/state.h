@@ -23,8 +23,10 @@ struct client {
     struct link link;
     _Atomic unsigned users;
     bool is_enlisted;
-    _Atomic bool is_known_to_bridge; /* If it is remote. */
-    bool is_proxy;                   /* It is a bridge's, and keeps its words for the remote process. */
+    _Atomic bool is_known_to_bridge; /* It is set only for a remote client. */
+    /* A bridge uses it to act for a remote process. So what it would tell the user is kept in `words`, for
+     * that process. */
+    bool is_proxy;
     char *_Atomic words;
 
     /* Set once, by `client_attach`. */
@@ -89,14 +91,15 @@ struct client_file {
     int fd;
     enum file_kind kind;
     _Atomic bool is_settled; /* It is demoted, and its flush is known to have ended. */
-    _Atomic int writing_fd;  /* For writing to it then; -1 until that is needed. */
+    _Atomic int writing_fd;  /* The descriptor for writing to the demoted file; -1 until that is needed. */
     bool leads;
     bool is_new; /* This open is known to have made it, so it has no mark to look for. */
     bool laminate;
     uint64_t handle;
     uint32_t slot_number;
     struct file_slot *slot;
-    _Atomic uint32_t remote_flags; /* Those of the bridge's slot, as of its last reply. */
+    /* For a remote file, the flags of the bridge's slot as of its last reply. */
+    _Atomic uint32_t remote_flags;
     _Atomic bool unpublished;      /* Written since the last commit. */
     _Atomic uint64_t known_to_fit; /* The file system takes a file of this size. */
     _Atomic bool is_unrenewed;     /* The node may remember the disk's copy from before the open. */
@@ -154,9 +157,10 @@ void delegated_return(struct client_file *file);
 /* Copies bytes that were read to the program's memory. If it returns true, `stream_fence` has to follow. */
 bool client_copy_out(struct client *client, char *into, const char *from, uint64_t length);
 
-/* For a close or a sync. Tells the user, once, if that has waited for the disk for want of a copy. */
+/* Makes the call of a close or a sync. Tells the user, once, if that has waited for the disk for want of a
+ * copy. */
 int client_call_and_tell(struct client *client, struct call call);
-/* The second half of that. Takes the words, which may be NULL or empty. */
+/* Only tells the user, in the words of such a reply. Takes over `words`, which may be NULL or empty. */
 void client_tell(struct client *client, char *words);
 
 /* Makes this node's writes to the file visible everywhere. Gives the conflict stamp. */

@@ -37,5 +37,5 @@ struct address_text bridge_address_text(const union bridge_address *address);
 int bridge_list_put(const struct settings *settings, const struct bridge_list *list);
 int bridge_list_get(const struct settings *settings, struct bridge_list **list);
 
-/* Unless it is another run's by now. */
+/* Removes the instance's list, unless it is another run's by now. */
 void bridge_list_remove(const char *state_dir, const char *instance, uint64_t run);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <time.h>
 
-/* On a clock that never goes back. */
+/* Reads a clock that never goes back. */
 static inline double seconds_now(void)
 {
     struct timespec now;
@@ -21,7 +21,7 @@ static inline void sleep_seconds(double seconds)
         continue;
 }
 
-/* For the timed waits of threads, which go by the time of day. */
+/* Gives a deadline for the timed waits of threads, which go by the time of day. */
 static inline struct timespec deadline_in(double seconds)
 {
     struct timespec now;

@@ -45,7 +45,8 @@ int file_describe(int fd, struct file_key *key, struct disk_state *state);
  * a shared file system, or one that keeps no access times. It reads the file to find that out. */
 bool file_is_unread(int fd, int64_t atime_ns);
 
-/* The same for all hosts that run on one kernel, as containers do, and so may share its disks; or 0. */
+/* Returns a number that all hosts on one kernel have in common, as containers do, which may thus share its
+ * disks. 0 if it is not known. */
 uint64_t machine_id(void);
 
 bool file_key_equal(const struct file_key *a, const struct file_key *b);

@@ -6,13 +6,14 @@
 #include <stdint.h>
 
 enum coherence {
-    COHERENT,      /* A node sees another's change at once. So for a disk of its own, too. */
+    COHERENT,      /* A node sees another's change at once. A node's own disk counts as coherent too. */
     CLOSE_TO_OPEN, /* It sees the change from its next open on, as on NFS. Assumed of any that is not known.
                     */
     TIMED,         /* FUSE: its client may remember names, sizes and small files, whatever the kernel asks. */
 };
 
-/* How long that lasts: the kernel's second, after one of the client's own; and NFS's `acregmax`. */
+/* How long a node may remember an old state. For FUSE that is a second in the client and then one in the
+ * kernel; for NFS it is `acregmax`. */
 #define TIMED_SECONDS 2.5
 #define CLOSE_TO_OPEN_SECONDS 60.0
 
@@ -24,7 +25,7 @@ enum coherence {
 struct traits {
     uint8_t coherence;
     bool is_lustre;
-    bool is_private;   /* To this node. */
+    bool is_private;   /* Only this node sees it. */
     bool renames_held; /* NFS renames a file to ".nfsXXXX" if it is deleted while this node holds it by that
                           name. */
 };
@@ -64,4 +65,4 @@ int mount_hash(uint64_t device, uint64_t *hash);
 
 /* Whether the mount's options say that other nodes do not see an `flock`. */
 bool mount_has_local_locks(uint64_t device);
-bool options_keep_locks_local(const char *options); /* Each is between commas. */
+bool options_keep_locks_local(const char *options); /* Each option in the text is between commas. */

@@ -37,7 +37,7 @@ static inline bool disk_keeps_whole_seconds(int64_t ctime_ns)
     return ctime_ns % NANOSECONDS == 0;
 }
 
-/* By the clock that the kernel takes files' times from. Reading it needs no system call. */
+/* Reads the clock that the kernel takes files' times from, which needs no system call. */
 static inline int64_t file_clock_ns(void)
 {
     struct timespec now;
@@ -46,7 +46,8 @@ static inline int64_t file_clock_ns(void)
     return time_to_ns(now);
 }
 
-/* An invalid time stays invalid. */
+/* Turns the times of `utimes` into those of `utimensat`. NULL stays NULL, and an invalid time stays invalid.
+ */
 static inline const struct timespec *times_widen(const struct timeval *given, struct timespec times[2])
 {
     for (int i = 0; given && i < 2; i++)

@@ -7,21 +7,21 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* Once, after MPI_Init and before anything else, with a handle of the MPI library. */
+/* Is called once, after MPI_Init and before anything else, with a handle of the MPI library. */
 EXPORTED void univistor_front_load(void *mpi_library);
 
-/* On all ranks, at the end of MPI_Init. */
+/* Is called on all ranks, at the end of MPI_Init. */
 EXPORTED void univistor_front_begin(void);
 
-/* The calls the other way. The first gives the client that serves the process's POSIX calls, which connects
- * now if it has to. -ENOTSUP if those are not captured, or if `wire_version` shows that the caller is of
- * another release. */
+/* The rest go the other way: a front calls them in the preloaded libraries. This one gives the client that
+ * serves the process's POSIX calls, which connects now if it has to. -ENOTSUP if those are not captured, or
+ * if `wire_version` shows that the caller is of another release. */
 struct client;
 struct client_identity;
 EXPORTED int univistor_share_client(unsigned wire_version, const struct client_identity *identity,
                                     double patience, struct client **client);
 
-/* Of libunivistor-defer.so, where that is loaded. They use that same client. */
+/* libunivistor-defer.so offers these calls, where it is loaded. They use that same client. */
 struct client_file;
 struct open_request;
 struct deferred_calls {
@@ -32,5 +32,5 @@ struct deferred_calls {
     int (*open)(const struct open_request *request, struct client_file **file, uint64_t *pin);
 };
 
-/* NULL as for the first. */
+/* NULL if the library does nothing in this process, or if the caller is of another release. */
 EXPORTED const struct deferred_calls *univistor_deferred_calls(unsigned wire_version);

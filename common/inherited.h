@@ -1,4 +1,4 @@
-/* For a process of our own that lives long. */
+/* A long-lived process of our own must not keep the descriptors of whoever started it open. */
 #pragma once
 
 #include <dirent.h>

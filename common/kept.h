@@ -57,8 +57,8 @@ uint64_t kept_device_of(const char *folder);
 /* Whether the file lies in a folder such as /tmp, in which anybody may make files. */
 bool kept_is_temporary(const char *path);
 
-/* The `nth` hidden name, counted from 0. False if there are no more. Of the file systems, this call and the
- * three after it ask only the file's, and those about notes only the state folder's. */
+/* Gives the `nth` hidden name, counted from 0, or false if there are no more. This call and the four after it
+ * touch only the file's own file system, and the calls about notes only the state folder's. */
 bool kept_choose(const struct kept_search *search, unsigned nth, char hidden[PATH_MAX]);
 
 /* Gives the open file its hidden name. */
@@ -79,7 +79,7 @@ int kept_note(struct kept_place place, uint64_t id, const char *path, const char
 int kept_note_landed(struct kept_place place, uint64_t system, uint64_t round);
 void kept_remove_notes(struct kept_place place, uint64_t id);
 
-/* Single notes. The folder goes with its last one. */
+/* These work on single notes. The folder of the notes is removed with its last one. */
 int kept_notes_folder(struct kept_place place, char folder[PATH_MAX]);
 int kept_write_note(struct kept_place place, uint64_t number, const char *kind, const char *text);
 bool kept_read_note(struct kept_place place, uint64_t number, const char *kind, char text[PATH_MAX]);

@@ -132,7 +132,8 @@ int mark_change(int fd, const struct mark *mark)
     return error == -ENODATA ? 0 : error;
 }
 
-/* Returns `error`, which is that of a call on the attribute, unless there are no attributes. */
+/* `error` is the result of a call on the attribute. If it shows that the file may have a sidecar, this
+ * removes that. Otherwise it passes the error on, but for -ENODATA. */
 static int remove_sidecars(int error, int fd, const char *path)
 {
     if (!may_have_sidecar(fd, error))

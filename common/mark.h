@@ -15,7 +15,7 @@
 #define INSTANCE_NAME_MAX 64
 #define MARK_TEXT_MAX 256
 
-/* Stored: never renumber them. */
+/* These numbers are stored, so never change them. */
 enum mark_state {
     MARK_BEHIND,
     MARK_INTACT,   /* Behind, and the disk still has the file as it was before it was marked. */
@@ -44,15 +44,15 @@ int mark_read(int fd, struct mark *mark);
 /* The same. `flaw` gets FLAW_NONE unless the result is -ENODATA. */
 int mark_read_with_flaw(int fd, struct mark *mark, enum flaw *flaw);
 
-/* -EEXIST if the file has a mark already. It takes the place of a flaw, which `flaw` gets, unless that is
- * NULL. Else `flaw` gets zeros. */
+/* Marks the file, or gives -EEXIST if it has a mark already. The new mark replaces a flaw. `flaw`, unless it
+ * is NULL, gets the flaw that was replaced, or zeros. */
 int mark_set(int fd, const struct mark *mark, struct mark *flaw);
 
 /* Gives the file's mark another state. Succeeds if it has none. */
 int mark_change(int fd, const struct mark *mark);
 
-/* Takes a flaw off too, and succeeds if there is neither. `path` is where the file was when it was marked,
- * for its sidecar. */
+/* Takes the mark or the flaw off, and succeeds if there is neither. `path` is where the file was when it was
+ * marked, for its sidecar. */
 int mark_remove(int fd, const char *path);
 
 /* The same, but leaves an attribute as it is. */

@@ -25,7 +25,7 @@ struct option_row {
     enum option_kind kind;
     const char *fallback;
     const char *help;
-    size_t offset; /* Both into `struct settings`. */
+    size_t offset; /* Both offsets are into `struct settings`. */
     size_t source_offset;
 };
 

@@ -25,7 +25,8 @@ typedef enum consistency setting_CONSISTENCY;
 typedef enum scheduler_mode setting_SCHEDULER;
 typedef enum striping setting_STRIPING;
 
-/* `univistor env` and `univistor run` set this variable to their own name. The second wins. */
+/* `univistor env` and `univistor run` set this variable to their own name. If both are in use, it says `run`.
+ */
 #define ENTRY_VARIABLE "UNIVISTOR_INTERNAL_ENTRY"
 
 /* The preloaded library looks only here for whether to capture files, so `env` and `run` set it from the

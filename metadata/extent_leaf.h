@@ -9,7 +9,7 @@
 struct leaf {
     struct extent *extents; /* At most one of these two is set. */
     struct packed_extents *packed;
-    uint64_t end;      /* Of the last extent. */
+    uint64_t end;      /* Where the last extent ends. */
     uint64_t page;     /* Its key in the store; 0 if it was never there. */
     struct leaf *prev; /* Among the leaves of its form, least recently used first. */
     struct leaf *next;
@@ -17,7 +17,7 @@ struct leaf {
     uint16_t capacity;
     uint16_t pins;
     uint8_t found; /* The place that the last search ended at. Only a hint. */
-    bool changed;  /* Since it was stored. */
+    bool changed;  /* It has changed since it was stored. */
 };
 
 /* `pager` may be NULL throughout. A new leaf is empty and not pinned. */

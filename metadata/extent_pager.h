@@ -22,7 +22,7 @@ struct extent_pager;
  * about 80 bytes that are not counted and never leave. */
 struct extent_pager *extent_pager_create(const struct page_store *store, size_t budget);
 
-/* After its maps. Takes NULL. */
+/* Call it after destroying its maps. Takes NULL. */
 void extent_pager_destroy(struct extent_pager *pager);
 
 /* The bytes of extents that are in memory. */

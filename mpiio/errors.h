@@ -15,5 +15,5 @@ int error_code_of(int error, bool aloud);
  */
 bool error_is_everyday(int error);
 
-/* Each front defines it. */
+/* Makes an MPI error code of that class. Each front defines it. */
 int front_error_code(int class, const char *explanation);

@@ -29,7 +29,7 @@ bool hint_get(MPI_Info info, const char *key, hint_text text);
  * hints and `mode`. `info` may be MPI_INFO_NULL. */
 int hints_plan(const struct team *team, const char *path, int mode, MPI_Info info, struct open_plan *plan);
 
-/* Once for each process. Give it one rank's hints. */
+/* Warns of hints that it does not know, once in each process. Give it one rank's hints. */
 void hints_warn_of_unknown(MPI_Info info);
 
 /* Puts what is in force into `info`. */

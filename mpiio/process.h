@@ -16,7 +16,7 @@ const char *name_as_path(const char *name);
 /* The name to give to the MPI's own I/O. */
 const char *name_without_own_prefix(const char *name);
 
-/* NULL, with `error` set, if one is bad. */
+/* Gives the process's settings; or NULL, with `error` set, if one is bad. */
 const struct settings *process_settings(int *error);
 
 /* Collective. Connects the ranks that are not yet. With no error and `connected` false, they fall back.

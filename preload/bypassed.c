@@ -30,7 +30,7 @@ void bypassed_before_close(int fd)
         bypassed_note(fd, "");
 }
 
-/* Kept out of line, for its buffer. */
+/* It is not inlined, so that its buffer stays off the stack of every close. */
 static __attribute__((noinline)) void tell_server(int fd, uint64_t size, const char *call)
 {
     const struct client_identity tool = {.role = ROLE_TOOL, .node_size = 1};

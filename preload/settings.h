@@ -3,7 +3,7 @@
 
 #include "common/settings.h"
 
-/* Loaded at first use. NULL if they are faulty. */
+/* Loads the settings at first use. NULL if they are faulty. */
 const struct settings *preload_settings(void);
 
 /* Whether it is the server or the command, whose calls go straight through. */

@@ -1,5 +1,5 @@
-/* What is said about deferred folders. docs/architecture.md has the whole. A draft is a file or a folder that
- * exists in the cache alone, until it is made real. */
+/* The contents of the messages about deferred folders, which docs/architecture.md describes. A draft is a
+ * file or a folder that exists in the cache alone, until it is made real. */
 #pragma once
 
 #include "common/range.h"
@@ -44,9 +44,9 @@ struct name_terms {
     uint32_t group;
     uint8_t flush;
     uint8_t kind;
-    uint8_t may_draft;       /* Else what it opens or makes has to be real. */
+    uint8_t may_draft;       /* If this is 0, what the call opens or makes has to be real. */
     uint8_t is_privileged;   /* Permissions do not bind the caller. */
-    uint8_t follows;         /* A symbolic link at the end of the path. */
+    uint8_t follows;         /* The call follows a symbolic link at the end of the path. */
     uint8_t is_resolved;     /* The paths have no symbolic links. */
     uint8_t wants_folder[2]; /* That path ended in a slash. */
 };
@@ -70,10 +70,11 @@ struct draft_status {
 struct name_reply {
     uint32_t verdict;
     int32_t error;   /* What the call is to return, if it is served. */
-    uint64_t handle; /* Of a draft that it has opened; 0 for a folder. */
+    uint64_t handle; /* The handle of a draft that the call has opened; 0 for a folder. */
     /* Unless it is 0, the name is left to the disk until the message `unpin` comes with this. */
     uint64_t pin;
-    uint64_t head; /* Of a draft that it has created, the address plus 1. See `struct granted_head`. */
+    /* For a draft that the call has created, the address of its head plus 1. See `struct granted_head`. */
+    uint64_t head;
     struct draft_status status;
 };
 
@@ -142,9 +143,9 @@ struct draft_place {
 enum entry_kind { ENTRY_FREE, ENTRY_UNLISTED, ENTRY_ON_DISK, ENTRY_DRAFT, ENTRY_FOLDER };
 
 struct name_entry {
-    struct draft_place place; /* Of a folder, only the id. */
+    struct draft_place place; /* For a folder, only the id is set. */
     uint8_t kind;
-    uint8_t type; /* On the disk, as `readdir` gives it. */
+    uint8_t type; /* The type of a name on the disk, as `readdir` gives it. */
     bool is_pinned;
 };
 
@@ -155,9 +156,9 @@ struct folder_facts {
     uint64_t id;
     uint64_t parent; /* 0 for the deferred folder itself. */
     uint64_t version;
-    uint64_t inode; /* If it was a draft. */
+    uint64_t inode; /* It is set only if the folder was a draft. */
     int64_t made_ns;
-    uint32_t permissions; /* Of a real one, the owner's bits say what this user may do. */
+    uint32_t permissions; /* For a real folder, the owner's bits say what this user may do. */
     uint32_t group;
     int32_t acl_umask; /* What its default ACL takes from new files, in place of the umask; or -1. */
     uint8_t flush;
@@ -186,7 +187,7 @@ enum deferral_step {
     DEFERRAL_FLUSH_DUE,
     DEFERRAL_FLUSH,
     DEFERRAL_DISCARD,
-    DEFERRAL_REMOVE_FILES, /* Of scratch, and then its folders. */
+    DEFERRAL_REMOVE_FILES, /* These two remove the scratch that was made real. */
     DEFERRAL_REMOVE_FOLDERS,
     DEFERRAL_NEW_DIVERSIONS, /* Both fail if a draft has gone beside its name; the first does so once. */
     DEFERRAL_DIVERSIONS,

@@ -34,14 +34,14 @@ struct order_header {
     uint64_t kind;
 };
 
-/* The member as it is once it has obeyed. */
+/* Describes the member as it is once it has obeyed. */
 struct report {
     int32_t status;
     bool holds_file; /* It has a descriptor, and so can write a share of a flush. */
-    bool is_open;    /* By a process of its node. */
+    bool is_open;    /* A process of its node has the file open. */
     bool is_written;
     bool is_appended;     /* A process of its node is in an append that has not asked for the lock. */
-    bool has_lost_writer; /* One was killed, since the file was last opened without having writers. */
+    bool has_lost_writer; /* A writer was killed since the file was last opened without having writers. */
     bool is_touched;      /* It was written or resized since then. */
     struct file_time time;
     uint64_t clock;

@@ -4,9 +4,9 @@
 #include "common/piece.h"
 #include "protocol/wire.h"
 
-#define REMOTE_SPANS 1024 /* In one read or write. */
-#define REMOTE_WRITE_BYTES                                                                                   \
-    (512 * KIB) /* A longer write takes several messages, and a longer append cannot be made. */
+#define REMOTE_SPANS 1024 /* The most spans in one read or write. */
+/* A longer write takes several messages, and a longer append cannot be made. */
+#define REMOTE_WRITE_BYTES (512 * KIB)
 #define REMOTE_READ_BYTES (4 * MIB)
 
 /* A piece whose bytes lie back to back in the message. */
@@ -21,17 +21,17 @@ enum remote_call { REMOTE_SIZE, REMOTE_PUBLISH, REMOTE_SYNC, REMOTE_CLOSE, REMOT
 
 struct remote_reply {
     uint64_t value;
-    uint64_t flags; /* Of the file's slot. */
+    uint64_t flags; /* The flags of the file's slot. */
 };
 
 /* Points into the message. What its type does not have is zero. */
 struct remote_request {
     enum message_type type;
     void *fields;
-    char *tail; /* Without the path. */
+    char *tail; /* The tail does not include the path. */
     size_t tail_length;
     const char *path;
-    uint64_t bytes; /* Of all pieces. */
+    uint64_t bytes; /* The bytes of all pieces together. */
     size_t count;
     struct piece pieces[REMOTE_SPANS];
 };

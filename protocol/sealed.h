@@ -27,7 +27,7 @@ struct sealed {
     unsigned char input[FRAME_BYTES];
 };
 
-/* An error is explained. */
+/* Loads Nettle. An error is explained. */
 int sealed_load(void);
 
 /* Exchanges the greetings, which proves nothing yet: the first frame does. -EBADMSG if the other side is no

@@ -7,32 +7,32 @@
 #include <stdint.h>
 
 struct survey {
-    /* Of all servers, the least counts. */
+    /* Of these, the least value of any server counts. */
     double since_begin; /* A file was opened for writing, or was about to be retired. */
-    double since_end;   /* That was over. */
+    double since_end;   /* Such a change ended. */
     double since_write;
     double since_rewrite; /* The opening of a file that is being rewritten. */
     double since_close;
-    double since_kill; /* Of a writer. */
+    double since_kill; /* A writer was killed. */
 
-    /* The most counts. */
-    double lag;         /* Of the oldest data whose flush is due; 0 if there is none. */
-    double skipped_lag; /* Of the oldest that was skipped, while nothing newer has landed. */
-    double failed_lag;  /* Of the oldest whose flush has failed. */
+    /* Of these, the highest value of any server counts. */
+    double lag;         /* The age of the oldest data whose flush is due; 0 if there is none. */
+    double skipped_lag; /* The age of the oldest that was skipped, while nothing newer has landed. */
+    double failed_lag;  /* The age of the oldest whose flush has failed. */
 
     uint64_t progress; /* A sum that rises while flushes get on. */
 
     /* True if it is so on any server. */
     bool is_busy;       /* A program is waiting for the cache, and so is not at rest. */
-    bool is_changed;    /* These two are since the last cut. */
+    bool is_changed;    /* This and the next tell what has happened since the last cut. */
     bool has_successor; /* A file has been closed, and is still there. */
     bool has_manual;    /* A closed file is behind, and no flush of it is due. */
     bool is_flushing;
     bool has_applications;
     bool is_short_of_space;
 
-    double
-        stalled_for; /* Filled in by the cutter: how long `progress` has stood still, as far as it knows. */
+    /* The cutter fills this in: how long `progress` has stood still, as far as it knows. */
+    double stalled_for;
 };
 
 /* What programs do to files, as far as it tells a cutter when to look. */

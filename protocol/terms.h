@@ -17,7 +17,8 @@ enum open_flag {
     OPEN_WRITE = 2,
     OPEN_CREATE = 4,
     OPEN_EXCLUSIVE = 8,
-    /* Alone: writes give the cache what the disk already has, and the file stays clean. */
+    /* It is never combined with other flags. Writes give the cache what the disk already has, and the file
+       stays clean. */
     OPEN_STAGE = 16,
 };
 
@@ -35,8 +36,8 @@ struct open_terms {
 };
 
 enum file_action {
-    FILE_QUERY,    /* Only asks for its state. */
-    FILE_WAIT,     /* Until what was written so far is on disk, if a flush is due; else the reason why not. */
+    FILE_QUERY, /* Only asks for its state. */
+    FILE_WAIT, /* Waits until what was written so far is on disk. If no flush is due, it fails and says so. */
     FILE_FLUSH,    /* The same, starting the flush in any mode. */
     FILE_RELEASE,  /* Flushes and drops the cached copy: something else is about to write to the file. */
     FILE_UNLINKED, /* It lost a name, perhaps its last. To the home, `argument` says that it is kept. */

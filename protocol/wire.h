@@ -21,12 +21,13 @@
 #define WIRE_VERSION 6
 #define WIRE_MAGIC 0x5655
 
-#define MAX_REQUEST_BYTES MIB /* From a client. */
+#define MAX_REQUEST_BYTES MIB /* The most that a client may send in one request. */
 #define MAX_FETCH_BYTES (4 * MIB)
 #define MAX_LOOKUP_EXTENTS 65536
 #define MAX_DESCRIPTORS 2
 
-/* In place of an open: the lock that is held for each append to the file. */
+/* In the messages `lock` and `unlock`, this value of `open` names the lock that is held for each append to
+ * the file. */
 #define APPEND_LOCK UINT64_MAX
 
 #define INBOX_TRAYS 4
@@ -39,10 +40,10 @@ struct wire_header {
     uint16_t version;
     uint16_t type;
     uint16_t is_reply;
-    int32_t status; /* Of a reply. An error's bytes are its explanation. */
+    int32_t status; /* The result, in a reply. After an error, the bytes are its explanation. */
     uint32_t length;
     uint64_t tag;   /* Pairs a reply with its request; 0 asks for none. */
-    uint64_t clock; /* Between servers. */
+    uint64_t clock; /* The sender's clock, in a message between servers. */
 };
 
 enum message_rule { FROM_CLIENT = 1, FROM_PEER = 2, TO_HOME = 4, WITH_FILE = 8, FROM_REMOTE = 16 };
@@ -77,7 +78,7 @@ struct lent_span {
     uint64_t file;
     uint64_t offset;
     uint64_t length;
-    uint64_t address; /* The lender's. */
+    uint64_t address; /* The address at the lender. */
     uint32_t generation;
     uint32_t lender;
 };
@@ -125,7 +126,7 @@ struct open_reply {
     struct home_open_reply home; /* Zeros for a join. */
     uint64_t handle;
     uint64_t slot;
-    uint64_t version; /* The slot's, from before the lookup that follows. */
+    uint64_t version; /* The slot's version, from before the lookup that follows. */
     uint64_t invalidations;
 };
 
@@ -141,7 +142,7 @@ struct fetch_reply {
 
 /* Bytes that a fetch did not bring. */
 struct fetch_gap {
-    uint64_t position; /* Among all the bytes asked for. */
+    uint64_t position; /* Where the gap starts among all the bytes asked for. */
     uint64_t offset;   /* In the file. */
     uint64_t length;
     /* In the server's burst buffer log, or else the address at the lender; UINT64_MAX if the real file has
@@ -166,7 +167,7 @@ struct doomed_reply {
 struct act_reply {
     uint64_t size;
     int64_t mtime_ns;
-    uint32_t has_time; /* If not, the disk's stands. */
+    uint32_t has_time; /* If it is 0, the disk's time stands. */
     uint32_t known;
     uint32_t marked;
     uint32_t is_version; /* It is part of a checkpoint. */
@@ -184,7 +185,7 @@ struct list_entry {
     uint64_t dirty;
     uint64_t bytes[TIER_COUNT];
     uint64_t overflow;
-    uint32_t length; /* With the texts; a multiple of 8. */
+    uint32_t length; /* The length includes the texts, and is a multiple of 8. */
     char state[12];
 };
 

@@ -12,10 +12,10 @@
 #include <stdint.h>
 
 #define BOARD_FORMAT 3
-#define BOARD_FOLDER "%s/runs/%016" PRIx64 /* Of the state folder and the run. */
+#define BOARD_FOLDER "%s/runs/%016" PRIx64 /* It takes the state folder and the run. */
 #define BOARD_ROSTER "manifest"
 #define BOARD_FINISHED "finished"
-#define BOARD_OVER ".over" /* Ends the name of one that is being removed. */
+#define BOARD_OVER ".over" /* Ends the name of a board that is being removed. */
 
 struct board {
     char path[PATH_MAX - 64];
@@ -38,7 +38,7 @@ enum posting {
 /* The roster has one for each server, in the order of their ranks. */
 struct roster_entry {
     char host[72];
-    char folder[1208]; /* Of its instance, on that host. */
+    char folder[1208]; /* The folder of its instance, on that host. */
 };
 
 struct board board_of(const char *state_dir, uint64_t run);
@@ -52,14 +52,15 @@ int board_get(const struct board *board, enum posting kind, int rank, char **byt
 /* 1 if it is there, 0 if it is not, or why that is not known. */
 int board_has(const struct board *board, enum posting kind, int rank);
 
-/* The check of `board_get`, on the whole content of a file. Gives the offset of the bytes. */
+/* Makes the check of `board_get` on the whole content of a file. Returns the offset of the posting's bytes.
+ */
 int board_check(const char *stored, size_t length);
 
 /* As `board_get`. */
 int board_read_roster(const struct board *board, struct roster_entry **roster, size_t *count,
                       uint64_t *format);
 
-/* For its lock. Returns the descriptor, or -errno. */
+/* Opens the roster for the lock of recovery/liveness.h. Returns the descriptor, or -errno. */
 int board_open_roster(const struct board *board);
 
 /* Has this node forget what it remembers of the board, as far as that can be done. */
@@ -68,5 +69,5 @@ enum coherence board_renew(const struct board *board);
 /* Returns whether the roster is known to be gone. */
 bool board_remove(const struct board *board);
 
-/* All of a file, aligned to 8, for the caller to free. */
+/* Reads all of a file into memory that is aligned to 8, for the caller to free. */
 int read_whole_file(int fd, char **bytes, size_t *length);

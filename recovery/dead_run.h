@@ -15,10 +15,10 @@ struct dead_run {
     struct roster_entry *roster; /* NULL if there is none. */
     struct part *parts;          /* By rank; NULL if nothing is left of the run. */
     size_t count;
-    uint64_t board_format; /* Of the roster, or 0. */
+    uint64_t board_format; /* The roster's format, or 0 without one. */
     bool is_alive;
     bool is_dying;    /* It is alive, but one of its servers here is dead. */
-    bool is_all_here; /* So the board is not needed. */
+    bool is_all_here; /* All its servers ran on this node, so the board is not needed. */
 };
 
 /* Reads the roster and this node's catalogs, and locks those against other recoveries. Always to be closed.
@@ -28,7 +28,8 @@ void dead_run_close(struct dead_run *run);
 
 const char *dead_run_host(const struct dead_run *run, size_t rank);
 
-/* Whether that server ran on this node; and whether its host is among the patterns, which may be NULL. */
+/* The first says whether that server ran on this node. The second says whether its host matches the patterns,
+ * which may be NULL. */
 bool dead_run_is_here(const struct dead_run *run, size_t rank);
 bool dead_run_is_among(const struct dead_run *run, size_t rank, const char *hosts);
 

@@ -97,7 +97,8 @@ static int decide_in_place(struct decider *decider, struct planned_file *file, c
     return error ? error : adopt_target(&file->decision, located->fd);
 }
 
-/* Beside the file; or if its folder is gone or closed to us, in the state folder. */
+/* Names the saved file. It goes beside the user's, or if that folder is gone or closed to us, in the state
+ * folder. */
 static int name_saved(const struct decider *decider, struct decision *decision)
 {
     char near[PATH_MAX];
@@ -260,8 +261,8 @@ static int finish(struct decider *decider, struct planned_file *file)
     const bool is_whole = progress.flawed_part < 0 && !progress.has_damage;
     char path[PATH_MAX];
 
-    if (decision->facts.fate == FATE_IN_PLACE &&
-        !progress.has_all_synced) { /* It stays short, and keeps its mark. */
+    if (decision->facts.fate == FATE_IN_PLACE && !progress.has_all_synced) {
+        /* The file stays short, and keeps its mark. */
         decision->facts.stage = DECISION_FINISHED;
         return 0;
     }

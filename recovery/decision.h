@@ -10,14 +10,14 @@ enum decision_stage {
     DECISION_FINISHED, /* The target has all that can be had, and the logs are no longer needed. */
 };
 
-/* Stored, followed by the two paths. */
+/* It is stored as it is, followed by the two paths. */
 struct decision_facts {
     uint64_t file;
     uint64_t revision; /* Rises with each change, and the highest counts. */
     uint64_t target;   /* Rises when the target is another file, which voids what was written to the last. */
     uint64_t inode;    /* These two are the target's. */
     uint64_t birth;
-    uint64_t size; /* Once it is finished. */
+    uint64_t size; /* The target's size, once it is finished. */
     uint32_t stage;
     uint32_t fate;
     uint32_t presence;
@@ -29,7 +29,7 @@ struct decision_facts {
 /* Starts out zeroed. */
 struct decision {
     struct decision_facts facts;
-    char *path;  /* Of the user's file: where it is, or else where it was. */
+    char *path;  /* Where the user's file is, or else where it was. */
     char *saved; /* With FATE_BESIDE, the name that the target gets once it is complete. */
 };
 

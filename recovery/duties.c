@@ -16,7 +16,8 @@ static void adopt_decision(void *files, const struct decision *decision)
         decision_copy(&file->decision, decision);
 }
 
-/* Decisions come last. A replay follows its decision, so no replay is then newer than the decisions. */
+/* The decisions are read last. A replay is posted after its decision, so no replay that was read is then
+ * newer than the decisions. */
 static int read_postings(const struct dead_run *run, struct planned_file *files)
 {
     int error = 0;
@@ -129,7 +130,8 @@ static bool has_missed_a_file(const struct dead_run *run, const struct planned_f
     return false;
 }
 
-/* A shared file system may answer for an old name from its cache, and a moment later no longer. */
+/* A file that was not found gets a second try, since a shared file system may answer for an old name from its
+ * cache, and a moment later no longer. */
 int duties_do(const struct dead_run *run, struct planned_file *files)
 {
     int error = run->is_all_here ? 0 : read_postings(run, files);

@@ -14,7 +14,7 @@
 struct version {
     uint64_t id;
     struct kept_terms terms;
-    bool has_landed; /* It is part of the last checkpoint that did. */
+    bool has_landed; /* It is part of the last checkpoint that has landed. */
 };
 
 /* Closes `target`, which may be a -errno. */
@@ -90,7 +90,8 @@ static bool is_same_file(const char *path, const struct stat *file)
            status.st_ino == file->st_ino;
 }
 
-/* Not under its old name: the program meant to be rid of it, and it may be a lock file and no checkpoint. */
+/* The version does not get its old name back: the program meant to be rid of it, and it may be a lock file
+ * and no checkpoint. */
 static int link_beside(const char *hidden, const struct stat *file, char *old, char *path)
 {
     int error = -EEXIST;
@@ -219,7 +220,7 @@ static void drop(struct kept_place place, uint64_t number, const char *kind)
         kept_unlink(hidden);
 }
 
-/* Only once all else is done, so that this can be killed and repeated. */
+/* This comes only once all else is done, so that a recovery can be killed and repeated. */
 static void remove_other_notes(struct kept_place place, DIR *notes)
 {
     for (const struct dirent *entry; (entry = readdir(notes));) {

@@ -12,7 +12,7 @@ struct leftover {
 struct leftovers {
     struct leftover *all; /* Each server with a catalog, once, by run and rank. */
     size_t count;
-    int error; /* Why there may be more. */
+    int error; /* Unless it is 0, it says why the list may be incomplete. */
 };
 
 void leftovers_add_run_dir(struct leftovers *leftovers, const char *run_dir);
@@ -28,5 +28,6 @@ int leftover_load(const struct leftover *leftover, struct part *part);
 /* Notes in its catalog that none of its files needs the logs any more. */
 void leftover_drop_files(struct part *part);
 
-/* Then removes its logs, and its instance's folder if nothing else is there. */
+/* Follows `leftover_drop_files`. Removes the part's logs, and its instance's folder if nothing else is there.
+ */
 void leftover_remove(const struct part *part);

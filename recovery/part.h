@@ -13,7 +13,7 @@
 /* How much of a server's writes to a file its partner has. */
 enum copy_state {
     COPY_UNKNOWN,
-    COPY_SYNCED, /* Those up to a sync or an earlier close. */
+    COPY_SYNCED, /* The partner has the writes up to a sync or an earlier close. */
     COPY_WHOLE,
 };
 
@@ -44,7 +44,7 @@ struct replay {
     uint64_t file;
     uint64_t target;   /* As in the decision that it followed. */
     int32_t failure;   /* A -errno that is worth another try, or 0. */
-    int32_t last_byte; /* Of the file, if this part has it; else -1. It is written last. */
+    int32_t last_byte; /* The file's last byte, if this part has it; else -1. It is written last. */
     struct range damage;
 };
 
@@ -77,20 +77,20 @@ struct part {
     size_t catalog_length;
     size_t parsed_length; /* Without an entry that was cut short. */
     struct noted_file *files;
-    struct record *records; /* Those of its borrowers too. */
+    struct record *records; /* They include those of its borrowers. */
     size_t record_count;
     struct borrower *borrowers;
     size_t borrower_count;
     const char *deferred[MOST_DEFERRED];                   /* The paths of its deferred folders. */
-    const struct catalog_entry *last_moves[MOST_DEFERRED]; /* Of a folder in each. */
+    const struct catalog_entry *last_moves[MOST_DEFERRED]; /* The last rename of a folder in each of them. */
     const struct part *copied_by; /* If it is lost, the part that had the copy of its catalog; or NULL. */
     struct replay *replays;       /* By file. */
     size_t replay_count;
 
-    /* On its own node. */
+    /* These are set only on the part's own node. */
     char *folder;
     struct catalog file; /* Locked against other recoveries. */
-    bool takes_notes;    /* Not if it is damaged: a note would cut the damage off. */
+    bool takes_notes;    /* It is false for a damaged catalog, since a note would cut the damage off. */
     struct part_log logs[TIER_COUNT];
     const char *index;
     struct log_reader reader;
@@ -107,11 +107,11 @@ int part_scan_logs(struct part *part, bool give_up);
  */
 bool part_scan_chunk(struct part *part, uint64_t address, const char *end_of_chunk, size_t length);
 
-/* Adds it if need be. */
+/* Finds the borrower of that rank, and adds it if need be. */
 struct borrower *part_borrower(struct part *part, int rank);
 
-/* Only opens them, for a part whose records are known from its summary. -ENOENT, explained, if one is
- * missing. */
+/* Opens the logs without reading them, for a part whose records are known from its summary. -ENOENT,
+ * explained, if one is missing. */
 int part_open_logs(struct part *part);
 
 /* Appends an entry without text to the catalog's file, for later steps on this node. */

@@ -7,14 +7,14 @@
 #include "recovery/part.h"
 
 struct planned_file {
-    struct noted_file noted; /* Of all parts. */
+    struct noted_file noted; /* What the catalogs of all parts say together. */
     int primary;             /* The part that set its mark, or -1. */
     int flawed_part;         /* One that may have held bytes of it and is lost or damaged, or -1. */
     bool lacks_synced_bytes; /* Else the flaw is only in what was written after a sync with two copies. */
     struct extent_map *newest;
     uint16_t *holders; /* The parts that have bytes of `newest`. */
     size_t holder_count;
-    uint64_t size;            /* Without what the disk has. */
+    uint64_t size;            /* The size as far as the cache had it. */
     uint64_t disk_limit;      /* The disk has yet to be cut here. */
     struct decision decision; /* The latest that is known. */
     UT_hash_handle hh;
@@ -39,8 +39,8 @@ struct replay_progress {
     int failure;      /* The error of one that has tried and failed, or 0. */
     int flawed_part;  /* As the file's, or one that was given up before it had written. */
     bool has_damage;
-    bool has_all_synced; /* Even if it is not whole. */
-    int last_byte;       /* Or -1. */
+    bool has_all_synced; /* All that was synced is there, even if the file is not whole. */
+    int last_byte;       /* The value of the file's last byte, or -1. */
 };
 
 struct replay_progress plan_replay_progress(const struct planned_file *file, const struct part *parts);

@@ -172,7 +172,7 @@ static void remove_logs(struct step *step)
         board_remove(&run->board);
 }
 
-/* Their own nodes will never do that. Only a copy of the catalog names them. */
+/* The lost nodes will never remove these logs themselves. Only a copy of the catalog names them. */
 static void remove_shared_logs_of_lost_parts(const struct dead_run *run)
 {
     for (const struct part *part = run->parts; part < run->parts + run->count; part++) {
@@ -239,7 +239,8 @@ static int advance(struct step *step)
     return error ? error : 1;
 }
 
-/* The user may be wrong about a host, so it is for the servers to find it silent. */
+/* The user may be wrong about which host is lost, so this only has the servers call the roll. They end if
+ * they find it silent. */
 static void end_waiting_servers(struct step *step)
 {
     const struct dead_run *run = &step->run;

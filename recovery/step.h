@@ -13,7 +13,7 @@
 struct step_terms {
     const struct settings *settings;
     FILE *out; /* Hears of each file. NULL leaves that, and the end of the run, to another node. */
-    const char *lost_hosts; /* Patterns of those to give up, or NULL. */
+    const char *lost_hosts; /* Patterns of the hosts to give up, or NULL. */
     bool retries;           /* What failed on other nodes is waited for, since they will try it again. */
 
     /* Has the server whose instance has that folder call the roll. Returns false if all servers have

@@ -53,7 +53,7 @@ struct record {
 
 struct home {
     struct home_entry *entries; /* By key, the oldest first. */
-    struct home_entry *changed; /* Since the ledger last heard. */
+    struct home_entry *changed; /* The entries that have changed since the ledger last heard. */
     double publish_at;
     size_t trim_above;
 };

@@ -17,7 +17,7 @@ enum obstacle {
     OBSTACLE_QUEUE,  /* An earlier claim goes first. */
     OBSTACLE_ABSENT, /* The file has yet to be written. */
     OBSTACLE_SEEN,   /* Lockstep: the program has read this version. */
-    OBSTACLE_UNREAD, /* Lockstep: too few programs have. */
+    OBSTACLE_UNREAD, /* Lockstep: too few programs have read this version. */
     OBSTACLE_ABANDONED,
     OBSTACLE_UNDECIDED,
     OBSTACLE_COUNT

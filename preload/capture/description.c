@@ -24,7 +24,8 @@ static struct description *unused;
 
 static atomic_uint with_locks;
 
-/* Hidden; or -1 until the first draft. The table's lock covers it. */
+/* The hidden descriptor of which drafts' descriptors are copies, or -1 until the first draft. The table's
+ * lock covers it. */
 static int stand_in = -1;
 
 void descriptions_reset(void)
@@ -133,8 +134,8 @@ static int open_for_path_only(int file, bool closes_on_exec)
     return direct_result(syscall(SYS_openat, AT_FDCWD, link, O_PATH | (closes_on_exec ? O_CLOEXEC : 0)));
 }
 
-/* Of something that cannot be opened again through /proc, so that no call that we miss can lose bytes in it.
- */
+/* Makes a draft's descriptor. It is of something that cannot be opened again through /proc, so that no call
+ * that we miss can lose bytes in it. */
 static int copy_stand_in(bool closes_on_exec)
 {
     if (stand_in < 0) {

@@ -29,7 +29,7 @@ struct description {
     struct client_file *file;
 
     atomic_int real;        /* Hidden, and open as the program asked; -1 until locks or a demotion need it. */
-    const char *demoted_by; /* For the summary of a run. */
+    const char *demoted_by; /* The call that has demoted it, for the summary of a run. */
     atomic_bool has_locks;
     atomic_bool has_warned;
 
@@ -50,10 +50,10 @@ static inline bool description_writes(const struct description *description)
     return (description->flags & O_ACCMODE) != O_RDONLY;
 }
 
-/* With one reference, and no file yet. NULL without memory. */
+/* Makes a description with one reference, and no file yet. NULL without memory. */
 struct description *description_make(struct client *client, int flags);
 
-/* Adds a reference to that of a descriptor. NULL if it has none. */
+/* Returns a descriptor's description with a reference added, or NULL if it has none. */
 struct description *description_take(int fd);
 
 /* The last reference closes the file, and gets the result of that. Takes NULL. */
@@ -62,7 +62,7 @@ int description_drop(struct description *description);
 /* Gives a description to the program: returns its descriptor, or an error. */
 int description_install(struct description *description, bool closes_on_exec);
 
-/* Gives the descriptors of a draft that has been made real that file. */
+/* Once a draft has been made real, points its descriptors to the real file. */
 void description_drop_stand_in(struct description *description);
 
 /* Makes a draft real, and returns the descriptor that `client_descriptor` then gives. */
@@ -81,7 +81,8 @@ int description_sync(struct description *description);
  * why. */
 int description_demote(struct description *description, const char *call);
 
-/* For the summary of a run, as the program is done with a file. */
+/* Is called when the program is done with a file. Reports one that was written while demoted, for the summary
+ * of a run. */
 void description_note_bypassed(const struct description *description);
 
 /* Tells the user of an error that has an explanation, once. */
@@ -95,8 +96,8 @@ static inline bool demote(int fd, const char *call)
     return !table_peek(fd) || demote_slowly(fd, call);
 }
 
-/* For a child that gets all descriptors, or only those that outlast an `exec`. One that cannot be demoted
- * fails there. */
+/* Demotes the descriptors that a child will get: all, or only those that outlast an `exec`. One that cannot
+ * be demoted fails in the child. */
 void demote_for_child(bool gets_all, const char *call);
 
 /* Demotes this process's descriptors of the file that `file` is open on. */
@@ -110,7 +111,7 @@ bool descriptor_is_draft(int fd);
  * `closes`, closes it. */
 struct description *descriptor_detach(int fd, bool closes);
 
-/* For the child of a fork, which has none. */
+/* Resets this module in the child of a fork, which has no descriptions. */
 void descriptions_reset(void);
 
 /* The keeper of the process's client. */

@@ -106,7 +106,8 @@ static bool is_to_be_cached(struct opening *opening, bool has_matched)
            !path_is_within(opening->real_path, settings->state_dir);
 }
 
-/* The servers' values of these count too. */
+/* Applies `scratch` and `exclude`, from the client's settings, so that the servers' values count too. False
+ * if the file is excluded. */
 static bool apply_patterns(struct opening *opening, const struct client *client)
 {
     struct settings *settings = &opening->settings;
@@ -184,7 +185,8 @@ int capture_draft(struct client *client, struct client_file *file, int flags)
     return fd;
 }
 
-/* A second try would fail for O_EXCL, or for the permissions that the first has given the file. */
+/* The failed open may have created the file. A plain open would then fail for O_EXCL, or for the permissions
+ * that the file was given. */
 static int reopen_created(const struct opening *opening)
 {
     const int made = direct_open(AT_FDCWD, opening->path, O_PATH, 0);
@@ -212,7 +214,7 @@ static int after_failure(const struct opening *opening, int error)
 {
     if (error == -ETIMEDOUT || error == -EDEADLK || (error == -EIO && opening->settings.workflow))
         return refuse(error);
-    explanation(error);
+    explanation(error); /* This drops the text, so that no later error is explained by it. */
     if (error == -ENOENT || error == -EEXIST || error == -EACCES)
         return fail_with(error);
     return !opening->existed && opening->flags & O_CREAT && error != -EBUSY ? reopen_created(opening)
@@ -251,7 +253,8 @@ static int serve(struct opening *opening)
     if (opening->existed && (access != O_RDONLY || opening->settings.workflow) &&
         process_has_plain_descriptor(opening->path))
         return DECLINED;
-    /* A parent is as a rule waiting for its child. */
+    /* An ancestor that has the file open is as a rule waiting for this process, which therefore must not wait
+     * for it. */
     if (opening->existed && opening->settings.workflow && ancestor_has_descriptor(opening->path))
         opening->settings.workflow = false;
     struct description *description = description_make(client, opening->flags & KEPT_FLAGS);
@@ -264,7 +267,7 @@ static int serve(struct opening *opening)
     return fd < 0 ? after_failure(opening, fd) : fd;
 }
 
-/* Kept out of line, for what it takes of the stack. */
+/* It is not inlined, so that opens which do not match need little stack. */
 static __attribute__((noinline)) int open_match(int folder, const char *path, int flags, mode_t permissions,
                                                 bool has_matched, bool can_be_served)
 {

@@ -8,7 +8,7 @@
 
 enum {
     NOT_CAPTURED = -2, /* The file is none of those that UNIVISTOR_POSIX names. */
-    DECLINED = -3,     /* It is, but this open cannot be served. */
+    DECLINED = -3,     /* It is one of them, but this open cannot be served. */
 };
 
 /* Takes the arguments of `openat`. Returns a descriptor, -1 with errno set, or one of those two with errno as

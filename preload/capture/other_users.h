@@ -3,8 +3,9 @@
 
 #include <stdbool.h>
 
-/* By a descriptor that is neither captured nor hidden, such as an inherited one. */
+/* Whether this process has it open by a descriptor that is neither captured nor hidden, such as an inherited
+ * one. */
 bool process_has_plain_descriptor(const char *path);
 
-/* The process's parent, that one's parent, and so on. */
+/* Whether the process's parent has it open, or that one's parent, and so on. */
 bool ancestor_has_descriptor(const char *path);

@@ -113,7 +113,8 @@ void process_before_exit(int status)
         client_end_normally(client, KIND_POSIX);
     else
         client_end_in_failure(client);
-    /* Otherwise they are left to the server, since other threads may still be using them. */
+    /* Files are closed here only if the exit has to wait for them. Otherwise that is left to the server,
+     * since other threads may still be using them. */
     for (int fd = 0;
          status == 0 && (settings->wait_at_exit || settings->flush == FLUSH_SYNC) && fd < table_end(); fd++)
         description_drop(descriptor_detach(fd, false));

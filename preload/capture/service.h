@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-/* No result of any call: it is left to libc. */
+/* This is not the result of any call, and says that the call is left to libc. */
 #define PASSED (-2L)
 
 struct service {
@@ -49,13 +49,13 @@ long service_end(struct service *service, long result, const char *call);
         SERVE(fd, work);                                                                                     \
     } while (0)
 
-/* What a call of libc's returned, as `work` gives it. */
+/* Turns what a call of libc's returned into a result or -errno, as the `work` of SERVE gives it. */
 static inline long result_of(long returned)
 {
     return returned < 0 ? -errno : returned;
 }
 
-/* The same for a call that any real descriptor of the file can serve. `call` uses `real`. */
+/* As SERVE, for a call that any real descriptor of the file can serve. `call` uses `real`. */
 #define SERVE_BY_REAL_FILE(fd, call)                                                                         \
     SERVE(fd, ({                                                                                             \
               const int real = description_file(description);                                                \

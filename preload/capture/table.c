@@ -19,7 +19,7 @@
 #define LATER_DESCRIPTORS 8 /* For more connections, and for the tiers' logs. */
 #define SPARES 2
 
-/* On whole pages of any size. */
+/* The table lies on whole pages, whatever their size, for MADV_WIPEONFORK. */
 _Alignas(65536) struct description *_Atomic table_entries[TABLE_SIZE];
 
 static struct {
@@ -33,8 +33,8 @@ static struct {
 
 static _Thread_local bool has_vforked __attribute__((tls_model("initial-exec")));
 
-/* The streams of the first three were made before we could make them. `dd` puts its files on two of those,
- * and uses no stream. */
+/* libc has made the streams of the three standard descriptors, so those cannot be captured. The exception is
+ * `dd`, which puts its files on two of them and uses no stream. */
 bool table_takes(int fd)
 {
     if (fd == STDIN_FILENO || fd == STDOUT_FILENO)
@@ -127,7 +127,7 @@ static int descriptor_limit(void)
     return limit.rlim_cur < TABLE_SIZE ? (int)limit.rlim_cur : TABLE_SIZE;
 }
 
-/* Where the limit allows, they take none of the numbers that `select` can use. */
+/* Where the limit allows, hidden descriptors take none of the numbers that `select` can use. */
 static int first_hidden(void)
 {
     const int first = descriptor_limit() / 4 * 3;

@@ -9,7 +9,8 @@
 /* `way` is how the draft was met: the hash of a path, or a descriptor's number. */
 void inodes_note_meeting(uint64_t way, const struct draft_status *draft);
 
-/* That way now leads to the disk. `client` may be NULL. */
+/* Is called when that way leads to the disk. If it led to a draft before, asks which inode that has got.
+ * `client` may be NULL. */
 void inodes_follow(uint64_t way, struct client *client);
 
 uint64_t inode_as_met(uint64_t device, uint64_t inode);

@@ -89,7 +89,7 @@ bool process_is_privileged(void)
            sets[0].effective & CAP_TO_MASK(CAP_DAC_OVERRIDE);
 }
 
-/* The kernel tells it only to one who changes it. */
+/* The umask is noted here, since the kernel tells it only to a caller that changes it. */
 EXPORTED mode_t umask(mode_t mask)
 {
     current_umask = mask & ACCESSPERMS;

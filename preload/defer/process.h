@@ -7,15 +7,17 @@
 /* NULL until the library has begun, and if it is to do nothing in this process. */
 extern const struct capture_partner *capture;
 
-/* Whether the path is a deferred folder or lies in one; and whether one lies below it. */
+/* The first says whether the path is a deferred folder or lies in one. The second says whether it is one or
+ * has one below it. */
 bool is_deferred(const char *path);
 bool is_above_deferred(const char *path);
 
-/* The deferred folder that has this path in it; and one on that device. */
+/* The first gives the deferred folder that has this path in it, or NULL. The second gives one on that device,
+ * or else any. */
 const char *deferred_folder_of(const char *path);
 const char *deferred_folder_on(uint64_t device);
 
-/* No file system gives an inode such a number. */
+/* The `st_ino` of a draft. No file system gives an inode such a number. */
 static inline uint64_t draft_inode(uint64_t id)
 {
     return id | (uint64_t)1 << 62;
@@ -36,7 +38,7 @@ struct borrowed {
     int refusal; /* Without a client: -EBUSY if the disk is behind, which the user has been told. */
 };
 
-/* `path` is what it is for. */
+/* Gets a client for a call on `path`. Without a server, it checks the mark of that path's deferred folder. */
 struct borrowed client_borrow(const char *path);
 void client_give_back(struct borrowed borrowed);
 

@@ -16,11 +16,11 @@ struct route {
     char path[PATH_MAX];
 };
 
-/* Goes by the text alone. False if that is no path, which is for the real call to report. */
+/* Finds the route from the text alone. False if that is no path, which is for the real call to report. */
 bool route_find(struct route *route, int folder, const char *given);
 
-/* Again, and this time follows symbolic links on the disk; with `follows`, the last one too. An error is the
- * call's. */
+/* Finds the route again, and this time follows symbolic links on the disk; with `follows`, the last one too.
+ * An error is the one that the program's call is to return. */
 int route_resolve(struct route *route, bool follows);
 
 /* The path for the real call. */

@@ -122,8 +122,8 @@ static enum finding examine(struct place place, bool is_for_status)
     if (error || !glance.is_regular)
         return error == -ENOENT ? FOUND_NOTHING : is_shortage(error) ? FOUND_SUSPECT : FOUND_PLAIN;
     const enum coherence coherence = traits_at(place.folder, place.path, glance.device).coherence;
-    /* NFS answers `stat` from memory. Only the size that a file has before its flush is worth a doubt there.
-     */
+    /* NFS answers `stat` from memory. For that call only a size of 0 is doubted, which is what a new file has
+     * before its flush. */
     if (coherence == TIMED || (coherence == CLOSE_TO_OPEN && (!is_for_status || glance.size == 0)))
         return FOUND_SUSPECT;
     return look_for_mark(place);

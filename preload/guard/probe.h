@@ -8,7 +8,7 @@
 struct place {
     int folder;
     const char *path; /* As the program gave it, so perhaps NULL. */
-    bool follow;      /* A symbolic link at its end. */
+    bool follow;      /* Whether a symbolic link at its end is followed. */
 };
 
 enum finding {
@@ -22,7 +22,8 @@ enum finding probe(struct place place);
 enum finding probe_for_status(struct place place);
 enum finding probe_descriptor(int fd);
 
-/* Whether an error may pass. A bad path is not such: the real call will meet that and report it. */
+/* Whether an error may be temporary. That of a bad path is not: the real call will meet it too, and report
+ * it. */
 bool is_shortage(int error);
 
 /* Whether a file without a mark may be one that was flushed. A flush sets `mtime`, so that

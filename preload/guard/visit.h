@@ -17,7 +17,7 @@ struct visit {
     int saved_errno;
     int cancel_state;
     uint64_t blocked_signals;
-    struct visit *interrupted; /* By the signal handler that makes this one. */
+    struct visit *interrupted; /* If a signal handler makes this visit, the one that it has interrupted. */
 };
 
 /* False if the call is to go straight through: this is the server or the tool, or the guard's own call. */

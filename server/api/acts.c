@@ -12,8 +12,8 @@
 #include "server/runtime/disk.h"
 #include "server/runtime/task.h"
 
-/* These terms name no round. They are for a hidden name that only keeps a deleted file while it is held open.
- */
+/* These terms name no round. They are for a hidden name by which the servers hold a file that is being
+ * deleted, where NFS would otherwise rename it to ".nfsXXXX". */
 static const struct kept_terms held_terms = {.first = UINT64_MAX, .last = UINT64_MAX};
 
 /* Otherwise the client's descriptor is closed only some time after the reply. */
