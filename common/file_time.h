@@ -1,6 +1,7 @@
 /* A cached file's modification time: that of its last write, or the one that a program has set. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/time.h>
 #include <time.h>
@@ -30,7 +31,13 @@ static inline struct timespec time_from_ns(int64_t ns)
     return (struct timespec){(time_t)((ns - rest) / NANOSECONDS), (long)rest};
 }
 
-/* By the clock that the kernel takes files' times from. Reading it needs no system call. */
+/* Whether a file system seems to keep only whole seconds, given a change time that it has set. */
+static inline bool disk_keeps_whole_seconds(int64_t ctime_ns)
+{
+    return ctime_ns % NANOSECONDS == 0;
+}
+
+/* Reads the clock that the kernel takes files' times from, which needs no system call. */
 static inline int64_t file_clock_ns(void)
 {
     struct timespec now;
@@ -39,7 +46,8 @@ static inline int64_t file_clock_ns(void)
     return time_to_ns(now);
 }
 
-/* An invalid time stays invalid. */
+/* Turns the times of `utimes` into those of `utimensat`. NULL stays NULL, and an invalid time stays invalid.
+ */
 static inline const struct timespec *times_widen(const struct timeval *given, struct timespec times[2])
 {
     for (int i = 0; given && i < 2; i++)

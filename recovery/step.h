@@ -13,7 +13,7 @@
 struct step_terms {
     const struct settings *settings;
     FILE *out; /* Hears of each file. NULL leaves that, and the end of the run, to another node. */
-    const char *lost_hosts; /* Patterns of those to give up, or NULL. */
+    const char *lost_hosts; /* Patterns of the hosts to give up, or NULL. */
     bool retries;           /* What failed on other nodes is waited for, since they will try it again. */
 
     /* Has the server whose instance has that folder call the roll. Returns false if all servers have
@@ -32,8 +32,8 @@ struct step_result {
     bool is_dying;           /* Some of its servers are dead, and others not yet. So nothing was done. */
     bool is_alive_elsewhere; /* It runs, and on other nodes too, which this one cannot vouch for. */
     bool has_losses;         /* A file will never arrive whole. */
-    char
-        *waiting_for; /* Hosts that have a step to take, with commas between; or NULL. The caller frees it. */
+    /* The hosts that have a step to take, with commas between, or NULL. The caller frees it. */
+    char *waiting_for;
     enum awaited awaited;
     uint64_t progress; /* Differs from the last step's if any node has got further since. */
 };

@@ -17,7 +17,7 @@ enum obstacle {
     OBSTACLE_QUEUE,  /* An earlier claim goes first. */
     OBSTACLE_ABSENT, /* The file has yet to be written. */
     OBSTACLE_SEEN,   /* Lockstep: the program has read this version. */
-    OBSTACLE_UNREAD, /* Lockstep: too few programs have. */
+    OBSTACLE_UNREAD, /* Lockstep: too few programs have read this version. */
     OBSTACLE_ABANDONED,
     OBSTACLE_UNDECIDED,
     OBSTACLE_COUNT
@@ -40,7 +40,6 @@ enum content {
     CONTENT_EMPTIED,
     CONTENT_REMOVED,
     CONTENT_ABANDONED, /* Its writer died before the close. */
-    CONTENT_COUNT
 };
 
 /* The part of a lock that has no pointers. */

@@ -1,8 +1,9 @@
-/* Which inodes this server's latest drafts have got, for preload/defer/inodes.h. */
+/* Remembers which inodes this server's latest drafts got when they were made real, for
+ * preload/defer/inodes.h. */
 #pragma once
 
 #include "server/deferred/private.h"
 
 void inodes_note(struct server *server, uint64_t draft, uint64_t inode);
 
-int on_draft_inode(struct request *request, const struct draft_inode_message *message);
+HANDLER(draft_inode);
