@@ -69,7 +69,8 @@ static int explain_missing(void)
     char host[HOST_NAME_MAX + 1] = "";
 
     gethostname(host, sizeof host);
-    return explain(-ENOENT, "there is no such file on %s. Put it on a file system that every node mounts", host);
+    return explain(-ENOENT, "there is no such file on %s. Put it on a file system that every node mounts",
+                   host);
 }
 
 static int stage(const struct workers *workers, const struct stage_task *task, char *block)

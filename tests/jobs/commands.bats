@@ -70,7 +70,7 @@ socket_path() {
     export UNIVISTOR_FLUSH=manual UNIVISTOR_CONNECT_TIMEOUT=0
     start_servers
     job -n 1 fileio create f write 1 0 1M close
-    UNIVISTOR_INSTANCE=other UNIVISTOR_FALLBACK=on run -1 job -n 2 fileio open f
+    UNIVISTOR_INSTANCE=other UNIVISTOR_FALLBACK=on run ! job -n 2 fileio open f
     assert_contains "$output" "instance '$UNIVISTOR_INSTANCE' has the rest"
     UNIVISTOR_INSTANCE=other run -1 univistor run -- mpirun -n 2 fileio update f </dev/null
     assert_contains "$output" "instance '$UNIVISTOR_INSTANCE' has the rest"

@@ -153,7 +153,8 @@ crash_a_cluster() {
     start_servers
     run -1 guarded cat new
     assert_contains "$output" "Delete it, write it anew"
-    run -1 job -n 2 fileio update old close
+    run ! job -n 2 fileio update old close
+    assert_contains "$output" "$PWD/old"
     run -0 job -n 2 fileio create new size 0 write 2 0 1M close create old size 0 write 3 0 1M close
     assert_contains "$output" "$PWD/old had lost bytes, and is created anew"
     guarded sh -c 'pattern 4 0 1K >by_shell; rm deleted'
@@ -238,7 +239,7 @@ crash_a_cluster() {
 
 @test "a_damaged_record_keeps_the_mark_on" {
     needs_one_node
-    start_servers
+    UNIVISTOR_DRAM_SIZE=2M start_servers
     job -n 1 fileio create f calls 4K write 1 0 64K close
     kill_server
     flip_byte "$TEST_SHM"/*/*.pool $((2 * 2 ** 20 - 3 * 64 + 9))
@@ -324,4 +325,29 @@ crash_a_cluster() {
         done
     done
     ((kills >= 5))
+}
+
+@test "a_server_that_is_killed_as_it_creates_the_last_log_leaves_nothing_after_recovery" {
+    local moment run log tracer writer
+    needs_one_node
+    for moment in enter exit; do
+        rm -f f g trace
+        UNIVISTOR_DRAM_SIZE=4M start_servers
+        job -n 1 fileio create g write 2 0 1M close
+        run=$(basename "$TEST_SHM"/*/*.pool .pool)
+        log=$TEST_ROOT/pfs/.univistor-$run.pfs
+        strace -f -o trace -p "$(server_pids)" -P "$log" -e trace=openat -e "inject=openat:delay_$moment=2s" 2>tracer.log 3>&- &
+        tracer=$!
+        eventually grep -q attached tracer.log
+        job -n 1 fileio create f write 1 0 16M close 2>/dev/null 3>&- &
+        writer=$!
+        eventually grep -q openat trace
+        [[ $moment == enter ]] || eventually test -e "$log"
+        kill_server
+        assert_job_fails $writer
+        wait $tracer || true
+        univistor recover
+        assert_on_disk g 2 0 1M
+        assert_nothing_left
+    done
 }

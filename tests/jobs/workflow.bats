@@ -98,7 +98,7 @@ load ../workflow
     export UNIVISTOR_WORKFLOW_FILES='step*'
     start_servers
     job -n 2 fileio missing step1
-    run -1 job -n 2 fileio open restart
+    run ! job -n 2 fileio open restart
     assert_contains "$output" "does not exist"
     [[ $output != *waits* ]]
 }
@@ -199,7 +199,7 @@ load ../workflow
 @test "with_the_variable_off_no_open_waits_and_there_is_no_state_file" {
     unset ENABLE_WORKFLOW
     start_servers
-    run -1 job -n 2 fileio open f
+    run ! job -n 2 fileio open f
     assert_contains "$output" "does not exist"
     launch producer -n 1 fileio create f write 1 0 1M pause half close
     paused half
