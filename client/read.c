@@ -49,9 +49,11 @@ bool client_copy_out(struct client *client, char *into, const char *from, uint64
     client->sweep_end = into + length;
     if (client->swept < STREAM_FROM)
         memcpy(into, from, length);
+    else if (length < SHORT_COPY_BYTES)
+        short_copy(into, from, length);
     else
         stream_copy(into, from, length);
-    return client->swept >= STREAM_FROM;
+    return client->swept >= STREAM_FROM && length >= SHORT_COPY_BYTES;
 }
 
 /* Returns whether the bytes could be read from this node's log. If they have moved or are damaged, the caller

@@ -63,12 +63,16 @@ static void align_with_file(struct appender *appender, const struct piece *runs,
 
 static void copy_to_dram(char *to, const struct piece *part)
 {
-    if (part->count == 1 || part->memory_stride == (int64_t)part->length) {
-        stream_copy(to, part->memory, part->length * part->count);
-        return;
+    const uint64_t length = part->length * part->count;
+
+    if (part->count > 1 && part->memory_stride != (int64_t)part->length) {
+        for (uint64_t i = 0; i < part->count; i++)
+            stream_copy(to + i * part->length, part->memory + (int64_t)i * part->memory_stride, part->length);
+    } else if (length < SHORT_COPY_BYTES) {
+        short_copy(to, part->memory, length);
+    } else {
+        stream_copy(to, part->memory, length);
     }
-    for (uint64_t i = 0; i < part->count; i++)
-        stream_copy(to + i * part->length, part->memory + (int64_t)i * part->memory_stride, part->length);
 }
 
 /* Adds the part's bytes to the data that waits to be written, and points to them; to NULL if the batch must

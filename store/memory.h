@@ -23,6 +23,13 @@ void memory_populate(char *chunk);
 /* Whether the machine can spare `bytes` more without being pushed into reclaim. */
 bool memory_can_spare(uint64_t bytes);
 
+/* Below this length, the fence after a streamed copy costs more than the streaming saves. */
+#define SHORT_COPY_BYTES (8 * KIB)
+
+/* Copies through the CPU's caches, and prefetches for a next copy that continues this one. It needs no fence.
+ */
+void short_copy(char *to, const char *from, size_t length);
+
 /* Copies past the CPU's caches where that is faster. Call `stream_fence` before publishing the bytes. */
 void stream_copy(char *to, const char *from, size_t length);
 void stream_fence(void);

@@ -5,10 +5,20 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#define LINE 64
+
+void short_copy(char *to, const char *from, size_t length)
+{
+    memcpy(to, from, length);
+    for (size_t at = length; at < 2 * length; at += LINE) {
+        __builtin_prefetch(to + at, 1, 3);
+        __builtin_prefetch(from + at, 0, 2);
+    }
+}
+
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #include <immintrin.h>
 
-#define LINE 64
 #define WORTH_STREAMING 256
 
 #define TWO_STREAMS_FROM 16384
