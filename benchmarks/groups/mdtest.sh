@@ -2,6 +2,8 @@
 # mdtest
 # mdtest from IOR 4.0, with 5,000 files of 4 KiB for each rank in one folder. It creates them, looks at each, reads each and
 # removes them. The folder is deferred with `flush=off`, which makes it a temporary file system, and with the default.
+# With the default, the later phases run beside the flush, and meet real files. mdtest opens a file for writing even to read it,
+# so each of those is marked again, and a removed file is kept until a newer one is on disk.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"
 

@@ -2,8 +2,9 @@
 # Time to solution
 # A job of six steps. In each, every core computes for a second, and then the ranks write 512 MiB to a new shared file.
 # The times run from the launch, and are set against the same job without I/O, which runs twice in each turn.
-# "Servers up" leaves the last flush to the servers. `univistor run` includes their start and that flush, and like
-# stock it follows ten idle seconds, after which a virtual machine's memory is slow to touch.
+# With the servers up, the flush is capped at 640 MiB/s, so that it lasts most of each step however fast the disk is,
+# and the job leaves the last flush to them. `univistor run` has no cap. It includes the servers' start and the last flush,
+# and like stock it follows ten idle seconds, after which a virtual machine's memory is slow to touch.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"
 
@@ -40,7 +41,7 @@ figures() {
 
 for _ in $(seq "$BENCH_REPEATS"); do
     sample before "${job[@]}"
-    start_servers
+    UNIVISTOR_FLUSH_RATE=640M start_servers
     UNIVISTOR_WAIT_AT_EXIT=off sample 'Servers up' cached "${job[@]}" checkpoint
     stop_servers
     sample after "${job[@]}"
