@@ -1,10 +1,11 @@
 #!/bin/bash
 # Staging and listing
+# `UNIVISTOR_INDEX_MEMORY` is raised to 256 MiB, so that the server keeps all 100,000 files.
 set -euo pipefail
 
 mebibytes=$((BENCH_QUICK ? 16 : 1024))
 files=$((BENCH_QUICK ? 200 : 100000))
-export UNIVISTOR_DRAM_SIZE=$((mebibytes + 256))M
+export UNIVISTOR_DRAM_SIZE=$((mebibytes + 256))M UNIVISTOR_INDEX_MEMORY=256M
 
 # microseconds COMMAND...
 microseconds() {

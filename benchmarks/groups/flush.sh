@@ -3,6 +3,7 @@
 # The time of `univistor flush` for a file of 512 MiB for each rank, beside `dd bs=8M oflag=direct conv=fsync`
 # of the same size in the same folder. Both end with the data durable. The processor time is that of the
 # server, or of `dd`, for each GiB. The last column is how much of the file the page cache holds afterwards.
+# Pieces of 64 KiB and more go to the disk straight from the cache's memory. Smaller ones are first copied together.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"
 

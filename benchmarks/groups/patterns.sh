@@ -3,7 +3,8 @@
 # Each rank moves 512 MiB in the 1 MiB rows and 256 MiB in the others, to and from one shared file.
 # UniviStor has its default settings, and its reads start after the
 # flush has ended. Stock ROMIO writes to the page cache and reads from it, except in the "until durable" row.
-# The file system is synced between rounds.
+# The file system is synced between rounds. The memory's bandwidth limits UniviStor with large pieces, and so it does
+# stock's reads. A collective write also makes the ranks meet at each call.
 # shellcheck source=benchmarks/group.bash
 source "$(dirname "$0")/../group.bash"
 
