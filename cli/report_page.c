@@ -78,6 +78,10 @@ static void print_outcome(const struct page *page)
         fputs(word[1] ? " " : "", page->out);
     }
     fprintf(page->out, "</code>\n<p>The program ended with status %d.\n", run->program_status);
+    if (run->was_recovered)
+        fprintf(page->out, "<p class=\"failure\">The servers died, and all below is from before that. %s\n",
+                run->failure ? "The run's messages say what the recovery could not finish."
+                             : "The recovery then finished the files that they held.");
     if (run->failure) {
         fputs("<p class=\"failure\">The run failed: ", page->out);
         char *lines = must_have(strdup(run->failure));
@@ -100,7 +104,7 @@ static void print_totals(const struct page *page)
                duration_text(json_seconds(totals, "blocked_seconds")));
     print_fact(out, "The slowest call", duration_text(json_seconds(totals, "slowest_call_seconds")));
     print_fact(out, "Flushed", size_text(json_count(totals, "flushed_bytes")));
-    print_fact(out, "The most data at risk", size_text(timeline_peak(page->timeline).dirty));
+    print_fact(out, "The most data at risk in a sample", size_text(timeline_peak(page->timeline).dirty));
     print_fact(out, "The longest that closed data was at risk",
                duration_text(json_seconds(totals, "peak_lag_seconds")));
     fputs("</table>\n", out);

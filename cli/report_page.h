@@ -11,6 +11,7 @@ struct run_facts {
     double program_seconds; /* Until the program ended, */
     double seconds;         /* and until the last flush or the recovery had. */
     int program_status;
+    bool was_recovered;  /* The servers died. */
     const char *failure; /* Why not all files arrived, or NULL. */
 };
 

@@ -233,8 +233,10 @@ static int finish_own_servers(const struct invocation *invocation, struct server
     /* The job itself may have stopped them, or the batch system's SIGTERM. */
     if (!error || (ended_well && error == -EIO))
         return 0;
-    if (client_has_lost_server(servers->client))
+    if (client_has_lost_server(servers->client)) {
+        run_report_note_recovery(report);
         return recover(settings) ? 0 : not_all_arrived();
+    }
     if (error == -ERR_DIVERTED || error == -ERR_PROGRAM_FAILED)
         return error;
     return explain(error,
@@ -269,13 +271,16 @@ static int run_run(struct invocation *invocation)
 
     allow_only_keyboard_interrupt();
     run_report_note_program_end(report, status);
+    if (recovery)
+        run_report_note_recovery(report);
     error = recovery          ? await_recovery(recovery)
             : servers.started ? finish_own_servers(invocation, &servers, report)
                               : flush_and_summarize(invocation, &servers);
+    struct held_error failure;
+    error_hold(&failure, error);
     if (error)
-        fail(error);
-    const int unreported =
-        run_report_finish(report, invocation->arguments, error ? explanation(error) : NULL);
+        fail(error_restore(&failure));
+    const int unreported = run_report_finish(report, invocation->arguments, error ? failure.text : NULL);
     if (unreported)
         fail(unreported);
     client_disconnect(servers.client);

@@ -21,7 +21,6 @@
 /* It is never freed: servers that do not answer may hold the thread until the process ends. */
 struct run_report {
     const char *path;
-    FILE *out;
     struct settings settings;
     struct run_facts run;
     double began;
@@ -40,12 +39,11 @@ static int cannot_write(const char *path)
 
 int run_report_open(const char *path, struct run_report **report)
 {
-    FILE *out = fopen(path, "we");
+    FILE *out = fopen(path, "ae");
 
-    if (!out)
+    if (!out || fclose(out) != 0)
         return cannot_write(path);
     const struct run_report made = {.path = path,
-                                    .out = out,
                                     .began = seconds_now(),
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .timeline = timeline_create()};
@@ -104,6 +102,12 @@ void run_report_note_program_end(struct run_report *report, int status)
     report->run.program_seconds = seconds_now() - report->began;
 }
 
+void run_report_note_recovery(struct run_report *report)
+{
+    if (report)
+        report->run.was_recovered = true;
+}
+
 void run_report_stop_sampling(struct run_report *report)
 {
     const struct timespec until = deadline_in(LAST_SAMPLE_SECONDS);
@@ -121,13 +125,16 @@ int run_report_finish(struct run_report *report, char **command, const char *fai
     if (!report)
         return 0;
     run_report_stop_sampling(report);
+    FILE *out = fopen(report->path, "we");
+    if (!out)
+        return cannot_write(report->path);
     pthread_mutex_lock(&report->lock);
     report->run.command = command;
     report->run.settings = &report->settings;
     report->run.seconds = seconds_now() - report->began;
     report->run.failure = failure;
-    report_page_write(report->out, &report->run, report->timeline);
+    report_page_write(out, &report->run, report->timeline);
     pthread_mutex_unlock(&report->lock);
-    const bool has_failed = ferror(report->out);
-    return fclose(report->out) != 0 || has_failed ? cannot_write(report->path) : 0;
+    const bool has_failed = ferror(out);
+    return fclose(out) != 0 || has_failed ? cannot_write(report->path) : 0;
 }

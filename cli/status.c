@@ -4,12 +4,15 @@
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "cli/run_fate.h"
 #include "common/clock.h"
 #include "common/value.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define END_SECONDS 5.0
 
 #define HARMLESS_LAG_SECONDS 1
 
@@ -283,6 +286,18 @@ static int show_status(const struct invocation *invocation, struct client *clien
     return EXIT_SUCCESS;
 }
 
+/* The other servers may outlive this node's by a moment. */
+static int tell_of_end(const struct settings *settings, uint64_t run)
+{
+    const double deadline = seconds_now() + END_SECONDS;
+
+    while (run_fate(settings, run) == RUN_LIVES && seconds_now() < deadline)
+        sleep_seconds(END_SECONDS / 100);
+    if (run_fate(settings, run) != RUN_IS_DEAD)
+        return EXIT_SUCCESS;
+    return fail(explain(-EIO, "the servers have ended without a flush. Run `univistor recover`."));
+}
+
 static int run_status(struct invocation *invocation)
 {
     const char *interval_text = flag_value(invocation, "interval");
@@ -297,6 +312,7 @@ static int run_status(struct invocation *invocation)
 
     if (error)
         return fail(error);
+    const uint64_t run = client_run(client);
     do {
         int status = show_status(invocation, client);
 
@@ -305,7 +321,7 @@ static int run_status(struct invocation *invocation)
             return status;
         sleep_seconds(interval);
     } while (connect_to_instance(&invocation->settings, &client) == 0);
-    return EXIT_SUCCESS;
+    return tell_of_end(&invocation->settings, run);
 }
 
 const struct command status_command = {

@@ -216,6 +216,9 @@ int client_open(struct client *client, const struct open_request *request, struc
     const bool with_head = request->server_count > 1 && request->flags == OPEN_READ;
     struct client_file *file;
 
+    /* The file would be left empty and without a mark, and so pass for whole. */
+    if (request->flags & OPEN_CREATE && !client_is_live(client))
+        return link_lost();
     int error = file_make(client, request->path, sizeof(struct ticket) + (with_head ? HEAD_BYTES : 0), &file);
     if (error)
         return error;

@@ -198,7 +198,7 @@ static struct version read_version(struct kept_place place, uint64_t id)
     return version;
 }
 
-static bool is_replaced_by_unclosed(struct kept_place place, uint64_t id)
+static bool lacks_successor(struct kept_place place, uint64_t id, enum successors successors)
 {
     char path[PATH_MAX];
     struct mark mark;
@@ -209,7 +209,7 @@ static bool is_replaced_by_unclosed(struct kept_place place, uint64_t id)
         mark_read_with_flaw(fd, &mark, &flaw);
         close(fd);
     }
-    return flaw == FLAW_UNCLOSED && mark.run == place.run;
+    return fd == -ENOENT ? successors == SUCCESSORS_UNSEEN : flaw == FLAW_UNCLOSED && mark.run == place.run;
 }
 
 static void drop(struct kept_place place, uint64_t number, const char *kind)
@@ -235,8 +235,9 @@ static void remove_other_notes(struct kept_place place, DIR *notes)
     }
 }
 
-static void resolve(struct kept_place place, bool successors_arrived)
+static void resolve(struct kept_place place, enum successors successors)
 {
+    bool successors_arrived = successors != SUCCESSORS_LOST;
     struct version *versions = NULL;
     size_t count = 0;
     bool is_done = true;
@@ -254,7 +255,7 @@ static void resolve(struct kept_place place, bool successors_arrived)
     }
     closedir(notes);
     for (size_t i = 0; successors_arrived && i < count; i++)
-        successors_arrived = !versions[i].has_landed || !is_replaced_by_unclosed(place, versions[i].id);
+        successors_arrived = !versions[i].has_landed || !lacks_successor(place, versions[i].id, successors);
     if (count > 0)
         qsort(versions, count, sizeof *versions, oldest_first);
     for (size_t i = 0; i < count; i++) {
@@ -273,8 +274,8 @@ static void resolve(struct kept_place place, bool successors_arrived)
     }
 }
 
-void kept_resolve(const char *state_dir, uint64_t run, bool successors_arrived)
+void kept_resolve(const char *state_dir, uint64_t run, enum successors successors)
 {
     for (int format = 1; format <= KEPT_FORMAT; format++)
-        resolve((struct kept_place){state_dir, run, format}, successors_arrived);
+        resolve((struct kept_place){state_dir, run, format}, successors);
 }

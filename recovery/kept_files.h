@@ -7,6 +7,15 @@
  * to a hidden name first, if the disk has room. */
 void kept_save_intact(const char *state_dir, int fd, const char *path, const struct mark *mark);
 
-/* If newer files have not all arrived, or the writer of one that replaces a kept file was killed, the last
- * checkpoint that landed comes back, each kept file as PATH.previous, and the user is told. The rest goes. */
-void kept_resolve(const char *state_dir, uint64_t run, bool successors_arrived);
+/* What became of the files that are newer than the kept ones. */
+enum successors {
+    SUCCESSORS_ARRIVED,
+    SUCCESSORS_UNSEEN, /* None is lost, but the servers died with no closed file, perhaps before one was made.
+                        */
+    SUCCESSORS_LOST,
+};
+
+/* The last checkpoint that landed comes back, each kept file as PATH.previous, and the user is told: if its
+ * successors are lost, if the writer of one that replaces a kept file was killed, or if they are unseen and
+ * nothing has taken a kept file's path. The rest goes. */
+void kept_resolve(const char *state_dir, uint64_t run, enum successors successors);

@@ -105,6 +105,17 @@ static int tell_of_file(struct step *step, const struct planned_file *file)
     return failure;
 }
 
+static enum successors successors_of(const struct step *step)
+{
+    if (step->result->has_losses)
+        return SUCCESSORS_LOST;
+    for (const struct planned_file *file = step->files; file; file = file->hh.next) {
+        if (file->noted.closed && file->decision.facts.fate == FATE_IN_PLACE)
+            return SUCCESSORS_ARRIVED;
+    }
+    return SUCCESSORS_UNSEEN;
+}
+
 static int tell_and_finish_run(struct step *step)
 {
     const struct dead_run *run = &step->run;
@@ -136,7 +147,7 @@ static int tell_and_finish_run(struct step *step)
         return explain(failure, "some files are not finished. Their bytes are safe");
     if (step->result->has_losses)
         abandoned_note(run->settings->state_dir, run->id);
-    kept_resolve(run->settings->state_dir, run->id, !step->result->has_losses);
+    kept_resolve(run->settings->state_dir, run->id, successors_of(step));
     return run->roster || !run->is_all_here ? board_put(&run->board, POSTING_FINISHED, 0, "", 0) : 0;
 }
 

@@ -110,7 +110,8 @@ static int clear_state_folder(void *arg)
         return true;
     if (server->stop->has_discarded)
         abandoned_note(server->settings.state_dir, server->run);
-    kept_resolve(server->settings.state_dir, server->run, !server->stop->has_discarded);
+    kept_resolve(server->settings.state_dir, server->run,
+                 server->stop->has_discarded ? SUCCESSORS_LOST : SUCCESSORS_ARRIVED);
     return !board_remove(&board);
 }
 

@@ -73,6 +73,8 @@ static void note_arrival(struct tree *tree, struct draft *draft, const struct dr
         on_flush_announce(server, job->path);
     if (draft->head.flush == FLUSH_ASYNC)
         guest_note_version(&tree->guest, &job->key);
+    if (draft->due_prev)
+        guest_note_arrival(&tree->guest, draft->closed_at);
     if (draft->head.flush == FLUSH_MANUAL && tree->manual == 1)
         guest_note_change(&tree->guest, STIR_QUIET);
     shares_count_flushed(server, draft->head.size);

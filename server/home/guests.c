@@ -1,6 +1,7 @@
 #include "server/home/guests.h"
 
 #include "common/clock.h"
+#include "server/home/lag.h"
 #include "server/home/rounds.h"
 #include "server/home/versions.h"
 #include "server/runtime/calls.h"
@@ -50,4 +51,9 @@ void guest_note_version(const struct round_guest *guest, const struct file_key *
 
     if (server->settings.keep_previous)
         peer_post(server, file_key_home(key, server->count), TO_PEER(version, *key));
+}
+
+void guest_note_arrival(const struct round_guest *guest, double closed_at)
+{
+    lag_note_peak(guest->rounds->server->homes, closed_at);
 }

@@ -22,3 +22,6 @@ void guest_note_change(const struct round_guest *guest, enum stir stir);
 
 /* The real file with that key is part of a checkpoint. */
 void guest_note_version(const struct round_guest *guest, const struct file_key *key);
+
+/* A file that was closed at that time is on disk. */
+void guest_note_arrival(const struct round_guest *guest, double closed_at);

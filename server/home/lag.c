@@ -16,7 +16,7 @@ static double earlier(double a, double b)
     return a > 0 && b > 0 ? fmin(a, b) : a + b;
 }
 
-static void note_peak(struct homes *homes, double since)
+void lag_note_peak(struct homes *homes, double since)
 {
     homes->totals.peak_lag = fmax(homes->totals.peak_lag, age_of(since));
 }
@@ -53,7 +53,7 @@ void lag_note_snapshot(struct home_file *file)
 
 void lag_note_arrival(struct home_file *file)
 {
-    note_peak(file->server->homes, file->behind_since);
+    lag_note_peak(file->server->homes, file->behind_since);
     set_behind(file, file->behind_again);
 }
 
@@ -96,7 +96,7 @@ void lag_note_round_end(struct home_rounds *rounds, bool has_landed)
 {
     if (!has_landed)
         return;
-    note_peak(rounds->server->homes, rounds->cut_skipped_since);
+    lag_note_peak(rounds->server->homes, rounds->cut_skipped_since);
     rounds->cut_skipped_since = 0;
 }
 

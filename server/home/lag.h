@@ -14,6 +14,9 @@ void lag_note_arrival(struct home_file *file);
 /* The file is not behind any more: it has arrived, or nobody wants it. */
 void lag_forget(struct home_file *file);
 
+/* Data that the disk has lacked since that time has arrived. */
+void lag_note_peak(struct homes *homes, double since);
+
 /* A closed version is retired before it has arrived, and no round wants it. */
 void lag_note_skip(struct home_file *file);
 

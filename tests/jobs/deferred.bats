@@ -267,3 +267,10 @@ os.system("univistor status --json >status")'
     UNIVISTOR_DEFER=/ run ! start_servers
     assert_contains "$output" "UNIVISTOR_DEFER"
 }
+
+@test "the_peak_lag_counts_drafts_that_have_arrived" {
+    UNIVISTOR_FLUSH=async start_servers
+    guarded fileio create "$UNIVISTOR_DEFER/f" write 1 0 1K close
+    guarded univistor flush
+    assert_status '.totals.lag_seconds == 0 and .totals.peak_lag_seconds > 0'
+}

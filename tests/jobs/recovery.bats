@@ -351,3 +351,32 @@ crash_a_cluster() {
         assert_nothing_left
     done
 }
+
+# bats test_tags=cluster
+@test "a_checkpoint_comes_back_if_the_servers_die_before_its_successor_is_created" {
+    local pid
+    UNIVISTOR_FLUSH=async start_servers
+    job -n 1 fileio create f write 1 0 1M close shell 'univistor flush' pause killed unlink f create f 2>/dev/null 3>&- &
+    pid=$!
+    eventually test -e killed
+    kill_server
+    rm killed
+    assert_job_fails $pid
+    [[ ! -e f ]]
+    run -0 univistor recover
+    assert_contains "$output" "It is back, as $PWD/f.previous"
+    assert_on_disk f.previous 1 0 1M
+}
+
+# bats test_tags=cluster
+@test "a_watch_of_the_status_fails_when_the_servers_die" {
+    local pid status=0
+    start_servers
+    univistor status --watch --interval 0.2 >watched 2>message 3>&- &
+    pid=$!
+    eventually grep -q Instance watched
+    kill_server
+    wait $pid || status=$?
+    assert_equal $status 1
+    assert_contains "$(<message)" "univistor recover"
+}

@@ -64,3 +64,24 @@ END
     assert_on_disk f 1 0 3M
     assert_contains "$(text_of page.html)" "waiting for its flush"
 }
+
+@test "the_report_tells_of_a_recovery_and_has_the_whole_message_of_a_failure" {
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    run -0 univistor run --flush manual --report page.html -- sh -c \
+        'fileio create f write 1 0 1M close && kill -KILL $(univistor status --json | jq .servers[0].pid)' </dev/null
+    assert_contains "$(text_of page.html)" "The servers died"
+    run -1 univistor run --flush manual --report page.html -- sh -c \
+        'mkdir gone && fileio create gone/g write 1 0 1M close && env -u LD_PRELOAD rm -r gone' </dev/null
+    assert_contains "$(text_of page.html)" "$PWD/gone/g"
+    mkdir gone
+    run univistor recover
+}
+
+@test "an_earlier_report_outlives_a_failed_start_and_a_new_one_its_folder" {
+    echo earlier >page.html
+    run -1 univistor run --report page.html --launcher false -- true </dev/null
+    assert_equal "$(<page.html)" earlier
+    mkdir out
+    univistor run --report out/page.html -- sh -c 'rm -r out && mkdir out' </dev/null
+    assert_contains "$(text_of out/page.html)" "ended with status 0"
+}

@@ -71,7 +71,23 @@ static void kept_files_go_when_their_successors_have_arrived(void **state)
     take("b", 2);
     kept_unlink(hidden);
     kept_remove_notes(place, 2);
-    kept_resolve(folder, place.run, true);
+    kept_resolve(folder, place.run, SUCCESSORS_ARRIVED);
+}
+
+static void without_a_closed_file_it_comes_back_unless_its_path_is_taken(void **state)
+{
+    (void)state;
+    keep("a", 1);
+    take("a", 1);
+    kept_resolve(folder, place.run, SUCCESSORS_UNSEEN);
+    take("a.previous", 1);
+
+    keep("a", 2);
+    take("a", 2);
+    close(creat("a", 0600));
+    kept_resolve(folder, place.run, SUCCESSORS_UNSEEN);
+    take("a", 0);
+    assert_int_equal(access("a.previous", F_OK), -1);
 }
 
 static void kept_file_comes_back_even_if_its_folder_was_removed(void **state)
@@ -81,7 +97,7 @@ static void kept_file_comes_back_even_if_its_folder_was_removed(void **state)
     keep("step/a", 3);
     take("step/a", 3);
     assert_int_equal(rmdir("step"), 0);
-    kept_resolve(folder, place.run, false);
+    kept_resolve(folder, place.run, SUCCESSORS_LOST);
     take("step/a.previous", 3);
     assert_int_equal(rmdir("step"), 0);
 }
@@ -92,7 +108,7 @@ static void coming_back_overwrites_nothing(void **state)
     keep("a", 3);
     take("a", 3);
     close(creat("a.previous", 0600));
-    kept_resolve(folder, place.run, false);
+    kept_resolve(folder, place.run, SUCCESSORS_LOST);
     take("a.previous", 0);
     take("a.previous.2", 3);
 }
@@ -101,7 +117,7 @@ static void file_that_was_never_deleted_gets_no_twin(void **state)
 {
     (void)state;
     keep("a", 3);
-    kept_resolve(folder, place.run, false);
+    kept_resolve(folder, place.run, SUCCESSORS_LOST);
     take("a", 3);
 }
 
@@ -116,7 +132,7 @@ static void file_on_another_file_system_is_kept_there(void **state)
     keep(path, 5);
     take(path, 5);
     assert_int_equal(rmdir(top), 0);
-    kept_resolve(folder, place.run, false);
+    kept_resolve(folder, place.run, SUCCESSORS_LOST);
     snprintf(path, sizeof path, "%s/a.previous", top);
     take(path, 5);
     assert_int_equal(rmdir(top), 0);
@@ -134,7 +150,7 @@ static void only_the_last_round_that_has_landed_comes_back(void **state)
     }
     assert_int_equal(kept_note_landed(place, 7, 1), 0);
     assert_int_equal(kept_note_landed(place, 7, 2), 0);
-    kept_resolve(folder, place.run, false);
+    kept_resolve(folder, place.run, SUCCESSORS_LOST);
     take("landed.previous", 2);
 }
 
@@ -145,7 +161,7 @@ static void of_two_versions_of_one_path_the_older_gets_the_first_name(void **sta
         keep_for("a", id, (struct kept_terms){.mtime_ns = -id});
         take("a", id);
     }
-    kept_resolve(folder, place.run, false);
+    kept_resolve(folder, place.run, SUCCESSORS_LOST);
     take("a.previous", 3);
     take("a.previous.2", 2);
     take("a.previous.3", 1);
@@ -160,7 +176,7 @@ static void an_unfinished_file_never_comes_back(void **state)
     assert_true(kept_choose(&(struct kept_search){place, 1, path, 0, true}, 0, hidden));
     assert_int_equal(kept_note(place, 1, path, hidden, &(struct kept_terms){0}), 0);
     assert_int_equal(close(kept_open_unfinished(hidden, true, 0600)), 0);
-    kept_resolve(folder, place.run, false);
+    kept_resolve(folder, place.run, SUCCESSORS_LOST);
     assert_int_equal(access("a.previous", F_OK), -1);
 }
 
@@ -176,7 +192,7 @@ static void notes_of_format_1_bring_their_file_back(void **state)
     snprintf(path, sizeof path, "%s/a", folder);
     assert_int_equal(kept_write_note(old, 3, "was", path), 0);
     assert_int_equal(kept_write_note(old, 3, "file", hidden), 0);
-    kept_resolve(folder, place.run, false);
+    kept_resolve(folder, place.run, SUCCESSORS_LOST);
     take("a.previous", 3);
 }
 
@@ -186,6 +202,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(kept_files_go_when_their_successors_have_arrived),
+        TEST(without_a_closed_file_it_comes_back_unless_its_path_is_taken),
         TEST(kept_file_comes_back_even_if_its_folder_was_removed),
         TEST(only_the_last_round_that_has_landed_comes_back),
         TEST(of_two_versions_of_one_path_the_older_gets_the_first_name),
