@@ -2,6 +2,7 @@
 
 #include "client/deferred.h"
 #include "client/draft_state.h"
+#include "common/direct_calls.h"
 #include "common/file_time.h"
 #include "common/log.h"
 #include "common/stamp.h"
@@ -250,6 +251,16 @@ int draft_pointer(struct client_file *file, int64_t amount, bool sets, int64_t *
     return error;
 }
 
+/* The cache drops a deleted file at its last close, and does not count the opens of its draft that have yet
+ * to move to it. Those find its bytes on the disk. */
+static void demote_if_deleted(struct client_file *real)
+{
+    struct stat status;
+
+    if (real->ticket->flags & OPEN_WRITE && direct_fstat(real->fd, &status) == 0 && status.st_nlink == 0)
+        client_act(real->client, real->fd, FILE_DEMOTE, 0, NULL);
+}
+
 /* With one server, what any process asks next queues behind the message. */
 int draft_close(struct client_file *file)
 {
@@ -260,6 +271,8 @@ int draft_close(struct client_file *file)
 
     if (draft->hidden)
         client_delete(client, draft->hidden);
+    else if (is_real && draft->may_be_shared)
+        demote_if_deleted(draft->real);
     const int error = is_real ? client_close(draft->real) : 0;
     const int closed = !client_is_live(client) ? (is_real ? 0 : link_lost())
                        : is_real || client_is_alone(client) || !(draft->ticket.flags & OPEN_WRITE)

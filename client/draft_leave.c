@@ -57,6 +57,7 @@ static int leave_with_server(struct open_draft *draft, struct client_file **real
     if (error)
         return error;
     char *path = answer.tail;
+    draft->may_be_shared = !reply.is_handed_over;
     error = fds[0] < 0 && !link_is_remote(link)
                 ? -EMFILE
                 : open_real(draft, path, fds[0] < 0 ? NULL : fds, !reply.status.links, real);

@@ -10,7 +10,8 @@ struct open_draft {
     struct granted_head *head; /* NULL unless this process has created it, on a node with a server. */
     pthread_mutex_t leaving;
     struct client_file *_Atomic real;
-    char *hidden; /* The real file's name, if the draft had been deleted. */
+    char *hidden;       /* The real file's name, if the draft had been deleted. */
+    bool may_be_shared; /* Other processes may have had it open when it was made real. */
     _Atomic uint64_t writes;
     _Atomic int64_t pointer;
     struct ticket ticket;

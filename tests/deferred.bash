@@ -63,6 +63,7 @@ is_as_after() {
 # Adds the rounds in which recovery had drafts to restore to $restored.
 names_outlive_a_kill() {
     local progress=$TEST_ROOT/local/progress pids job steps
+    local -x UNIVISTOR_KEEP_PREVIOUS=off # Recovery could bring back files that the steps have deleted.
     RANDOM=$1
     begin_names ''
     rm -rf "$progress" "$TEST_ROOT"/local/start "$TEST_ROOT"/state/after-*
