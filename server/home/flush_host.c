@@ -1,5 +1,6 @@
 #include "server/home/flush_host.h"
 
+#include "common/stamp.h"
 #include "flush/block.h"
 #include "server/home/file.h"
 #include "server/home/lag.h"
@@ -55,6 +56,7 @@ static int publish(void *arg, struct flush_snapshot *snapshot)
     if (snapshot->writer_count == 0)
         snapshot->writer_count = snapshot->holder_count;
     const struct report all = reports_merge(reports, count);
+    snapshot->ceiling = stamp_through(all.clock);
     snapshot->size = all.size;
     snapshot->dirty = all.dirty;
     snapshot->time = all.time;

@@ -247,7 +247,7 @@ OBEY(publish)
     uint64_t conflict;
 
     drain_and_lock(member);
-    metadata_stop_merging(member->extents, order->stamp);
+    metadata_stop_merging(member->extents, max_u64(order->stamp, stamp_through(member->indexed_fence)));
     const struct newer dirty = member->is_solo ? (struct newer){0} : weigh_dirty(member);
     index_unlock(member);
     answer->centre = dirty.bytes ? (uint64_t)(dirty.moment / (double)dirty.bytes) : 0;

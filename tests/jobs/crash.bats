@@ -46,3 +46,20 @@ call_number() {
         [[ $injected ]]
     done
 }
+
+# A flush for room writes only what was there when it began, and small writes that go on merge across that moment.
+# bats test_tags=cluster
+@test "a_kill_after_a_flush_for_room_loses_no_write_that_went_on_beside_it" {
+    local round writer
+    for round in {1..6}; do
+        rm -f f f.count
+        UNIVISTOR_DRAM_SIZE=24M UNIVISTOR_FLUSH_RATE=100M start_servers
+        job -n 2 trickle write f 2>/dev/null 3>&- &
+        writer=$!
+        eventually assert_status ".totals.flushed_bytes > (20 + 3 * $round) * 1048576" >/dev/null 2>&1
+        kill_server
+        assert_job_fails $writer
+        univistor recover >/dev/null
+        trickle check f
+    done
+}

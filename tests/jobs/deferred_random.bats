@@ -12,6 +12,12 @@ load ../deferred
     names_agree 2 1500
 }
 
+# In this seed two processes have a draft open, which is made real and then replaced.
+@test "a_deleted_file_keeps_its_bytes_for_an_open_of_its_draft" {
+    use_shape cluster
+    UNIVISTOR_FLUSH=manual names_agree 5 1000
+}
+
 @test "random_names_agree_when_drafts_run_out_of_room" {
     UNIVISTOR_DRAM_SIZE=4M UNIVISTOR_FLUSH=manual names_agree 3 3000
 }
