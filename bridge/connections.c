@@ -9,7 +9,9 @@
 #include <poll.h>
 #include <sys/mman.h>
 
-#define ROUND_SECONDS 0.25 /* While there are connections. In a crowd, a stranger has this long. */
+/* The connections are checked at this interval while there are any. When strangers fill their quota, it is
+ * also the time that each has to prove the secret. */
+#define ROUND_SECONDS 0.25
 #define CROWD_PAUSE 0.002
 #define STACK_BYTES MIB
 
@@ -19,15 +21,16 @@ struct connection {
     const unsigned char *secret;
     double accepted_at;
 
-    /* Under the lock. */
+    /* These fields are protected by the table's lock. */
     bool is_stranger;
     bool is_awaited; /* The guest waits for a reply. */
     bool is_stranded;
     struct guest *guest;
     struct connection *prev, *next;
 
-    /* Its thread's. Only what is used of these costs memory. */
-    struct held_error deferred; /* Of a write that asked for no reply. */
+    /* These fields belong to the connection's thread. The buffers cost memory only as far as they are
+     * used. */
+    struct held_error deferred; /* The error of a write that asked for no reply. */
     struct sealed stream;
     struct remote_request request;
     _Alignas(8) char body[MAX_REQUEST_BYTES + 1];
@@ -66,7 +69,7 @@ static void set_awaited(struct connection *connection, bool is_awaited)
     pthread_mutex_unlock(&table.lock);
 }
 
-/* A request that is refused gets an answer, and is the last. */
+/* A request that is malformed or too large gets an error as its answer, and then the connection ends. */
 static int receive_request(struct connection *connection, struct wire_header *header)
 {
     int error = sealed_read(&connection->stream, header, sizeof *header);
@@ -212,7 +215,8 @@ static bool has_hung_up(int socket)
     return poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
-/* Sends slow strangers away, and notices guests that have gone while they waited. Under the lock. */
+/* Sends slow strangers away, and notices guests that have gone while they waited. The caller holds the
+ * table's lock. */
 static void make_round(bool is_crowded)
 {
     const double too_old = seconds_now() - (is_crowded ? ROUND_SECONDS : STRANGER_SECONDS);

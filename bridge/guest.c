@@ -22,7 +22,7 @@ struct guest {
     UT_hash_handle hh;
 };
 
-/* For the table, and for all fields that change. */
+/* This lock protects the table of guests, and all fields of guests and their files that change. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct guest *guests;
 

@@ -9,7 +9,7 @@
 
 #include <signal.h>
 
-#define LIST_SECONDS 70 /* NFS may remember for a minute that there was none. */
+#define LIST_SECONDS 70 /* NFS may remember for a minute that the list of bridges did not exist. */
 #define LIST_PAUSE 0.05
 
 static _Noreturn void give_up(int error)
@@ -25,7 +25,8 @@ static void *end_with_server(void *link)
     _exit(EXIT_SUCCESS);
 }
 
-/* This node may remember the list of an earlier run. */
+/* Waits for the list of bridges that belongs to `run`, since this node may still see that of an earlier
+ * run. */
 static struct bridge_list *await_list(const struct settings *settings, uint64_t run)
 {
     struct bridge_list *list = NULL;

@@ -8,7 +8,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* -ESTALE if the file system is the right one, so that one of the two nodes may only be behind. */
+/* Returns a descriptor if the path leads to the file with that key. Otherwise it returns -ESTALE if the file
+ * system is the right one, since one of the two nodes may only have a stale view, and -EXDEV if it is not. */
 static int look_for(struct client *client, const struct looking *looking, const struct file_key *key)
 {
     char folder[PATH_MAX];
@@ -78,7 +79,8 @@ static int lead(struct client *client, const struct remote_request *request, int
 
     settings.source.flush = settings.source.consistency = settings.source.tier = SOURCE_HINT;
     settings.source.laminate = settings.source.copies = SOURCE_HINT;
-    /* This node cannot tell whether the guest's uses the disk's copy, so a demoted file stays so. */
+    /* This node cannot tell whether the guest's node uses the disk's copy, so a demoted file stays
+     * demoted. */
     return client_open(
         client,
         &(struct open_request){.path = request->path,
@@ -127,7 +129,7 @@ static int ask_about(struct client *client, const struct remote_request *request
                            &fd, response);
 }
 
-/* The key is the first field of each such message. */
+/* Carries out a request that names a path. The file's key is the first field of each such message. */
 static int act_on_path(struct guest *guest, const struct remote_request *request, struct response *response)
 {
     const int fd = find_file(guest_client(guest), request->path, request->fields);
@@ -167,7 +169,7 @@ static int call_file(struct client_file *file, const struct remote_file_message 
                                              : client_close(file);
 }
 
-/* The file's number is the first field of each such message. */
+/* Carries out a request about an open file. The file's number is the first field of each such message. */
 static int act_on_file(struct guest *guest, struct remote_request *request, struct response *response)
 {
     const uint64_t number = *(const uint64_t *)request->fields;

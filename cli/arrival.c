@@ -18,7 +18,7 @@
 #define CACHED_SECONDS 1.5
 
 struct awaited_run {
-    uint64_t id; /* 0 stands for all whose marks this release cannot read. */
+    uint64_t id; /* 0 stands for all runs whose marks this release cannot read. */
     double asked_at;
     double ended_at; /* When it was first found to have ended; INFINITY until then. */
     bool was_found;

@@ -60,7 +60,7 @@ static int write_srun(FILE *out, uint64_t nodes)
     return check_slurm_version();
 }
 
-/* Plain `mpiexec` may be another MPI's. */
+/* A plain `mpiexec` may belong to another MPI than the servers', so a more specific name is preferred. */
 static void write_mpiexec(FILE *out, const char *hosts, size_t count)
 {
     fprintf(out, NODES_VARIABLE "=%zu ", count);
@@ -190,7 +190,7 @@ static bool parse_slurm_time(const char *text, double *seconds)
 
 bool batch_time_left(double *seconds)
 {
-    uint64_t end = count_in_variable("SLURM_JOB_END_TIME"); /* From Slurm 23.02 on. */
+    uint64_t end = count_in_variable("SLURM_JOB_END_TIME"); /* Slurm sets it from 23.02 on. */
     char left[64];
 
     if (end > 0) {

@@ -18,8 +18,8 @@ static int by_size(const void *left, const void *right)
     return (one < other) - (one > other);
 }
 
-/* A pattern for the file and for those of other steps and ranks. What is not plain text becomes a wildcard
- * too. */
+/* Adds a pattern that matches the file and those of other steps and ranks. Digits become a wildcard, and so
+ * do spaces and unprintable characters. */
 static void add_pattern(FILE *list, const char *path)
 {
     bool is_after_star = false;

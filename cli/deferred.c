@@ -12,7 +12,8 @@ static void add_spelling(FILE *out, const char *given, const char *real)
         fprintf(out, "%s%s:%s", ftell(out) > 0 ? ":" : "", given, real);
 }
 
-/* A script's "$PWD/out" may lead through a symbolic link too. */
+/* The working folder is listed too if $PWD leads to it through a symbolic link, since a script may write to
+ * "$PWD/out". */
 char *deferred_spellings(const struct settings *settings)
 {
     const char *list = settings->defer;

@@ -71,7 +71,7 @@ static void check_launcher(struct exam *exam)
     free(words);
 }
 
-/* Returns 0 or -errno, and how much is free. */
+/* Checks that the folder can be written, and puts its free bytes in `room`. Returns 0 or -errno. */
 static int probe_folder(const char *folder, struct statfs *space, uint64_t *room)
 {
     if (statfs(folder, space) != 0 || access(folder, W_OK | X_OK) != 0)

@@ -105,7 +105,8 @@ static void check_lustre(struct exam *exam, int fd, const char *folder)
     check_plan(exam, fd, folder, &site);
 }
 
-/* It is made at the first start, so the nearest folder that exists decides. */
+/* The state folder is made at the first start, so until then the nearest existing folder above it is
+ * checked. */
 static void check_state_dir(struct exam *exam)
 {
     static const char remedy[] = "Set UNIVISTOR_STATE_DIR to a folder that all nodes share.";

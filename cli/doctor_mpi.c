@@ -64,7 +64,8 @@ void exam_mpi(struct exam *exam)
         exam_find(exam, FINE, NULL, "This installation serves %s.", served);
 }
 
-/* The loader binds every symbol and runs nothing. An MPI's own bindings for other languages do not count. */
+/* Finds the program or library that calls MPI_File_open, by having the loader bind every symbol and run
+ * nothing. An MPI's own bindings for other languages do not count. */
 static void find_user_of_mpi_io(char *file, size_t room)
 {
     first_line_of("LD_DEBUG=bindings ldd -r " PROGRAM
@@ -95,7 +96,8 @@ static void judge_served(struct exam *exam, const char *program, const char *fro
                   program, version);
 }
 
-/* Only for a program that is sure to load the preloaded library: any other would run. */
+/* Starts the program, which the preloaded library ends early. The program must be sure to load that library:
+ * any other would really run. */
 static void try_program(struct exam *exam, const char *program)
 {
     const bool is_python = fnmatch("python*([0-9.])?(t)", basename(program), FNM_EXTMATCH) == 0;

@@ -15,7 +15,7 @@ static const struct {
 } shells[] = {{"sh", SYNTAX_SH},  {"bash", SYNTAX_SH}, {"dash", SYNTAX_SH}, {"ksh", SYNTAX_SH},
               {"zsh", SYNTAX_SH}, {"csh", SYNTAX_CSH}, {"tcsh", SYNTAX_CSH}};
 
-/* Held back until it is complete, so that a shell never evaluates a part of it. */
+/* The script is held back until it is complete, so that a shell never evaluates only a part of it. */
 struct script {
     enum syntax syntax;
     FILE *out;

@@ -198,7 +198,8 @@ static int preload(char *library)
     return error ? error : put_first("LD_PRELOAD", slash + 1, ':');
 }
 
-/* A name that the user gave is in the variable already. Any other is worked out again once it is gone. */
+/* A name that the user gave is in the variable already, and stays there. Any other is noted as added, so that
+ * `env --unset` takes it out and the name is then worked out again. */
 static int name_instance(const char *instance)
 {
     const char *named = getenv("UNIVISTOR_INSTANCE");
@@ -213,7 +214,8 @@ static int name_captured_files(const char *patterns)
     return !getenv(POSIX_VARIABLE) && *patterns ? put_first_and_note(POSIX_VARIABLE, patterns, ',') : 0;
 }
 
-/* Its library comes first, and passes on what it does not serve. */
+/* The library for deferred folders comes first in LD_PRELOAD, and passes on the calls that it does not
+ * serve. */
 static int name_deferred_folders(const struct settings *settings)
 {
     char *spellings = deferred_spellings(settings);

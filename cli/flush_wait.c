@@ -16,7 +16,7 @@
 struct request {
     struct client *client;
     enum file_action action;
-    FILE *complaints; /* Held back until the progress line has gone. */
+    FILE *complaints; /* They are held back until the progress line has gone. */
 };
 
 static void note(const struct request *request, int error)

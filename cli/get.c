@@ -173,7 +173,7 @@ static int count_file(const char *path, const struct stat *status, void *arg)
     return EXIT_SUCCESS;
 }
 
-/* As cp does: into `destination` if that is a folder, else under that name. */
+/* As with cp, the copy goes into `destination` if that is a folder, and otherwise gets that name. */
 static int choose_target(const char *source, const char *destination, char *target)
 {
     char from[PATH_MAX];

@@ -35,9 +35,9 @@ struct scan {
     const char *path;
     uint64_t line_number;
     uint64_t matches;
-    size_t length;     /* Of `search->line` so far. */
-    bool continued;    /* Its start has been dropped. */
-    bool line_matched; /* In a part that has been dropped. */
+    size_t length;     /* The bytes in `search->line` so far. */
+    bool continued;    /* The start of the line has been dropped. */
+    bool line_matched; /* A dropped part of the line, or a line of a binary file, has matched. */
     bool binary;
 };
 
@@ -130,7 +130,8 @@ static int scan_block(const char *bytes, size_t length, uint64_t offset, void *a
     return 0;
 }
 
-/* What is said of a file as a whole. In a binary one, `line_matched` is left set by a match. */
+/* Prints the result for a file as a whole: its count, its name, or that it is binary and matches. In a binary
+ * file, a match leaves `line_matched` set. */
 static void print_summary(const struct scan *scan)
 {
     const struct search *search = scan->search;

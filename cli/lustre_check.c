@@ -43,7 +43,8 @@ static int write_last_byte(const char *path, uint64_t size)
     return error || byte == 'u' ? error : explain(-EIO, "the file does not hold what was written");
 }
 
-/* A file that keeps the site's default has no plan to compare with. */
+/* Checks the layout that the file got against the plan. It is not called for a file that keeps the site's
+ * default, which has no plan. */
 static int compare_with_plan(const struct layout_request *asked, uint32_t osts, struct stripe_plan real)
 {
     struct stripe_request request =

@@ -16,7 +16,7 @@
 #define PROGRAMS_LIMIT 256
 #define NODE_PROCESSES_LIMIT 65536
 
-/* Each leaves `value` alone if the flag was not given. */
+/* This function and the next leave `value` alone if the flag was not given. */
 static int size_flag(const struct invocation *invocation, const char *name, uint64_t *value)
 {
     const char *text = flag_value(invocation, name);
@@ -58,7 +58,8 @@ static int read_stripe_request(const struct invocation *invocation, struct strip
     return 0;
 }
 
-/* Numbered as the file has them: Lustre chooses the real ones. */
+/* Lists the OSTs that the server writes to. They are numbered within the file's layout, since Lustre chooses
+ * the real ones. */
 static json_t *osts_of(const struct flush_plan *flush, uint32_t server)
 {
     json_t *osts = json_array();

@@ -17,7 +17,8 @@ struct progress progress_begin(const char *label)
     return (struct progress){.label = label, .visible = isatty(STDERR_FILENO), .last_time = seconds_now()};
 }
 
-/* The first bytes are left out: they tell of the start-up, or of a burst that a cap allows once. */
+/* The first bytes are left out of the rate: they reflect the start-up, or a burst that a rate limit allows
+ * once. */
 static double measure_rate(struct progress *progress, uint64_t done, double elapsed)
 {
     const double kept = exp(-elapsed / MEMORY_SECONDS);

@@ -15,7 +15,7 @@
 #include <string.h>
 #include <time.h>
 
-#define LEAST_PART (2 * MIB) /* Of a file that is split among servers. */
+#define LEAST_PART (2 * MIB) /* A file is split among servers in multiples of this. */
 #define LARGEST_TASK (64 * MIB)
 #define FILE_WEIGHT (64 * KIB) /* What opening a file costs, in bytes read. */
 
@@ -70,8 +70,9 @@ static int add_file(const char *path, const struct stat *status, void *arg)
     return EXIT_SUCCESS;
 }
 
-/* The cache sees a change by the file's time. So a file is not read while a change would leave that as it is:
- * for a tick of the kernel's clock, or on Lustre for the rest of the second. */
+/* The cache notices that a file has changed by its modification time. So a file is not read while another
+ * change could still get the same time: for a tick of the kernel's clock, or on Lustre for the rest of the
+ * second. */
 static void wait_for_clock_tick(const struct put *put)
 {
     struct timespec now;

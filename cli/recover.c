@@ -23,8 +23,8 @@
 #define SIDE_BY_SIDE 32
 #define POLL_SECONDS 0.005
 
-/* A launch on named hosts has succeeded. From then on the user's launcher, which may hang for a lost host or
- * leave one out, is not used. */
+/* This is set once a launch on named hosts has succeeded. From then on the user's launcher, which may hang
+ * for a lost host or leave one out, is not used. */
 static bool names_work;
 
 /* Has each of `hosts` take the step. */
@@ -52,7 +52,8 @@ static pid_t launch_step(const struct settings *settings, const char *hosts, con
     _exit(EXIT_FAILURE);
 }
 
-/* With a deadline of 0, however long it takes. */
+/* Waits for the process, kills it at the deadline, and returns whether it succeeded. A deadline of 0 means no
+ * limit. */
 static bool ends_well(pid_t pid, double deadline)
 {
     int status = -1;
@@ -75,7 +76,8 @@ static bool step_on_all(const struct settings *settings, const struct errand *er
     return ends_well(launch_step(settings, errand->hosts, errand), deadline_of(errand));
 }
 
-/* One launch for each host, so that a dead one holds no other up. Returns those where it fails, or NULL. */
+/* Makes one launch for each host, so that a dead host holds no other up. Returns the hosts where the step
+ * fails, or NULL if there are none. */
 static char *step_on_each(struct settings settings, struct errand errand, bool names_itself)
 {
     char *hosts = must_have(strdup(errand.hosts));
@@ -158,7 +160,7 @@ static int take_one_step(struct recovery_terms terms, const char *name)
     return error ? fail(error) : EXIT_SUCCESS;
 }
 
-/* In doubt, it is. */
+/* If the search for runs fails, the run counts as known. */
 static bool run_is_known(const struct settings *settings, uint64_t run)
 {
     struct found_run *runs;

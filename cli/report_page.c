@@ -45,7 +45,7 @@ struct page {
     const struct timeline *timeline;
 };
 
-/* The only way by which a user's text enters the page. */
+/* Escapes the text for HTML. This is the only way by which a user's text enters the page. */
 static void print_text(FILE *out, const char *text)
 {
     json_t *valid = must_have(json_text(text));
@@ -127,7 +127,8 @@ static void print_advice(const struct page *page)
     json_decref(list);
 }
 
-/* In whole units, which no locale spells in another way. */
+/* Returns the x coordinate of that time. It is a whole number, because a locale may change how a fraction is
+ * printed. */
 static int place_of(const struct page *page, double seconds)
 {
     return (int)(WIDTH * seconds / page->run->seconds);
@@ -154,7 +155,7 @@ static void begin_time_table(const struct page *page)
     fputs("</div>\n", page->out);
 }
 
-/* Of a tier, or for TIER_COUNT of the data at risk. */
+/* Returns the bytes that a tier held at that point, or for TIER_COUNT the bytes that were at risk. */
 static uint64_t bytes_at(const struct timeline_point *point, enum tier series)
 {
     return series == TIER_COUNT ? point->dirty : point->held[series];

@@ -34,7 +34,7 @@ static void take_own_name(struct settings *settings)
     setting_TEXT name;
     bool in_batch_job = strcmp(settings->instance, "default") != 0;
 
-    /* Marks outlive a process id, so the time is part of it. */
+    /* Marks outlive a process, whose id may be used again, so the time is part of the name too. */
     snprintf(name, sizeof name, "%.32s-%d-%04x", in_batch_job ? settings->instance : "run", (int)getpid(),
              (unsigned)time(NULL) & 0xffff);
     memcpy(settings->instance, name, sizeof name);
@@ -63,7 +63,7 @@ static int join_or_start(const struct settings *settings, struct servers *server
         if (error || servers->started)
             return error;
 
-        /* Held until this process exits. The servers may have stopped while it waited. */
+        /* The lock is held until this process exits. The servers may have stopped during the wait for it. */
         int lock = lock_instance(settings, LOCK_SH);
 
         client_disconnect(servers->client);
@@ -101,7 +101,7 @@ static pid_t recover_if_node_is_lost(const struct settings *settings, const stru
     if (pid != 0)
         return pid < 0 ? 0 : pid;
     const bool is_whole = recover(settings);
-    /* It may have lost no rank, or be a script that restarts them, so it is not for us to end it. */
+    /* The program may have lost no rank, or be a script that restarts them, so it is not for us to end it. */
     if (process_lives(program))
         log_warning("the recovery is over. The program (pid %d) still runs, now without the cache.\n"
                     "           If it only waits for ranks on the lost node, end it.",
@@ -230,7 +230,7 @@ static int finish_own_servers(const struct invocation *invocation, struct server
     int error = servers_stop(settings, servers->client, false, true);
     bool ended_well = supervisor_finish(&servers->supervisor);
 
-    /* The job itself may have stopped them, or the batch system's SIGTERM. */
+    /* The servers may have been stopped already, by the job itself or by the batch system's SIGTERM. */
     if (!error || (ended_well && error == -EIO))
         return 0;
     if (client_has_lost_server(servers->client)) {

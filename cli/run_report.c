@@ -13,12 +13,13 @@
 #include <string.h>
 
 #define LEAST_PAUSE_SECONDS 0.025
-#define PAUSE_FOR_EACH_SECOND                                                                                \
-    50 /* Of a sample's own time, so that many files or servers are sampled less often. */
+/* The pause is at least this many times as long as the last sample took, so that many files or servers are
+ * sampled less often. */
+#define PAUSE_FOR_EACH_SECOND 50
 #define PAUSE_FOR_EACH_RUN_SECOND 0.001
 #define LAST_SAMPLE_SECONDS 3
 
-/* It is never freed: servers that do not answer may hold the thread until the process ends. */
+/* A report is never freed: servers that do not answer may hold its thread until the process ends. */
 struct run_report {
     const char *path;
     struct settings settings;
@@ -27,7 +28,7 @@ struct run_report {
     bool is_sampling;
     pthread_t thread;
     sem_t stop;
-    pthread_mutex_t lock; /* For the timeline. */
+    pthread_mutex_t lock; /* It protects the timeline. */
     struct timeline *timeline;
 };
 

@@ -150,7 +150,8 @@ static int launch(const struct settings *settings, const char *log, int lock, bo
     if (error)
         return error;
 
-    /* A descriptor of its own, so that nothing that the launcher leaves behind keeps the lock. */
+    /* The output gets a descriptor of its own, so that no process that the launcher leaves behind keeps the
+     * lock. */
     int output = open(log, O_WRONLY | O_TRUNC | O_APPEND | O_CLOEXEC);
     const struct supervisor_options options = {
         settings, launcher, server, log, background ? output : STDERR_FILENO, lock};
@@ -197,7 +198,8 @@ int servers_start(const struct settings *settings, bool background, struct serve
     return error;
 }
 
-/* This process's server, which has no supervisor if it was started by hand; or 0 if it is on another node. */
+/* Returns the pid of this process's server, or 0 if that is on another node or does not answer. A stop waits
+ * for this pid too, since a server that was started by hand has no supervisor. */
 static pid_t server_pid(struct client *client)
 {
     json_t *status;

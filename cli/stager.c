@@ -14,8 +14,9 @@
 #include <string.h>
 
 #define MOST_THREADS 8
-#define BLOCK_BYTES (256 * KIB) /* Stays in the core's cache between the read and the write. */
-#define CALL_BYTES GIB /* Staged for each call to another server, and so for each step of progress. */
+#define BLOCK_BYTES (256 * KIB) /* A block stays in the core's cache between the read and the write. */
+/* One call to another server stages about this much, and is one step of the progress line. */
+#define CALL_BYTES GIB
 
 struct workers {
     struct client *client;
@@ -81,7 +82,8 @@ static int stage(const struct workers *workers, const struct stage_task *task, c
     int fd = direct_open(AT_FDCWD, task->path, O_RDONLY | O_NONBLOCK, 0);
     if (fd < 0)
         return fd == -ENOENT ? explain_missing() : fd;
-    /* By descriptor: the name could lead to another file by now, which would get this one's bytes. */
+    /* The file is opened through its descriptor: the name could lead to another file by now, which would get
+     * this one's bytes. */
     file_link_path(fd, self);
     struct open_request request = {.path = self, .flags = OPEN_STAGE, .settings = workers->settings};
     int error = client_open(workers->client, &request, &file);

@@ -18,7 +18,7 @@
 
 #define FILES_SHOWN 20
 
-/* An object of byte counts, as "3.0 GiB (dram 2.0 GiB, ssd 1.0 GiB)". */
+/* Prints a JSON object of byte counts in the form "3.0 GiB (dram 2.0 GiB, ssd 1.0 GiB)". */
 static void print_split(FILE *out, json_t *parts)
 {
     const char *separator = " (";
@@ -101,7 +101,7 @@ static void print_lag_warning(FILE *out, const char *label, const json_t *totals
             indent, "");
 }
 
-/* Lock files and journals outrun any disk, but only for a moment. */
+/* A short lag gets no warning: lock files and journals outrun any disk, but only for a moment. */
 void warn_if_disk_fell_behind(const json_t *status)
 {
     const json_t *totals = json_object_get(status, "totals");
@@ -190,7 +190,7 @@ static void print_lag(const json_t *status)
         print_lag_warning(stdout, "warning: ", totals, "would now cost the last", "lag_seconds");
 }
 
-/* A text counts as one. */
+/* Adds up that member over all servers. A member that is a string counts as 1. */
 static uint64_t sum_of(const json_t *servers, const char *key)
 {
     uint64_t sum = 0;

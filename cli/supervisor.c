@@ -83,8 +83,8 @@ static void *drain_before_time_limit(void *argument)
     }
 }
 
-/* A launcher may wait for ever for its part on a lost node. After any other end it has time for the slower
- * servers. */
+/* Has the launcher killed if it outlives the servers, since it may wait for ever for its part on a lost node.
+ * If no node was found silent, it first gets time to wait for the slower servers. */
 static void *end_launcher_after_servers(void *argument)
 {
     struct watch *watch = argument;

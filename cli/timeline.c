@@ -75,8 +75,8 @@ static void add_file(struct timeline *timeline, const json_t *listed)
     const json_t *place = json_object_get(timeline->places, path);
     const enum file_phase phase = phase_of(listed);
 
-    /* One that was written and flushed between two samples has its row too. One that was only read has none.
-     */
+    /* A file that was written and flushed between two samples gets a row too. A file that was only read gets
+     * none. */
     if (!place && phase == PHASE_ON_DISK && strcmp(json_member_text(listed, "state"), "FLUSH_DONE") != 0)
         return;
     if (!place && timeline->file_count == TIMELINE_FILES) {

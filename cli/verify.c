@@ -210,7 +210,7 @@ static bool await_files(struct verification *verification)
             arrival_await(&verification->arrivals, file->path);
             is_outdated = true;
         }
-        /* It went during the walk, and may have a new name that the walk has missed. */
+        /* The file vanished during the walk, and may have a new name that the walk has missed. */
         is_outdated |= file->seen.error == -ENOENT && seconds_now() < verification->arrivals.deadline &&
                        access(file->path, F_OK) != 0;
     }

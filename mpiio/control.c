@@ -28,7 +28,7 @@ int file_resize_alone(struct open_file *file, int64_t size, bool grow_only)
     return client_resize(file->cached, (uint64_t)size, grow_only);
 }
 
-/* No rank may write until it is done. */
+/* Rank 0 resizes the file. The others wait for it, since no rank may write until that is done. */
 int file_resize(struct open_file *file, int64_t size, bool grow_only)
 {
     const double start = seconds_now();

@@ -33,14 +33,15 @@ struct predefined {
 };
 
 static struct {
-    pthread_mutex_t lock; /* For adding a pattern. */
+    pthread_mutex_t lock; /* It is held while a pattern is added. */
     struct predefined *_Atomic predefined[1 << PREDEFINED_BITS];
-    _Atomic int key; /* Of the attribute that holds the pattern of any other type. */
+    _Atomic int key; /* The key of the attribute that holds a derived type's pattern. */
 } known = {.lock = PTHREAD_MUTEX_INITIALIZER, .key = MPI_KEYVAL_INVALID};
 
 static struct pattern decode(MPI_Datatype type);
 
-/* MPICH's Fortran bindings once made these. Other MPIs have dropped the names. */
+/* MPICH's Fortran bindings once made types with the _INTEGER combiners. Other MPIs have dropped those
+ * names. */
 static int without_integer_form(int combiner)
 {
 #if INTERFACE_IS_MPICH

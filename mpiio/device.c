@@ -34,8 +34,9 @@ void device_look(void)
     libraries_seen = loads;
 }
 
-/* The kernel reads the new mask before it finds that -1 is no way of setting one. That is the cheapest call
- * that tries an address, and it works for any vendor. */
+/* Tests whether the processor can read the address. rt_sigprocmask reads the new mask before it rejects -1 as
+ * its first argument, so it changes nothing and fails with EFAULT if the address is out of reach. That is the
+ * cheapest call that tries an address, and it works for any vendor's GPU. */
 bool device_holds(const struct cursor *memory)
 {
     if (!atomic_load_explicit(&has_runtime, memory_order_relaxed))

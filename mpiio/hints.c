@@ -83,7 +83,7 @@ static void apply_patterns(const char *path, struct open_plan *plan)
     }
 }
 
-/* As in ROMIO, a striping hint that is no fit number is ignored. */
+/* As in ROMIO, a striping hint is ignored unless it is a number in the valid range. */
 static int64_t number_or(int64_t otherwise, const char *text, int64_t least, int64_t most)
 {
     char *end = NULL;

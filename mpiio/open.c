@@ -32,7 +32,8 @@ static struct open_request request_for(const char *path, int mode, const struct 
                                  .stripes = plan->stripes};
 }
 
-/* Collective. Rank 0 gets the servers of all ranks, each once, to free; or NULL if it is only its own. */
+/* Collective. Rank 0 gets a list of the servers of all ranks, each once, and has to free it. No list is made
+ * if there is only one server or one rank. */
 static int list_servers(const struct team *team, uint16_t **servers, size_t *count)
 {
     uint8_t mine[(UINT16_MAX + 1) / 8];
@@ -80,7 +81,8 @@ static int claim_and_open(struct open_file *file, const struct open_request *req
     return error;
 }
 
-/* A workflow's consumer waits for a file that is not there yet. */
+/* Opens the file if it lies in a deferred folder. In a workflow a missing file is no error here, since a
+ * consumer waits for a file that is not there yet. */
 static int open_if_deferred(struct open_file *file, struct open_request request, uint64_t *pin)
 {
     const struct deferred_calls *deferred = process_deferred();
@@ -120,8 +122,8 @@ static int open_as_leader(struct open_file *file, const struct open_plan *plan, 
     return file->mode & MPI_MODE_APPEND ? client_size(file->cached, &opened->size) : 0;
 }
 
-/* Collective. Broadcasts rank 0's ticket, and has the other ranks join with it. It goes on the stack, since
- * no rank may stay out of the broadcast. */
+/* Collective. Broadcasts rank 0's ticket, and has the other ranks join with it. The ticket goes on the stack,
+ * since a failed allocation must not keep a rank out of the broadcast. */
 static int follow(struct open_file *file, size_t length)
 {
     uint64_t ticket[TICKET_MAX / sizeof(uint64_t)];
@@ -229,7 +231,8 @@ static int bring_disk_up_to_date(const char *path, int fd, bool writing)
     return client ? client_act(client, fd, writing ? FILE_RELEASE : FILE_FLUSH, 0, NULL) : 0;
 }
 
-/* For a file that bypasses the cache. Succeeds when the disk holds all of it, or there is none. */
+/* Prepares for an open that bypasses the cache. Succeeds when the disk holds all of the file, or there is no
+ * such file. */
 static int make_disk_current(const char *path, bool writing)
 {
     struct stat status;

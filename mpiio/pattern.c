@@ -206,7 +206,8 @@ uint64_t pattern_position(const struct pattern *pattern, int64_t offset)
     return low;
 }
 
-/* As many regular blocks of `length` bytes as `run` starts with. */
+/* If the run's first block is longer than `length`, replaces the run with as many adjacent blocks of that
+ * length as fit in it. */
 static void cut_run(struct run *run, uint64_t length)
 {
     if (run->length == length)

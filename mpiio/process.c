@@ -18,7 +18,7 @@
 
 /* MPI's entry points carry no context, so this state is global. */
 static struct {
-    pthread_mutex_t lock; /* For loading the settings, and for taking a connection into use. */
+    pthread_mutex_t lock; /* It is held to load the settings, and to take a connection into use. */
     atomic_bool loaded;
     struct settings settings;
     struct client *_Atomic client;
@@ -27,7 +27,7 @@ static struct {
     atomic_bool tried;
     atomic_bool fell_back;
     atomic_bool will_leave;
-    pid_t pid; /* That connected. A child of a fork must leave the connection alone. */
+    pid_t pid; /* The process that connected. A child of a fork must leave the connection alone. */
     bool exits_well;
     struct client *finalized; /* The client after MPI_Finalize, if it is kept until the exit. */
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -123,8 +123,8 @@ static void note_exit(int status, void *unused)
     process.exits_well = status == 0;
 }
 
-/* After the program's own exit handlers, which may close files. Not in MPI_Finalize, where the other ranks
- * would poll meanwhile. */
+/* This runs after the program's own exit handlers, which may close files. It does not wait in MPI_Finalize,
+ * where the other ranks would poll meanwhile. */
 __attribute__((destructor)) static void end_process(void)
 {
     if (process.pid != getpid())
@@ -193,7 +193,7 @@ static int connect_one(const struct client_identity *identity, double patience, 
     return refused;
 }
 
-/* Either all of the team end up connected, or none that was not before. */
+/* If any rank fails to connect, the others drop the connections that they have just made. */
 static int connect_all(const struct team *team)
 {
     struct client_identity identity = identify(team);

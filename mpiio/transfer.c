@@ -25,7 +25,7 @@ struct flow {
     struct cursor file;
     struct cursor memory;
     uint64_t done;
-    struct write_series *series; /* Of a write that may take several calls of the client. */
+    struct write_series *series; /* It is set during a write that may take several client calls. */
 };
 
 static struct cursor cursor_at(const struct pattern *pattern, const void *buffer)
@@ -204,7 +204,7 @@ static bool is_in_range(const struct cursor *file, uint64_t bytes)
     return !__builtin_add_overflow(end, file->base, &end);
 }
 
-/* Threads may lose each other's additions, which matters to neither caller. A locked add would cost more. */
+/* Threads may lose each other's additions, which the caller accepts because a locked add would cost more. */
 static uint64_t add_loosely(_Atomic uint64_t *counter, uint64_t amount)
 {
     const uint64_t sum = atomic_load_explicit(counter, memory_order_relaxed) + amount;

@@ -40,7 +40,8 @@ SERVE(get_size, MPI_File handle, MPI_Offset *size)
     return native_raise(handle, error_code);
 }
 
-/* MPIs differ on a file that is only read, and the placeholder is such a one. */
+/* MPIs differ on whether a read-only file may be synced. The placeholder is read-only too, so its sync gives
+ * this MPI's answer. */
 SERVE(sync, MPI_File handle)
 {
     struct cached_handle *cached = handle_find(handle);

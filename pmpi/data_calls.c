@@ -14,8 +14,8 @@ struct call {
     struct access access;
 };
 
-/* The placeholder is given a bad argument, so that the MPI reports it in its own words. Returns an error code
- * that has been raised. */
+/* A bad count or type is passed to the placeholder, so that the MPI reports it in its own words. Returns an
+ * error code that has been raised. */
 static int check(const struct cached_handle *cached, const struct call *call)
 {
     const struct access *access = &call->access;
@@ -23,7 +23,7 @@ static int check(const struct cached_handle *cached, const struct call *call)
     if (access->count < 0 || !datatype_is_given(access->type)) {
         const int error_code = NATIVE(read_at)(cached->handle, 0, access->buffer, access->count < 0 ? -1 : 0,
                                                access->type, &(MPI_Status){0});
-        /* From 4.3 on, MPICH returns none after a program's own handler. */
+        /* From 4.3 on, MPICH returns no error code after it has called a program's own handler. */
         return error_code ? error_code : access->count < 0 ? MPI_ERR_COUNT : MPI_ERR_TYPE;
     }
     if (call->offset < 0)
@@ -58,7 +58,7 @@ static int claim_shared_bytes(struct open_file *file, struct call *call)
         size = (MPI_Count)datatype_external_size(call->access.type);
     else
         PMPI_Type_size_x(call->access.type, &size);
-    /* The transfer refuses so much. */
+    /* The transfer will refuse a size that overflows, so the shared pointer is not moved for it. */
     if (__builtin_mul_overflow(size, call->access.count, &bytes))
         bytes = 0;
     const int error_code = call->is_collective && file->team.size > 1
@@ -145,8 +145,8 @@ static int end(struct cached_handle *cached, MPI_Status *status)
     return MPI_SUCCESS;
 }
 
-/* The calls differ in three ways. Each of these macros gives the parameters and the arguments of one choice.
- */
+/* The calls differ in where they start, whether they read or write, and how they complete. These macros give
+ * the parameters and the arguments of each choice. */
 #define OFFSET_PARAMETER MPI_Offset offset,
 #define OFFSET_ARGUMENT offset,
 #define OFFSET_VALUE offset
@@ -178,7 +178,8 @@ static int end(struct cached_handle *cached, MPI_Status *status)
             }                                                                                                \
         } form##_ARGUMENT)
 
-/* A program may find the form for large counts here where its MPI lacks it. */
+/* Defines a call and its form for large counts. A program may find that form here even if its MPI lacks
+ * it. */
 #define DATA_CALL(name, way, origin, together, form)                                                         \
     SERVE(name, MPI_File handle, origin##_PARAMETER way##_BUFFER, int count,                                 \
           MPI_Datatype type form##_PARAMETER)                                                                \

@@ -11,10 +11,11 @@
 #include <string.h>
 
 #define BUCKET_BITS 10
-/* Each spare one holds a descriptor and a communicator. */
+/* Few placeholders are kept for reuse, since each holds a descriptor and a communicator. */
 #define SPARE_PLACEHOLDERS 4
 
-/* It stays in its bucket for ever, and is used again once its handle is NULL. */
+/* A binding stays in its bucket for ever, so lookups need no lock. It is used again once its handle is
+ * NULL. */
 struct binding {
     _Atomic(MPI_File) handle;
     struct cached_handle *cached;
@@ -22,7 +23,7 @@ struct binding {
 };
 
 static struct {
-    pthread_mutex_t lock; /* For all but lookups. */
+    pthread_mutex_t lock; /* Lookups do not take it. */
     struct binding *_Atomic buckets[1 << BUCKET_BITS];
     MPI_File spares[SPARE_PLACEHOLDERS];
     int spare_count;
@@ -68,7 +69,8 @@ static int close_spares(MPI_Comm comm, int key, void *value, void *unused)
     return MPI_SUCCESS;
 }
 
-/* Not on the user's file, where it would cost a request from every rank, and fix a Lustre layout. */
+/* The placeholder is a temporary file. Opening the user's file would cost a request from every rank, and
+ * settle its Lustre layout. */
 static int open_placeholder(MPI_File *handle)
 {
     const struct settings *settings = process_settings(&(int){0});
@@ -91,7 +93,8 @@ static int open_placeholder(MPI_File *handle)
     /* MPICH counts no reference for the handler that a file inherits, yet drops one when that is replaced. */
     if (!INTERFACE_IS_OPEN_MPI)
         NATIVE(get_errhandler)(*handle, &(MPI_Errhandler){0});
-    /* After the first open, so that the spares are closed before the MPI takes its own I/O apart. */
+    /* This is registered after the first open, so that the spares are closed before the MPI takes its own I/O
+     * apart. */
     if (!atomic_exchange(&table.will_close, true))
         at_finalize(MPI_COMM_SELF, close_spares, NULL);
     return 0;
@@ -155,7 +158,8 @@ void handle_unbind(struct cached_handle *cached)
     cached->handle = MPI_FILE_NULL;
 }
 
-/* Only MPICH lets a program call the handler of MPI_FILE_NULL. A new handle has the same. */
+/* Only MPICH lets a program call the error handler of MPI_FILE_NULL. Elsewhere the error is raised on a fresh
+ * placeholder, which has the same handler. */
 int raise_without_file(int error_code)
 {
     MPI_File handle = MPI_FILE_NULL;

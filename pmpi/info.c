@@ -78,13 +78,13 @@ static bool hint_is(MPI_Info info, const char *key, const char *wanted)
     return hint_get(info, key, value) && !strcasecmp(value, wanted);
 }
 
-/* Open MPI's own I/O ignores ROMIO's hints, and has two ranks work each for itself. */
+/* Open MPI's own I/O ignores ROMIO's hints, and with only two ranks it lets each do its I/O alone. */
 static bool works_together(const struct cached_handle *cached, const char *key)
 {
     return INTERFACE_IS_OPEN_MPI ? cached->file.team.size > 2 : !hint_is(cached->hints, key, "disable");
 }
 
-/* Open MPI's own sync is a barrier. */
+/* Under Open MPI the ranks always meet in a sync, because its own sync is a barrier. */
 bool info_update(struct cached_handle *cached, MPI_Info given, bool flag)
 {
     enum { WRITES_TOGETHER, READS_TOGETHER, SYNCS_TOGETHER, FLAG, VOTES };

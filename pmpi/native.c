@@ -17,7 +17,8 @@ void univistor_front_begin(void)
     process_begin();
 }
 
-/* A code that is added to a predefined class does not keep that class in every MPI. */
+/* The class itself serves as the code, because a code that is added to a predefined class does not keep that
+ * class in every MPI. */
 int front_error_code(int class, const char *explanation)
 {
     (void)explanation;

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The MPI's own open reports the others. */
+/* Returns whether the arguments are valid and the name is for the cache. Any other call goes to the MPI's own
+ * open, which reports bad arguments. */
 static bool can_open(MPI_Comm comm, const char *name, int mode, const MPI_File *handle)
 {
     const int access = mode & (MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR);

@@ -36,7 +36,8 @@ static int rewind_shared_pointer(struct cached_handle *cached, MPI_Info info, bo
     return (int)result[0];
 }
 
-/* The gaps of a view would have to shrink with its types. */
+/* A view with gaps is refused if its types are narrower in external32, since the gaps would have to shrink
+ * with them. */
 static int fit_to_external32(const struct open_file *file, struct view *view)
 {
     view->etype_size = (int64_t)datatype_external_size(view->etype);
@@ -135,14 +136,14 @@ SERVE(get_type_extent, MPI_File handle, MPI_Datatype type, MPI_Aint *extent)
     return error_code;
 }
 
-/* A program may find this name here where its MPI lacks it. */
+/* A program may find this function here even if its MPI lacks it. */
 SERVE(get_type_extent_c, MPI_File handle, MPI_Datatype type, MPI_Count *extent)
 {
     _Static_assert(sizeof(MPI_Count) == sizeof(MPI_Aint), "one call serves both");
     return PMPI_File_get_type_extent(handle, type, (MPI_Aint *)extent);
 }
 
-/* Where a seek leads from the position `now`. */
+/* Works out where a seek leads from the position `now`. */
 static int resolve_seek(struct open_file *file, uint64_t now, int64_t offset, int whence, uint64_t *position)
 {
     int64_t base = whence == MPI_SEEK_CUR ? view_offset(&file->view, now) : 0;
@@ -191,7 +192,8 @@ static int move_shared_pointer(struct open_file *file, int64_t offset, int whenc
     return error_code ? error_code : file_pointer_set(file, (int64_t)position);
 }
 
-/* The comparison lets the ranks' earlier calls come first, and the broadcast their later ones after. */
+/* Comparing the offsets makes the seek follow all ranks' earlier calls, and the broadcast makes their later
+ * calls follow the seek. */
 SERVE(seek_shared, MPI_File handle, MPI_Offset offset, int whence)
 {
     struct cached_handle *cached = handle_find(handle);

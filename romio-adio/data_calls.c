@@ -4,7 +4,7 @@
 
 enum form { FORM_ALONE, FORM_TOGETHER };
 
-/* What the offset of a call counts. With bytes of the file, the view is dense. */
+/* What the offset of a call counts. It counts bytes of the file only if the view is dense. */
 enum unit { UNIT_BYTE, UNIT_ETYPE };
 
 struct call {

@@ -74,7 +74,7 @@ void driver_close(ADIO_File fd, int *error_code)
     *error_code = MPI_SUCCESS;
     if (!own)
         return;
-    fd->etype = fd->filetype = MPI_BYTE; /* They were the view's. */
+    fd->etype = fd->filetype = MPI_BYTE; /* They belong to the view, which the close frees. */
     *error_code = UNLOCKED(file_close(&own->file));
     if (own->failure)
         *error_code = own->failure;

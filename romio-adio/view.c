@@ -22,7 +22,7 @@ void ADIOI_UNIVISTOR_Set_view(ADIO_File fd, ADIO_Offset disp, MPI_Datatype etype
 
     *error_code = view_make(file, disp, etype, filetype, &view);
     if (*error_code != MPI_SUCCESS) {
-        /* After an error it skips its second barrier, at which other ranks may be waiting. */
+        /* After an error MPI_File_set_view skips its second barrier, at which other ranks may be waiting. */
         PMPI_Barrier(fd->comm);
         return;
     }

@@ -18,7 +18,7 @@ static struct {
     create_code_function *create_code;
     bool threaded;
     pthread_mutex_t lock; /* Recursive: error handlers run under it, and may call MPI-IO. */
-    MPI_Comm quiet;       /* Returns its errors. */
+    MPI_Comm quiet;       /* Calls on this communicator return their errors. */
 } mpich = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .quiet = MPI_COMM_NULL};
 
 void *glue_original(const char *name)
@@ -78,13 +78,13 @@ int MPIR_Ext_datatype_iscommitted(MPI_Datatype datatype)
 {
     int size = 0;
 
-    /* The cheapest call that insists on a committed type. */
+    /* MPI_Pack_size is the cheapest call that insists on a committed type. */
     return datatype_is_basic(datatype) ? MPI_SUCCESS : PMPI_Pack_size(0, datatype, mpich.quiet, &size);
 }
 
 void MPIR_Datatype_iscontig(MPI_Datatype datatype, int *flag);
 
-/* Must be exact: ROMIO cannot flatten some of the types that MPICH calls contiguous. */
+/* The answer must be exact: ROMIO cannot flatten some of the types that MPICH calls contiguous. */
 void MPIR_Datatype_iscontig(MPI_Datatype datatype, int *flag)
 {
     MPI_Count size = 0;
@@ -134,7 +134,8 @@ void MPIR_Err_get_string(int error_code, char *text, int size, MPIR_Err_get_clas
     snprintf(text, (size_t)size, "%s", whole);
 }
 
-/* Only where stock ROMIO ends the job too: a fatal error handler, or a broken assertion of its own. */
+/* This is called only where stock ROMIO ends the job too: for a fatal error handler, or a broken assertion of
+ * its own. */
 int MPIR_Abort(MPI_Comm comm, int mpi_errno, int exit_code, const char *error_msg)
 {
     int class = MPI_ERR_OTHER;
