@@ -17,16 +17,18 @@
 #define KEPT_BLOCKS 3
 #define SHORTCUT_FROM (64 * KIB)
 
-/* So many runs of at most so many bytes cost less through a mapping than with a system call each. */
+/* A block with at least SCATTER_FROM runs of at most TINY_BYTES each costs less to write through a mapping
+ * than with a system call for each run. */
 #define SCATTER_FROM 256
 #define TINY_BYTES 256
-#define SCATTER_RUNS 1024 /* In one call. */
+#define SCATTER_RUNS 1024 /* One system call copies at most this many runs. */
 
 /* Whole blocks are kept for the next flush. Freed among small allocations, each would leave a hole in the
  * heap that the next does not fit. */
 static char *_Atomic kept_blocks[KEPT_BLOCKS];
 
-/* Huge pages, because a direct write pins each page and hands it to the device by itself. */
+/* A large block gets huge pages, because a direct write pins each page and hands it to the device by
+ * itself. */
 void flush_block_allocate(struct flush_block *block, uint64_t bytes)
 {
     block->room = bytes < HUGE_PAGE ? bytes : max_u64(bytes, FLUSH_BLOCK_BYTES);
@@ -201,7 +203,7 @@ struct mapping {
     char packed[SCATTER_RUNS * TINY_BYTES];
 };
 
-/* Returns NULL if it cannot. */
+/* Maps the file's pages in the block's range. Returns NULL if they cannot be mapped. */
 static struct mapping *map_block(const struct flush_block *block, int fd)
 {
     const struct range range = {round_down(block->range.start, (uint64_t)getpagesize()), block->range.end};

@@ -17,7 +17,7 @@ struct flush_shortcut {
     const char *bytes;
 };
 
-/* Only its runs are written. */
+/* Only the runs of a block are written, and not the gaps between them. */
 struct flush_block {
     char *bytes;
     uint64_t room;
@@ -38,7 +38,7 @@ static inline char *flush_block_at(const struct flush_block *block, struct range
     return block->bytes + (range.start - block->range.start);
 }
 
-/* Has those bytes written. They may come in any order, but only once. */
+/* Adds `range` to the bytes that will be written. Runs may come in any order, but must not overlap. */
 void flush_block_add_run(struct flush_block *block, struct range range);
 
 /* `bytes` are those of `run`, which has been added. Makes a shortcut of as many as are worth it, and returns
@@ -46,7 +46,7 @@ void flush_block_add_run(struct flush_block *block, struct range range);
  * until the block has been written. */
 struct range flush_block_add_shortcut(struct flush_block *block, struct range run, const char *bytes);
 
-/* Sorts the runs and joins those that touch. Returns their bytes. */
+/* Sorts the runs and joins those that touch. Returns how many bytes they have in all. */
 uint64_t flush_block_tidy(struct flush_block *block);
 
 /* Writes a tidy block, and no byte between its runs. `direct` is the same file with O_DIRECT, or negative.

@@ -8,7 +8,7 @@
 
 /* All the writes that an attempt has to bring to the disk. */
 struct flush_snapshot {
-    uint64_t stamp; /* They are those through this one. */
+    uint64_t stamp; /* The snapshot has every write with a stamp up to this one. */
     /* No extent that holds any of them has a higher stamp. Writers went on until it was published, and an
      * extent that has merged with a later write has that one's stamp. */
     uint64_t ceiling;
@@ -17,9 +17,10 @@ struct flush_snapshot {
     bool is_resized;
     bool is_for_room; /* Only a full cache asks for it, so bytes that are overwritten meanwhile can wait. */
     struct file_time time;
-    struct flush_holder *holders; /* For the coordinator to free. */
+    struct flush_holder *holders; /* The coordinator frees this array. */
     size_t holder_count;
-    size_t writer_count; /* The first so many write the body: the storage servers, if there are any. */
+    /* This many of the first holders write the body. They are the storage servers, if there are any. */
+    size_t writer_count;
 };
 
 /* What the coordinator remembers of a file between flushes. Starts out zeroed. */
@@ -54,19 +55,19 @@ struct flush_host {
     /* Whether the file had no writer at the snapshot, and has had none since. */
     bool (*is_unchanged)(void *file);
 
-    /* Either lets the members evict what is recorded. */
+    /* Each of these two lets the members evict what is recorded. */
     void (*allow_eviction)(void *file);
     int (*unmark)(void *file, bool is_in_place);
 
-    /* Whether the guard has seen a program set out to delete it. */
+    /* Whether the guard has seen a program set out to delete the file. */
     bool (*is_doomed)(void *file);
 
     /* The file has no name any more, so its cached bytes are to go. */
     void (*note_deleted)(void *file);
 };
 
-/* `run` and `id` are as in the file's mark. Returns 0 if the bytes are where they belong. Any error is
- * explained, and leaves them in the cache; but for -ERR_DIVERTED, which says that they went beside the file.
- */
+/* `run` and `id` are as in the file's mark. Returns 0 if the bytes are where they belong. Every error is
+ * explained. -ERR_DIVERTED says that the bytes went beside the file, and any other error leaves them in the
+ * cache. */
 int flush_conduct(const struct flush_host *host, void *file, uint64_t run, uint64_t id,
                   struct flush_progress *progress);

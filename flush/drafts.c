@@ -26,8 +26,8 @@ static bool is_first_part(int fd, const struct draft_job *job)
     return is_equal;
 }
 
-/* Another node may have deleted what had the name. Waits until this one has forgotten that, if it can have
- * been so. */
+/* `error` may come from this node's stale view of a name that another node has deleted. If so, this renews
+ * the view, or waits until it has expired, and returns true. */
 static bool may_have_been_stale(const char *path, int error)
 {
     const enum coherence coherence =
@@ -117,7 +117,8 @@ static int set_times(struct draft_job *job)
     return error;
 }
 
-/* What has failed goes, so that the draft can still be renamed, changed or deleted. */
+/* Sets the times of the files, and syncs and closes them. A file whose job has failed is deleted again, so
+ * that its draft can still be renamed, changed or deleted. */
 static void finish(struct draft_job *first, struct draft_job *end)
 {
     for (struct draft_job *job = first; job < end; job++)

@@ -28,18 +28,19 @@ struct draft_job {
  * the instance, for the flaw of a file that is not closed. */
 void drafts_write(struct draft_job *jobs, size_t count, const struct mark *owner);
 
-/* Only makes the file, without a byte and on Lustre without a layout. Nothing goes beside. */
+/* Only creates the file, which has no bytes and on Lustre no layout. If the name is taken, it fails and makes
+ * no file beside it. */
 int draft_make_empty(const char *path, const struct draft_head *head, uint64_t *inode);
 
 struct folder_job {
-    char path[PATH_MAX]; /* As a draft_job's. */
+    char path[PATH_MAX]; /* It comes out as the path of the folder that was made or found. */
     uint64_t run;
     uint64_t id;
-    uint64_t inode; /* That it has got; 0 if one was there. */
+    uint64_t inode; /* The new folder's inode, or 0 if the folder existed already. */
     uint32_t permissions;
     uint32_t group;
     bool is_beside;
 };
 
-/* A folder of that name will do. */
+/* Makes the folder, or accepts one that exists. If something else has the name, the folder goes beside it. */
 int draft_folder_make(struct folder_job *job);

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #define CREDIT_SECONDS 0.05 /* An idle server saves up no more of its cap than this. */
-#define YIELD_SECONDS 0.02  /* For each full block. */
+#define YIELD_SECONDS 0.02  /* A flush that yields pauses this long for each full block. */
 
 double pace_block(struct pace *pace, double now, uint64_t bytes, double rate, bool yields)
 {

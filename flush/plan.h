@@ -8,10 +8,10 @@
 /* Plain data that can be sent. The file is cut into units, and each is written by one server. */
 struct flush_plan {
     uint64_t unit;    /* A multiple of 64 KiB; on Lustre, the stripe size that the file really has. */
-    uint64_t size;    /* Of the file. */
+    uint64_t size;    /* The size of the file. */
     uint64_t period;  /* Each run of this many units is dealt out in contiguous shares. At least 1. */
-    uint32_t osts;    /* The stripe count that it really has; 0 if it is not on Lustre. */
-    uint32_t servers; /* That take part. */
+    uint32_t osts;    /* The file's real stripe count; 0 if it is not on Lustre. */
+    uint32_t servers; /* The number of servers that write. */
 };
 
 /* Deals out a file that has `osts` stripes of `unit` bytes. If there are enough OSTs to go round, each is

@@ -5,7 +5,7 @@
 #include "common/hash.h"
 #include "flush/primary_state.h"
 
-/* A program on another node may have changed it a moment ago. */
+/* Renews this node's view first, since a program on another node may have changed the file a moment ago. */
 static int describe_afresh(void *arg)
 {
     const struct job *job = arg;

@@ -24,18 +24,20 @@ void primary_free(struct primary *primary);
  */
 int primary_shrink(struct primary *primary, uint64_t size, uint64_t *old_size);
 
-/* Its descriptors are about to be those of a hidden name, which is no rename. */
+/* Says that the primary's descriptors are about to refer to the name `hidden`, so that it does not take that
+ * for a rename. */
 void primary_step_aside(struct primary *primary, const char *hidden);
 
 /* Lets other programs change the file from now on. */
 int primary_yield(struct primary *primary);
 
-/* Takes the mark off. If that succeeds it closes the file, and gives its state and whether that may differ
- * from the cached copy, now or without its showing. */
+/* Takes the mark off. If that succeeds, it closes the file and puts its state into `disk`. `changed` says
+ * that the disk may differ from the cached copy, or that a later change might not show in the file's time. */
 int primary_unmark(struct primary *primary, const char *path, const struct unmark_terms *terms,
                    struct disk_state *disk, bool *changed);
 
-/* The file is deleted. An attribute stays, since a hidden name must not make it pass for whole. */
+/* Removes the sidecar of a deleted file. A mark that is an attribute stays, so that the file does not pass
+ * for whole under a hidden name. */
 int primary_abandon(struct primary *primary, const char *path);
 
 /* Leaves the file as if it had not been written to. Fails if old bytes were overwritten: it then keeps its

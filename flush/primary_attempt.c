@@ -11,7 +11,7 @@
 struct prepare_job {
     struct job job;
     struct flush_outline outline;
-    bool is_renamed; /* The job's path is then the new one. */
+    bool is_renamed; /* If this is set, the job has the new path. */
     struct preparation preparation;
     char partial[PATH_MAX];
 };
@@ -37,7 +37,7 @@ static int find_presence(const struct job *job, enum presence *presence)
     return error == -ENOENT || error == -ENOTDIR ? 0 : error;
 }
 
-/* Returns the descriptor. */
+/* Returns the target's descriptor, or -errno. */
 static int open_target(struct prepare_job *prepare)
 {
     const struct job *job = &prepare->job;
@@ -148,7 +148,7 @@ static int close_target(void *arg)
     return job->primary.fate == FATE_IN_PLACE ? job_describe(job) : 0;
 }
 
-/* Other nodes may have written a part of it. */
+/* Renews this node's view first, since other nodes may have written a part of the file. */
 static int renew_and_close(void *arg)
 {
     const struct job *job = arg;

@@ -63,7 +63,7 @@ static int read_mark_at(const char *path, int flags, struct mark *mark)
     return error;
 }
 
-/* False too if the file system has failed to say. */
+/* Also returns false if the mark cannot be read for an error of the file system. */
 static bool path_lacks_our_mark(const struct job *job)
 {
     struct mark mark;
@@ -89,7 +89,7 @@ int job_describe_or_find_gone(struct job *job)
     return 0;
 }
 
-/* Synced, so that no power cut leaves a changed file that passes for intact. */
+/* The changed mark is synced, so that no power cut leaves a changed file that passes for intact. */
 static int mark_as_behind(void *arg)
 {
     struct job *job = arg;

@@ -18,21 +18,21 @@ struct primary {
     struct primary_host host;
     int fd;
     struct mark mark;
-    struct mark flaw;    /* That the mark has replaced; or zeros. */
+    struct mark flaw;    /* The flaw that the mark has replaced, or zeros. */
     uint64_t local_name; /* A hash of its path as this node's kernel last had it. That misses other nodes'
                             renames. */
     uint64_t hidden_name;
 
-    struct disk_state left; /* As we left it. */
-    bool is_changing;       /* By us. */
+    struct disk_state left; /* The state in which we last left the file. */
+    bool is_changing;       /* We are changing the file now. */
     bool has_yielded;
     enum content content;
     enum revival revival;
-    int64_t atime_ns;              /* When it was marked. */
-    struct file_time outside_time; /* That another program has given it since. */
-    struct file_time settled_time; /* That it has been given. */
+    int64_t atime_ns;              /* The file's access time when it was marked. */
+    struct file_time outside_time; /* The time that another program has given the file since then. */
+    struct file_time settled_time; /* The time that the last flush in place has given the file. */
 
-    /* During an attempt. */
+    /* The rest describes the current attempt at a flush. */
     enum fate fate;
     int target;
     char *partial;
@@ -40,7 +40,8 @@ struct primary {
     bool lacks_old_bytes; /* The new target does not get what only the disk had. */
 };
 
-/* What another thread works on. It touches nothing else, since `primary_yield` may be called meanwhile. */
+/* What another thread works on. That thread touches only this copy of the primary, since `primary_yield` may
+ * change the original meanwhile. */
 struct job {
     struct primary primary;
     char path[PATH_MAX];
@@ -60,16 +61,19 @@ int primary_begin_change(struct primary *primary);
 
 int primary_end_change(struct primary *primary, const struct disk_state *disk);
 
-/* `job` may be the first field of a larger one. */
+/* Copies the primary and `path` into `job`, and has another thread do `work` on it. `job` may be the first
+ * field of a larger struct. */
 int primary_run(struct primary *primary, int (*work)(void *job), struct job *job, const char *path);
 
 int job_describe(void *arg);
 
-/* On a shared file system a descriptor may not outlive the file's deletion. */
+/* As `job_describe`, but a deleted file whose descriptor has gone stale is described as having no links. On a
+ * shared file system a descriptor may not outlive the file's deletion. */
 int job_describe_or_find_gone(struct job *job);
 
-/* Comes before anything changes the file. */
+/* Turns a mark that says "intact" into one that says "behind". Call it before anything changes the file. */
 int primary_end_intact(struct primary *primary);
 
-/* Between the beginning and the end of a change. Leaves the mode of `disk` 0 if it could not look. */
+/* Truncates the file. Call it between `primary_begin_change` and `primary_end_change`. Leaves the mode of
+ * `disk` 0 if it could not look at the file. */
 int primary_cut_to(struct primary *primary, uint64_t size, struct disk_state *disk);

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#define AT_A_TIME 16         /* On each file system. */
+#define AT_A_TIME 16         /* This many flushes run at once on a file system, unless more are pressing. */
 #define PATIENCE_SECONDS 2.0 /* A flush waits no longer for a burst of writes to end. */
 #define TIMED_SECONDS 0.25   /* How often the flushes that are due later are looked at. */
 #define MOST_BACKOFF 60.0
@@ -32,7 +32,7 @@ struct flush_queue {
     struct disk_queue *disks;
     struct flush_entry *timed;
     double timed_seen_at;
-    double alarm_at; /* Of the earliest that is set, or INFINITY. */
+    double alarm_at; /* The time of the earliest alarm that is set, or INFINITY. */
     unsigned short_of_space;
 };
 
@@ -49,7 +49,7 @@ struct flush_entry {
     uint64_t begun; /* Flushes are numbered from 1. */
     uint64_t ended;
     double queued_at;
-    double due_at; /* 0 unless it is among the timed. */
+    double due_at; /* It is 0 unless the entry is in the queue's `timed` list. */
     double backoff;
     int error;
     char *failure;
@@ -115,7 +115,7 @@ static void enqueue(struct flush_entry *entry)
     set_phase(entry, is_kept_back(entry) ? PHASE_HELD : PHASE_QUEUED);
 }
 
-/* Follows a change to what keeps the flush back. */
+/* Call this after a change to what keeps the flush back. */
 static void requeue(struct flush_entry *entry)
 {
     if (entry->phase == (is_kept_back(entry) ? PHASE_QUEUED : PHASE_HELD))
@@ -281,7 +281,7 @@ void flush_count_hold(struct flush_entry *entry, int change)
 {
     entry->holds += (unsigned)change;
     requeue(entry);
-    /* Not at once: whoever held the flush back is about to change the file. */
+    /* The flush does not begin at once, because whoever held it back is about to change the file. */
     if (entry->phase == PHASE_QUEUED)
         set_alarm(entry->queue, PACE_QUIET_SECONDS);
 }

@@ -73,9 +73,10 @@ void flush_count_waiter(struct flush_entry *entry, int change);
 bool flush_has_waiters(const struct flush_entry *entry);
 
 bool flush_is_running(const struct flush_entry *entry);
-bool flush_is_coming(const struct flush_entry *entry); /* Running, or asked for. */
+bool flush_is_coming(const struct flush_entry *entry); /* The flush is running or has been asked for. */
 bool flush_is_urgent(const struct flush_entry *entry);
 
-/* The explanation of the last flush's failure, or NULL; and its error, explained, or 0. */
+/* The first returns the explanation of the last flush's failure, or NULL. The second returns that flush's
+ * error, explained, or 0. */
 const char *flush_failure(const struct flush_entry *entry);
 int flush_result(const struct flush_entry *entry);

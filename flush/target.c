@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/sendfile.h>
 
-/* What a name beside a file may add to that file's. */
+/* The name of a file beside the user's is longer than the user's by at most this much. */
 #define SUFFIXES_ROOM 80
 
 /* An empty file's time does not count: creating it again, or giving it a layout, changes no byte. */
@@ -88,7 +88,8 @@ int target_sync(int target)
     return error;
 }
 
-/* It fails on another user's file, which is no error. */
+/* Returns whether a later change will show in the time. Setting it fails on another user's file, which is no
+ * error. */
 static bool set_mtime(int file, int64_t mtime_ns, struct disk_state *disk)
 {
     const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, time_from_ns(mtime_ns)};

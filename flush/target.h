@@ -22,7 +22,7 @@
 
 /* What became of the user's file. Stored: never renumber them. */
 enum presence {
-    FILE_IS_THERE = 1, /* With our mark. */
+    FILE_IS_THERE = 1, /* It still has our mark. */
     FILE_LOST_ITS_MARK,
     FILE_IS_MISSING, /* It may have been deleted, or moved: there is no descriptor to tell by. */
     FILE_IS_DELETED,
@@ -68,7 +68,8 @@ bool target_set_time(int file, const struct file_time *time, struct disk_state *
 /* Once all is written: makes the target at least `size` long, sets its time, and syncs it. */
 int target_complete(int target, uint64_t size, const struct file_time *time);
 
-/* Has a new target, under its final name, fail `verify` as a copy of a file that was not whole. */
+/* Marks a new target, which has its final name, so that `verify` fails it as a copy of a file that was not
+ * whole. */
 int target_mark_as_partial(int target, uint64_t run, uint64_t file);
 
 /* Gives a complete new target its name. Without `replaces`, a file of that name makes it fail. */

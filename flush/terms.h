@@ -22,7 +22,7 @@ enum fate {
 struct flush_outline {
     uint64_t size;
     uint64_t disk_limit; /* The disk has yet to be cut here. */
-    uint32_t servers;    /* That write. */
+    uint32_t servers;    /* The number of servers that write. */
     struct stripe_hints stripes;
     bool needs_no_name; /* Programs will read it through their descriptors, so it is flushed even if it is
                            deleted. */
@@ -39,7 +39,7 @@ struct unmark_terms {
 struct preparation {
     enum fate fate;
     struct flush_plan plan;
-    uint64_t old_size; /* Of the disk's copy. */
+    uint64_t old_size; /* The size that the disk's copy had. */
 };
 
 /* One server's task in that attempt. */
@@ -50,7 +50,7 @@ struct share_terms {
     struct range range;
     struct flush_plan plan;
     uint32_t holder_count;
-    uint32_t writer_count; /* The first so many holders have a share. */
+    uint32_t writer_count; /* This many of the first holders have a share. */
     bool alone;            /* It writes all of `range`, and not only the units that the plan gives it. */
     bool urgent;           /* Somebody waits, so it does not yield to applications. */
 };

@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 #define MOST_STREAMS 16
-#define SPARE_BUFFERS 2 /* Beyond one for each stream: one is being gathered, and one follows at once. */
+/* Besides a buffer for each stream, one is being gathered and one is ready to follow at once. */
+#define SPARE_BUFFERS 2
 
 struct buffer {
     const struct writer *writer;
@@ -24,8 +25,8 @@ struct writer {
     uint64_t block_bytes;
     struct buffer buffers[MOST_STREAMS + SPARE_BUFFERS];
     unsigned stream_count;
-    unsigned written; /* Blocks. The buffers take them in rotation. */
-    int error;        /* The first. */
+    unsigned written; /* The number of blocks begun. The buffers take them in rotation. */
+    int error;        /* The first error that has occurred. */
 };
 
 static void show_descriptors(const struct writer *writer, int fd, int direct)

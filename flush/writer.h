@@ -30,12 +30,14 @@ struct writer_host {
 
 struct writer_task {
     struct range range;
-    const struct flush_plan *plan; /* With one, only the units of `range` that it gives to `place`. */
+    /* If there is a plan, only the units of `range` that it gives to `place` are written. */
+    const struct flush_plan *plan;
     uint32_t place;
     /* The cap in bytes a second, or 0. Blocks are made small enough to flow evenly under it. */
     uint64_t rate;
-    uint64_t
-        stripe; /* On Lustre, their size; and over how many OSTs the bytes to write are spread. Else 0. */
+    /* On Lustre, these are the stripe size and the number of OSTs over which the bytes to write are spread.
+     * Elsewhere they are 0. */
+    uint64_t stripe;
     uint32_t osts;
     int *descriptors; /* Unless it is NULL, the work keeps here the two that it writes through, or -1. */
 };

@@ -11,7 +11,7 @@ struct leaf {
     struct packed_extents *packed;
     uint64_t end;      /* Where the last extent ends. */
     uint64_t page;     /* Its key in the store; 0 if it was never there. */
-    struct leaf *prev; /* Among the leaves of its form, least recently used first. */
+    struct leaf *prev; /* The pager lists packed and plain leaves apart, least recently used first. */
     struct leaf *next;
     uint16_t count;
     uint16_t capacity;

@@ -23,7 +23,7 @@ struct database {
     char path[];
 };
 
-/* Takes the message that a LevelDB call left. */
+/* Frees the error message that a LevelDB call left, and returns -EIO if there was one. */
 static int outcome(struct database *database, char *message)
 {
     if (!message)
@@ -52,13 +52,13 @@ static int open_database(struct database *database)
         leveldb_options_set_compression(database->options, leveldb_no_compression);
         leveldb_options_set_write_buffer_size(database->options, WRITE_BUFFER_BYTES);
         leveldb_options_set_max_open_files(database->options, OPEN_FILES_MAX);
-        /* A block for each page: a read then checks and copies no more than it needs. */
+        /* Each page gets a block of its own, so that a read checks and copies no more than it needs. */
         leveldb_options_set_block_size(database->options, KIB);
         leveldb_readoptions_set_verify_checksums(database->reading, 1);
         leveldb_readoptions_set_fill_cache(database->reading, 0);
     }
     remove_files(database);
-    /* LevelDB would make a folder that others can read. It reports why, if there is none. */
+    /* LevelDB would make a folder that others can read. If this fails, LevelDB's open reports why. */
     (void)mkdir(database->path, 0700);
     char *message = NULL;
     database->handle = leveldb_open(database->options, database->path, &message);

@@ -79,9 +79,10 @@ void metadata_stop_merging(struct metadata_file *file, uint64_t stamp);
  * stamp. */
 typedef void (*metadata_committed)(void *arg, int status, uint64_t conflict);
 
-/* Publishes what was added in ranges without a write lease. `done` is called, maybe at once, when every later
- * lookup anywhere will see it. Callers that arrive while a batch is under way share the next one.
- * Stops merging with what was added. An extent may be evicted only after a commit that followed its add. */
+/* Publishes what was added, except in ranges that this server has leased and no other has ever published in.
+ * `done` is called, maybe at once, when every later lookup anywhere will see it. Callers that arrive while a
+ * batch is under way share the next one. Stops merging with what was added. An extent may be evicted only
+ * after a commit that followed its add. */
 void metadata_commit(struct metadata_file *file, metadata_committed done, void *arg);
 
 /* The newest extents in `window`, in order, without the holes. Those of other servers have ADDRESS_NONE.

@@ -32,7 +32,7 @@ int name_shard(const struct name *name, int servers)
     return (int)(((hash ^ hash >> 32) * 0x9e3779b97f4a7c15U >> 32) * (uint64_t)servers >> 32);
 }
 
-/* Takes the message that a LevelDB call left. */
+/* Frees the error message that a LevelDB call left, and returns an explained -EIO if there was one. */
 static int outcome(char *message)
 {
     if (!message)

@@ -14,9 +14,9 @@ struct packed_extents {
     uint64_t lowest[PACKED_FIELDS];
     uint8_t shift[PACKED_FIELDS];
     uint8_t width[PACKED_FIELDS];
-    uint8_t place[PACKED_FIELDS]; /* Within a row. */
+    uint8_t place[PACKED_FIELDS]; /* Where each field starts within a row. */
     uint32_t row_bytes;
-    uint8_t rows[]; /* And 8 spare bytes, since each field is read as a whole word. */
+    uint8_t rows[]; /* 8 spare bytes follow the rows, since each field is read as a whole word. */
 };
 
 /* `count` is at least 1. The caller frees the result, which is NULL when out of memory. */

@@ -24,15 +24,16 @@ struct metadata_file {
     struct metadata *metadata;
     uint64_t id;
 
-    /* Both fields rise along the list. Kept for extents that were on their way during a truncation. */
+    /* `size` and `through` both rise along this list. It is kept for extents that were on their way during a
+     * truncation. */
     struct truncation *truncations;
     size_t truncation_count;
 
-    /* As a shard. */
+    /* These two serve this server as a shard of the file. */
     struct extent_map *shard;
     struct shard_range *ranges;
 
-    /* As a user. `own` is NULL until the file is opened here. */
+    /* The rest serves it as a user of the file. `own` is NULL until the file is opened here. */
     struct extent_map *own;
     void *owner;
     uint16_t *shards;

@@ -30,7 +30,8 @@ enum name_verb {
     NAME_VERBS
 };
 
-/* A draft that is open, deleted and made real has a name that begins so, in the deferred folder. */
+/* If a deleted draft is made real while it is still open, it gets a name with this prefix in the deferred
+ * folder. */
 #define DELETED_PREFIX ".univistor-deleted-"
 
 #define TIME_UNCHANGED INT64_MIN

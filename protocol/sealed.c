@@ -40,8 +40,8 @@ struct frame_header {
     CALL(umac64_digest)                                                                                      \
     CALL(memeql_sec)
 
-/* Threads that load it at once store the same. A stream may be used by two libraries, and each has its own
- * table. */
+/* Threads that load Nettle at the same time store the same values here. A stream may be used by two
+ * libraries, and each has its own table. */
 static struct {
 #define CALL(name) __typeof__(&nettle_##name) _Atomic nettle_##name;
     NETTLE_CALLS
@@ -170,8 +170,8 @@ int sealed_put(struct sealed *stream, const void *bytes, size_t length)
     return error;
 }
 
-/* Puts it into `room` if it fits there, and else into the stream's input. Returns how much of `room` it has
- * filled. */
+/* Receives one frame into `room` if it fits there, and else into the stream's input. Returns how much of
+ * `room` it has filled. */
 static int receive_frame(struct sealed *stream, unsigned char *room, size_t room_length)
 {
     struct frame_header header;

@@ -41,9 +41,10 @@ int sealed_flush(struct sealed *stream);
 /* -EBADMSG for a frame that fails its check, after which `into` may hold anything; -ECONNRESET at the end. */
 int sealed_read(struct sealed *stream, void *into, size_t length);
 
-/* Until `sealed_watch`, a call on the socket fails with -EAGAIN when it has waited so long. */
+/* Makes a call on the socket fail with -EAGAIN when it has waited for `seconds`. `sealed_watch` replaces this
+ * limit. */
 void socket_limit_waits(int socket, time_t seconds);
 
-/* From now on it sends at once, and waits for as long as the other node gives a sign of life every `timeout`
- * seconds; or with 0, for ever. */
+/* From now on the stream sends without delay, and waits for as long as the other node gives a sign of life
+ * every `timeout` seconds. With a `timeout` of 0 it waits for ever. */
 void sealed_watch(struct sealed *stream, double timeout);

@@ -62,7 +62,8 @@ enum round_step {
     ROUND_FORGIVEN, /* Deleted files are no longer owed. */
     ROUND_FAILED,
     ROUND_LANDED,
-    ROUND_ASKED, /* Whether the server keeps files. It comes when all homes know of the landing. */
+    /* The answer says whether the server keeps files. This step comes when all homes know of the landing. */
+    ROUND_ASKED,
     ROUND_NOTED, /* Recovery would know that it has landed. */
 };
 

@@ -165,7 +165,7 @@ int appender_store(struct appender *appender, uint64_t stamp)
                                      appender->batched);
 }
 
-/* It voids the records of earlier generations, whose data is about to be overwritten. */
+/* The new header voids the records of earlier generations, whose data is about to be overwritten. */
 static int write_header(const struct appender *appender)
 {
     const struct chunk_header header = chunk_header_make(appender->run, appender->generation);

@@ -7,7 +7,7 @@
 struct appender {
     bool open;
     uint64_t run;
-    uint64_t address; /* Of the chunk. */
+    uint64_t address; /* The address of the chunk. */
     uint32_t generation;
     char *memory; /* The chunk, in DRAM. Else it is at `position` in `fd`. */
     int fd;

@@ -72,7 +72,7 @@ enum catalog_kind {
 
 /* Followed by `text_length` bytes of text and a zero, padded with zeros to a multiple of 8. */
 struct catalog_entry {
-    uint64_t check; /* Of the rest, with the padded text. */
+    uint64_t check; /* The checksum of the other fields and the padded text. */
     uint16_t kind;
     uint16_t value;
     uint32_t text_length;
@@ -88,7 +88,7 @@ struct catalog {
     uint64_t length;
 };
 
-/* Makes an empty one; -EEXIST if there is one. */
+/* Makes an empty catalog. Returns -EEXIST if `path` exists. */
 int catalog_create(struct catalog *catalog, const char *path);
 
 /* Fills in `check`. `text` may be NULL if `text_length` is 0. After an error the catalog is as before. */

@@ -26,7 +26,8 @@ int control_create(const uint64_t chunks[TIER_COUNT], uint64_t numa_mask, struct
     uint64_t bytes = sizeof(struct control) + first[TIER_COUNT] * sizeof(struct chunk_state) +
                      numa_nodes * chunks[TIER_DRAM] * 2 * sizeof(uint64_t);
 
-    /* Not a file in /dev/shm: if that were full, touching a fresh page would raise SIGBUS. */
+    /* The segment is not a file in /dev/shm, because if that were full, touching a fresh page would raise
+     * SIGBUS. */
     int fd = memfd_create("univistor-control", MFD_CLOEXEC);
     if (fd < 0)
         return -errno;

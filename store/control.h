@@ -27,7 +27,7 @@ struct counters {
     _Atomic uint64_t read[READ_KINDS];
     _Atomic uint64_t written[TIER_COUNT];
     _Atomic uint64_t blocked_ns;
-    _Atomic uint64_t slowest_ns; /* Of one call. */
+    _Atomic uint64_t slowest_ns; /* The duration of the slowest call. */
     _Atomic uint64_t delegated_opens;
 };
 
@@ -81,7 +81,7 @@ struct control {
     uint64_t bytes;
     uint64_t first_chunk[TIER_COUNT + 1]; /* The first chunk of each tier, and the end of the last tier. */
     uint32_t numa_nodes;
-    uint64_t numa_mask;   /* A bit for each, by the kernel's number. */
+    uint64_t numa_mask;   /* It has a bit for each NUMA node, by the kernel's number. */
     pthread_mutex_t life; /* Robust, and held by the server: the kernel marks it when the server dies. */
     _Atomic bool closed;  /* The server takes no more writes. */
     _Atomic bool small_pages;
@@ -99,7 +99,7 @@ struct control {
     struct file_slot slots[MAX_SLOTS];
     struct delegation_table delegations;
     struct ring rings[MAX_WRITERS];
-    struct chunk_state chunks[]; /* Then the queues' entries. */
+    struct chunk_state chunks[]; /* The entries of the free queues follow this array. */
 };
 
 /* Makes and maps a segment, whose life is that of the calling thread. Returns its descriptor or -errno. */

@@ -9,7 +9,8 @@
 #include <stdatomic.h>
 
 #define DELEGATION_PLACES 65536
-#define IS_BEHIND INT64_MIN /* The file is marked, and the cache has every byte of it. */
+/* As `mtime_ns`, this says that the file is marked and the cache has every byte of it. */
+#define IS_BEHIND INT64_MIN
 
 struct delegated_file {
     uint64_t id;

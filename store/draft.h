@@ -19,7 +19,8 @@
 #define HEAD_SLOT_BYTES 128    /* The server has its own uses for what follows the head. */
 #define NO_SLOT UINT64_MAX
 
-/* In the place of the chunk's second record. The first is zeros. The last page ends here. */
+/* A slab's header lies where the chunk's second record would, and the place of the first is zeros. The last
+ * page ends here. */
 #define SLAB_HEADER_AT (CHUNK_HEADER_AT - 2 * sizeof(struct record))
 
 struct slab_header {
@@ -41,7 +42,7 @@ struct draft_head {
     uint8_t flush;
     uint8_t is_unclosed; /* It has a writer, or its writer was killed. */
     uint8_t is_begun;    /* The disk may have a first part of it. */
-    uint8_t room_bits;   /* The slot of its bytes has 2 to this power. */
+    uint8_t room_bits;   /* The slot of its bytes has a size of 2 to this power. */
 };
 
 /* The process that has created a draft appends to it without a message, while it has the grant. The word

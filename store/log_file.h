@@ -14,7 +14,7 @@ struct chunk_memo {
     uint64_t version;
     struct record *records;
     uint32_t count;
-    uint32_t bounced; /* That record's number plus 1. */
+    uint32_t bounced; /* The number of the record whose data is in `bounce`, plus 1; or 0. */
     char *bounce;
 };
 

@@ -63,7 +63,7 @@ int memory_prepare(int fd, char *mapping, struct range chunks, bool *huge)
             return -errno;
         bytes[at] = 0;
     }
-    /* In one call, since each call waits for a kernel thread on every core. */
+    /* All chunks are collapsed in one call, since each call waits for a kernel thread on every core. */
     if (*huge && madvise(mapping + first, end - first, MADV_COLLAPSE) == 0)
         return 0;
     *huge = false;

@@ -28,7 +28,7 @@ int lock_at_once(int fd, int kind);
  * -ERR_IN_USE if another process has it. Whoever has the lock may delete the file. */
 int lock_file(const char *path);
 
-/* A server's lock on its place in an instance's folder. Giving it up removes its socket too, and the folder
- * if that is then empty. */
+/* FOLDER/serverINDEX.KIND is the socket or the lock of a server's place in an instance's folder. Giving the
+ * place up removes both, and the folder if that is then empty. */
 void place_path(char path[PATH_MAX], const char *folder, int local_index, const char *kind);
 void place_give_up(const char *folder, int local_index, int lock);

@@ -9,7 +9,7 @@
 
 #define SPARSE_BELOW (CHUNK_BYTES / 4)
 
-/* Room for the worst case, of which only what is used costs memory. */
+/* Maps room for the worst case. Only the part that is used costs memory. */
 static void *reserve(size_t count, size_t size)
 {
     void *memory = mmap(NULL, (count + 1) * size, PROT_READ | PROT_WRITE,
@@ -64,7 +64,7 @@ static int write_header(const struct pool *pool, uint64_t chunk, uint32_t genera
     enum tier tier = tier_of(pool, chunk);
     uint64_t at = control_position(pool->control, chunk * CHUNK_BYTES) + CHUNK_HEADER_AT;
 
-    /* By a system call in DRAM too: a kill cannot tear that. */
+    /* The header is written by a system call even in DRAM, because a kill cannot tear that. */
     return write_fully(pool->tiers[tier].fd, &header, sizeof header, at);
 }
 

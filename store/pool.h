@@ -1,6 +1,6 @@
 /* A server's chunks in all tiers: who has each, how much of it is live, and which are free. It decides
- * nothing; server/space/ does. One thread owns it, and its calls touch no log but the one in DRAM. The three
- * that take a const pool and say so are the exception: they block, and any thread may make them. */
+ * nothing; server/space/ does. One thread owns it, and its calls touch no log but the one in DRAM.
+ * `pool_prepare` and `pool_punch` are the exceptions: they block, and any thread may call them. */
 #pragma once
 
 #include "store/control.h"
@@ -24,13 +24,14 @@ struct chunk_stack {
 };
 
 struct pool_tier {
-    int fd;                    /* -1 until its log is made. */
-    uint64_t capacity;         /* In chunks. */
-    uint64_t made;             /* Chunks that have been prepared or used. */
-    uint64_t sealed;           /* Chunks that are sealed, and not yet free. */
-    uint64_t sealed_at;        /* The clock's tick when the last was sealed. */
-    bool closed;               /* It failed, and takes no more writes. */
-    struct chunk_stack free;   /* Outside DRAM, whose free chunks are in the control segment. */
+    int fd;             /* -1 until its log is made. */
+    uint64_t capacity;  /* In chunks. */
+    uint64_t made;      /* Chunks that have been prepared or used. */
+    uint64_t sealed;    /* Chunks that are sealed, and not yet free. */
+    uint64_t sealed_at; /* The clock's tick when the last was sealed. */
+    bool closed;        /* It failed, and takes no more writes. */
+    /* It is used only outside DRAM. Free DRAM chunks are in the control segment. */
+    struct chunk_stack free;
     struct chunk_stack sparse; /* Sealed, and worth a look by compaction when they were added. */
     int64_t held[MAX_WRITERS];
 };
@@ -95,5 +96,6 @@ void pool_reinstate(struct pool *pool, uint64_t chunk);
 /* The tier's next chunk that is worth compacting. */
 bool pool_next_sparse(struct pool *pool, enum tier tier, uint64_t *chunk);
 
-/* That chunk's copy would be too large. It is not offered again until half of what is live has died. */
+/* Notes that the chunk's copy would be too large. It is not offered again until half of what is live has
+ * died. */
 void pool_note_dense(struct pool *pool, uint64_t chunk);

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#define XXH_INLINE_ALL /* Nothing more to link into the application. */
+#define XXH_INLINE_ALL /* Inlining leaves no library to link into the application. */
 #include <xxhash.h>
 
 static const char MAGIC[8] = {'U', 'V', 'S', 'C', 'H', 'U', 'N', 'K'};

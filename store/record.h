@@ -26,10 +26,10 @@ struct record {
     uint64_t stride;
     uint32_t length;
     uint32_t count;
-    uint32_t data_sum;   /* Of the data, outside DRAM and in a lent chunk; else 0. */
+    uint32_t data_sum;   /* The data's checksum, outside DRAM and in a lent chunk; else 0. */
     uint32_t generation; /* The record counts only while its chunk's header has the same. */
     uint64_t stamp;
-    uint64_t check; /* Of all the above. */
+    uint64_t check; /* The checksum of all the fields above. */
 };
 
 struct chunk_header {

@@ -5,13 +5,14 @@
 #include <utlist.h>
 
 #define LEAST_BITS 5
-#define CLASSES 15 /* The heads, and then 32 bytes to DRAFT_BYTES. */
-#define LINK_AT 8  /* Where a free slot names the next one. A head's id comes before it. */
+/* Class 0 is for heads, and the others for the powers of two from 32 bytes to DRAFT_BYTES. */
+#define CLASSES 15
+#define LINK_AT 8 /* Where a free slot names the next one. A head's id comes before it. */
 
 _Static_assert((1 << (LEAST_BITS + CLASSES - 2)) == DRAFT_BYTES, "the last class holds a whole draft");
 
 struct page {
-    uint32_t size; /* Of its slots; 0 if it is unused. */
+    uint32_t size; /* The size of its slots; 0 if the page is unused. */
     uint32_t used;
     uint32_t carved; /* The slots from this offset on have never been used. */
     uint32_t freed;  /* The offset of the first free slot below that, plus 1; or 0. */

@@ -9,7 +9,7 @@
 
 struct slabs;
 
-/* NULL without memory. `chunks` is the capacity of the log. */
+/* Returns NULL when out of memory. `chunks` is the capacity of the log. */
 struct slabs *slabs_create(char *memory, uint64_t chunks);
 void slabs_destroy(struct slabs *slabs);
 
@@ -20,11 +20,11 @@ uint64_t slabs_count(const struct slabs *slabs);
 /* The address of a slot of at least `size` bytes, up to DRAFT_BYTES. NO_SLOT if that needs another slab. */
 uint64_t slabs_take(struct slabs *slabs, uint64_t size);
 
-/* A head's id has to be 0. Returns true if the slot's chunk is no longer a slab, and goes back to the pool.
- */
+/* Frees a slot. If it holds a head, the id must be 0 already. Returns true if the slot's chunk is no longer a
+ * slab, and goes back to the pool. */
 bool slabs_give_back(struct slabs *slabs, uint64_t address);
 
 uint64_t slot_size(const struct slabs *slabs, uint64_t address);
 
-/* Takes any number. */
+/* Whether `address` is that of a slot in a page of heads. It is safe to pass any number. */
 bool slot_is_for_head(const struct slabs *slabs, uint64_t address);

@@ -31,7 +31,7 @@ struct claim {
     uint64_t version;
     enum obstacle obstacle;
     uint8_t passes; /* It need not keep to the queue. */
-    uint8_t news;   /* Its obstacle or the version changed. For the lock's owner to clear. */
+    uint8_t news;   /* Its obstacle or the version has changed. The lock's owner clears this. */
 };
 
 enum content {
@@ -71,7 +71,7 @@ struct claim *lock_find(const struct lock *lock, uint64_t id);
 
 int lock_claim(struct lock *lock, uint64_t id, const struct claim_terms *terms, double now);
 
-/* The rest do nothing for an id that the lock does not have. */
+/* The calls below do nothing for an id that the lock does not have. */
 
 /* A waiter looked at the path again, after it had heard of `version`. */
 void lock_look(struct lock *lock, uint64_t id, bool exists, uint64_t version);

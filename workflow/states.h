@@ -27,7 +27,7 @@ enum workflow_event {
     EVENT_COUNT
 };
 
-/* An open is that of a program that does not have the file open yet. */
+/* WRITER_OPENS and READER_OPENS stand for an open by a program that does not have the file open yet. */
 enum workflow_state state_after(enum workflow_state state, enum workflow_event event);
 
 const char *state_name(enum workflow_state state);

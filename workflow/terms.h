@@ -23,10 +23,10 @@ enum claim_mode {
 
 struct claim_terms {
     struct program program;
-    double timeout;         /* Seconds. */
+    double timeout;         /* The longest wait, in seconds. */
     uint32_t readers;       /* For lockstep: the programs that must read each version. Else 0. */
     uint8_t mode;           /* enum claim_mode */
-    uint8_t exists;         /* What the program sees at the path. */
+    uint8_t exists;         /* Whether the program sees a file at the path. */
     uint8_t awaits;         /* A reader waits for a file that does not exist. */
     uint8_t closes_at_exit; /* A normal end of the program counts as the file's close. */
 };

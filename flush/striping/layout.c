@@ -11,7 +11,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Without stripes, large enough that a disk streams and small enough that shares come out even. */
+/* The unit of a file without stripes is large enough that a disk streams, and small enough that shares come
+ * out even. */
 #define PLAIN_UNIT (8 * MIB)
 
 static void warn_once(int error)

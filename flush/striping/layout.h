@@ -23,5 +23,5 @@ bool layout_wants_plan(const struct layout_request *request, char pool[POOL_NAME
  * Blocks, and is thread-safe. */
 struct flush_plan layout_choose(int fd, const struct layout_request *request);
 
-/* The OSTs that a plan for the file can use. */
+/* Counts the OSTs that a plan for the file can use. */
 int layout_count_osts(int fd, const struct layout_request *request, const char *pool, uint32_t *count);

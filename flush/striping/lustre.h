@@ -6,12 +6,13 @@
 #include "flush/striping/lustre_abi.h"
 #include "flush/striping/site_layout.h"
 
-/* Counts the OSTs of a pool that can take a new object, up to the site's cap for one file. One request for
- * each, so the answer is kept for a minute. `folder` is one on that file system in which a file can be made.
- */
+/* Counts the OSTs of a pool that can take a new object, up to the site's cap for one file. That costs one
+ * request for each OST, so the answer is kept for a minute. `folder` is one on that file system in which a
+ * file can be made. */
 int lustre_usable_osts(int fd, const char *folder, const char *pool, uint32_t *count);
 
-/* Lustre has granted a file only so many of them, so the next plans do with those. */
+/* Notes that Lustre has granted a file only `count` OSTs, so that plans ask for no more until the OSTs are
+ * counted again. */
 void lustre_note_cap(const char *pool, uint32_t count);
 
 /* -EEXIST if the file has a layout. Success does not mean that it got this one: read it back. */

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#define POOL_NAME_MAX 16 /* With its zero. */
+#define POOL_NAME_MAX 16 /* This includes the terminating zero. */
 #define MOST_COMPONENTS 16
 
 struct component {
@@ -15,7 +15,7 @@ struct component {
     char pool[POOL_NAME_MAX];
 };
 
-/* It has a component at least. A plain layout has one. */
+/* A layout has at least one component, and a plain one has exactly one. */
 struct site_layout {
     struct component components[MOST_COMPONENTS];
     size_t count;

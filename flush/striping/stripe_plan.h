@@ -16,7 +16,7 @@
 struct stripe_request {
     uint64_t file_size;
     uint32_t servers;
-    uint32_t osts;      /* That can take a new object. */
+    uint32_t osts;      /* The number of OSTs that can take a new object. */
     uint64_t alpha;     /* OSTs that one server needs to reach its full speed. */
     uint64_t max_size;  /* Rounded down to Lustre's alignment. */
     uint64_t max_count; /* With `osts`, the paper's C_max_units. */
@@ -28,7 +28,7 @@ struct stripe_plan {
     uint32_t count;
 };
 
-/* All but `osts`. `hints` may be NULL. */
+/* Fills in every field but `osts`. `hints` may be NULL. */
 struct stripe_request stripe_request_from(const struct settings *settings, uint64_t file_size,
                                           uint32_t servers, const struct stripe_hints *hints);
 
