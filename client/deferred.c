@@ -1,4 +1,4 @@
-/* Calls on paths. client/draft.c has the open files. */
+/* These are the calls on paths in deferred folders. client/draft.c has the calls on open drafts. */
 #include "client/deferred.h"
 
 #include "client/state.h"

@@ -52,7 +52,8 @@ bool delegated_read(struct client_file *file, const struct piece *pieces, size_t
     const char *bytes = client_chunk_memory(file->client, delegated->address);
     uint64_t total = 0;
 
-    /* First too, or wrong bytes could stay in the buffer beyond where the file now ends. */
+    /* The delegation is checked before the copy as well as after it, or wrong bytes could stay in the buffer
+     * beyond where the file now ends. */
     if (!delegation_holds(&file->delegation))
         return false;
     for (const struct piece *piece = pieces; piece < pieces + count; piece++) {

@@ -24,7 +24,7 @@ bool client_is_marked(const struct client_file *file)
     return slot_flags(as_it_is(file)) & SLOT_WRITABLE;
 }
 
-/* With a connection of its own, since this may be a signal handler. */
+/* This makes a connection of its own, since it may run in a signal handler. */
 static int ask_for_demotion(const struct client_file *file)
 {
     const struct client_identity tool = {.role = ROLE_TOOL, .node_size = 1};
@@ -160,8 +160,8 @@ int demoted_sync(struct client_file *file)
     return failed(file, "sync", fd < 0 ? fd : direct_result(fsync(fd)));
 }
 
-/* Only such a process gets a write lease. If another opens the file in the moment that it lasts, this one is
- * sent a signal, so that is set to one that does nothing. */
+/* The kernel grants a write lease only on a file's sole descriptor. If another process opens the file while
+ * the lease lasts, this one is sent a signal, so that is set to one that does nothing. */
 bool is_sole_descriptor(int fd)
 {
     return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0 &&

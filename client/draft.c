@@ -12,7 +12,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#define MOST_WRITES 1024 /* Each is a message, which no write to an ordinary cached file is. */
+#define MOST_WRITES 1024 /* A write to a draft may cost a message, so after this many it is made real. */
 
 int client_adopt_draft(struct client *client, const struct name_request *request,
                        const struct name_reply *reply, struct client_file **file)
@@ -113,8 +113,8 @@ static void count_bytes(const struct client_file *file, uint64_t bytes, bool is_
 }
 
 /* Appends without a message, if the grant and the slot allow. `offset` is where the caller wants the bytes,
- * or UINT64_MAX for anywhere; it gets where they went. A signal handler could wait for the server, and that
- * for this. */
+ * or UINT64_MAX for anywhere; it gets where they went. Signals are blocked, since a handler could wait for
+ * the server while the server waits for this append. */
 static bool append_as_granted(struct client_file *file, const struct piece *piece, uint64_t *offset)
 {
     struct granted_head *granted = file->draft->head;
@@ -261,7 +261,7 @@ static void demote_if_deleted(struct client_file *real)
         client_act(real->client, real->fd, FILE_DEMOTE, 0, NULL);
 }
 
-/* With one server, what any process asks next queues behind the message. */
+/* With one server the close needs no reply, since what any process asks next queues behind its message. */
 int draft_close(struct client_file *file)
 {
     struct open_draft *draft = file->draft;

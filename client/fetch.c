@@ -22,7 +22,7 @@ struct group {
     const struct wanted *items;
     size_t count;
     uint64_t bytes;
-    int place; /* Among those in flight. */
+    int place; /* This is its index among the groups in flight, and so that of its tray. */
 };
 
 struct fetch {

@@ -212,7 +212,7 @@ int link_call_with_path(struct link *link, struct call call, int fd, struct answ
     return error;
 }
 
-/* The facts are the first field of each such message. */
+/* Every message about a file has the file's facts as its first field. */
 static int call_bridge_about(struct link *link, struct call call, int fd, struct answer *answer)
 {
     const size_t size = wire_fields_size(call.type);

@@ -26,7 +26,7 @@ bool lost_file_move_aside(int fd, const char *state_dir)
         return false;
     mark_remove_sidecar(fd, path);
     if (status.st_size > 0) {
-        mark_set(fd, &mark, NULL); /* For the sidecar. An attribute has stayed on. */
+        mark_set(fd, &mark, NULL); /* This makes a new sidecar. A mark in an attribute has stayed on. */
         log_warning("%s had lost bytes, and is created anew. What was left of it is in %s.", path, aside);
     }
     return true;

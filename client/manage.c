@@ -114,7 +114,7 @@ static int limit_waits(int socket)
     return socket;
 }
 
-/* That server may be silent itself. */
+/* The wait for the reply is limited, since the server that is asked may be silent itself. */
 int client_call_roll(const char *folder)
 {
     static const struct keeper keeper = {calloc, free, limit_waits, close};

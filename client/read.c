@@ -144,7 +144,7 @@ static int read_remote(struct read *read, const struct extent *extent, char *int
     return fetch_add(file, &read->remote, (struct wanted){range, into, stamp_server(extent->stamp)});
 }
 
-/* One system call for many small runs. */
+/* Reads a whole stretch of the disk at once, so that one system call serves many small runs. */
 static int64_t read_sieved(struct read *read, struct range range, char *into)
 {
     if (read->sieved_lookup != read->file->extent_cache.lookups || range.start < read->sieved.start ||

@@ -39,8 +39,9 @@ static uint64_t own_origin(void)
     return hash_bytes(own_host(), &(pid_t){getpid()}, sizeof(pid_t)) | 1;
 }
 
-/* The ranks of a node take the bridges in turn, and other processes take any. The guard has to find its
- * process's, for the server to know its job, and so the rank is the launcher's. */
+/* The ranks of a node take the bridges in turn, and other processes take any. The guard has to reach the same
+ * bridge as the rest of its process, for the server to know its job, so the rank is taken from the launcher's
+ * variables. */
 static uint64_t own_turn(void)
 {
     static const char *const ranks[] = {"PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};

@@ -32,8 +32,8 @@ static int cached_size(struct client_file *file, uint64_t *size)
     return 0;
 }
 
-/* The larger of the cache's and the disk's. The limit is read first: a flush lifts it after it has cut the
- * disk. */
+/* The true size is the larger of the cache's and the disk's. The limit is read first, because a flush lifts
+ * it after it has cut the file on disk. */
 int client_true_size(struct client_file *file, uint64_t cached, uint64_t *size)
 {
     struct stat status;

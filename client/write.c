@@ -89,7 +89,8 @@ static int seal_chunk(struct write *write)
         ring_push(write->client->ring, &(struct record){.address = write->appender->address}, 1);
         write->appender->open = false;
     }
-    /* So that its copy sets out now, and not when the server next looks. */
+    /* The server is asked to drain, so that the chunk's copy sets out now and not when the server next
+     * looks. */
     if (error == 0 && write->file->ticket->wants_copy && write->file->ticket->flush != FLUSH_SYNC)
         link_post(&write->client->link, CALL(drain, 0));
     return error;

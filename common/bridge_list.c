@@ -30,7 +30,8 @@ static bool is_private(const struct stat *status)
     return status->st_uid == geteuid() && !(status->st_mode & (S_IRWXG | S_IRWXO));
 }
 
-/* Some file systems ignore the permissions that they are given. */
+/* The new file's permissions are checked before the secret is written, since some file systems ignore those
+ * that they are given. */
 int bridge_list_put(const struct settings *settings, const struct bridge_list *list)
 {
     char path[PATH_MAX];

@@ -118,7 +118,7 @@ static int birth_from_handle(int fd, uint64_t *birth)
     return error;
 }
 
-/* Second best: two files made within one clock tick have the same birth time. */
+/* This is second best to a handle, since two files made within one clock tick have the same birth time. */
 static int birth_from_time(int fd, uint64_t *birth)
 {
     struct statx facts;

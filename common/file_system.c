@@ -37,7 +37,7 @@ static const struct {
     {0x65735546, {.coherence = TIMED}},                  /* FUSE */
 };
 
-/* Each has a device in its high half, and in the low half its traits. */
+/* Each entry has a device in its high half, and that device's traits in its low half. */
 static _Atomic uint64_t known[KNOWN_DEVICES];
 _Static_assert(sizeof(struct traits) == sizeof(uint32_t), "they are stored as one");
 
@@ -64,13 +64,13 @@ struct traits traits_on(int fd, uint64_t device)
         return traits;
     if (fstatfs(fd, &facts) != 0)
         return (struct traits){.coherence = CLOSE_TO_OPEN};
-    /* The kernel's own, such as /proc, have no blocks. */
+    /* The kernel's own file systems, such as /proc, have no blocks. */
     traits = (struct traits){.coherence = facts.f_blocks == 0 ? COHERENT : CLOSE_TO_OPEN};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
         if (types[i].magic == (uint32_t)facts.f_type)
             traits = types[i].traits;
     }
-    /* Software trees, such as CVMFS. */
+    /* A read-only FUSE mount is taken for a tree of software, such as CVMFS, and so for coherent. */
     if (facts.f_flags & ST_RDONLY && traits.coherence == TIMED)
         traits.coherence = COHERENT;
     memcpy(&stored, &traits, sizeof stored);
@@ -118,7 +118,7 @@ int file_glance(int folder, const char *path, int flags, struct glance *glance)
     struct stat status;
     int error = look(folder, path, flags | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, glance);
 
-    /* An old kernel, or a container's filter. */
+    /* An old kernel, or a container's filter, may refuse `statx`. Plain `stat` serves then. */
     if (error != -ENOSYS && error != -EPERM)
         return error;
     error = direct_stat(folder, path, &status, flags);
@@ -189,7 +189,7 @@ enum coherence folder_renew(int folder, const char *path)
 struct mount {
     char point[256];
     char source[256];
-    char options[1024]; /* Between commas. */
+    char options[1024]; /* Each option has a comma on both sides. */
 };
 
 /* Leaves `mount` empty if there is none. */
@@ -230,7 +230,8 @@ int mount_hash(uint64_t device, uint64_t *hash)
     return error;
 }
 
-/* Not "nolock": NFS shows "local_lock=all" with that, and Lustre shows it on mounts that do have locks. */
+/* "nolock" is not among the signs: NFS shows "local_lock=all" with it, and Lustre shows it on mounts that do
+ * have locks. */
 bool options_keep_locks_local(const char *options)
 {
     static const char *const signs[] = {",localflock,", ",local_lock=all,", ",local_lock=flock,"};

@@ -83,7 +83,7 @@ void kept_remove_note(struct kept_place place, uint64_t number, const char *kind
         remove_parent(path);
 }
 
-/* The path comes first and goes last, since recovery finds the others by it. */
+/* The note of the path is written first and removed last, since recovery finds the other notes by it. */
 int kept_note(struct kept_place place, uint64_t id, const char *path, const char *hidden,
               const struct kept_terms *terms)
 {

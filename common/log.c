@@ -21,7 +21,7 @@ void log_warning(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    /* Not stdio, which allocates: this may run in a signal handler. */
+    /* This may run in a signal handler, so it avoids stdio, which allocates. */
     const struct iovec parts[] = {{"univistor: ", strlen("univistor: ")}, {text, strlen(text)}, {"\n", 1}};
     TEMP_FAILURE_RETRY(writev(STDERR_FILENO, parts, sizeof parts / sizeof *parts));
     errno = saved;

@@ -138,7 +138,7 @@ static int remove_sidecars(int error, int fd, const char *path)
 {
     if (!may_have_sidecar(fd, error))
         return error == -ENODATA ? 0 : error;
-    /* The old name first: the guard may be moving the sidecar from there at this moment. */
+    /* The old name is tried first, since the guard may be moving the sidecar from there at this moment. */
     error = path ? sidecar_remove(fd, path) : 0;
     return error ? error : sidecar_remove(fd, NULL);
 }

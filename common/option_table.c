@@ -29,7 +29,7 @@ const struct option_row option_table[] = {
 
 #define LONGEST_POOL_NAME 15
 
-/* In the order of their enums. */
+/* Each list of names is in the order of its enum. */
 static const char *const tiers[] = {"dram", "ssd", "bb", NULL};
 static const char *const flush_modes[] = {"async", "sync", "manual", "off", NULL};
 static const char *const consistencies[] = {"posix", "sync", "close", NULL};
@@ -160,7 +160,7 @@ static bool parse_choice(const char *const *choices, const char *text, unsigned 
     return false;
 }
 
-/* It becomes part of a folder's name and of every mark. */
+/* An instance's name becomes part of a folder's name and of every mark. */
 static bool is_instance_name(const char *text)
 {
     for (const char *c = text; *c; c++)

@@ -219,7 +219,8 @@ bool pattern_list_matches(const char *patterns, const char *path)
     return any_matches(patterns, path, matches_path);
 }
 
-/* As Slurm writes them: node[08-11,15]. A number has as many digits as the first of its range, or more. */
+/* Matches a range of hosts as Slurm writes it: node[08-11,15]. A number has as many digits as the first of
+ * its range, or more. */
 static bool is_in_host_range(const char *pattern, const char *host)
 {
     const size_t prefix = strcspn(pattern, "[");

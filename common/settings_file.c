@@ -40,7 +40,7 @@ static int expand_variables(const char *text, char *out, size_t room)
     return 0;
 }
 
-/* -ENOENT for an unknown name. */
+/* Returns -ENOENT if the line names an unknown setting. */
 static int apply_line(struct settings *settings, char *line)
 {
     /* With such line endings, one comment would hide the rest of the file. */
@@ -94,8 +94,8 @@ int settings_file_apply(struct settings *settings, struct text_file *file, const
     return 0;
 }
 
-/* The user's file: $UNIVISTOR_CONFIG, else univistor.conf in the XDG folder. Empty if there is no home.
- * Returns whether it was named by the variable, and so has to exist. */
+/* Finds the user's file: $UNIVISTOR_CONFIG, or else univistor.conf in the XDG folder. The path is empty if
+ * there is no home. Returns whether the variable named the file, which then has to exist. */
 static bool settings_file_path(char path[PATH_MAX])
 {
     const char *named = getenv("UNIVISTOR_CONFIG");

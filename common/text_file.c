@@ -84,8 +84,8 @@ static int refuse_length(size_t limit)
                    size_text(limit).text);
 }
 
-/* A pipe has no size to ask for, and may never end. Not through stdio, since the guard may run in a signal
- * handler. */
+/* The buffer grows up to a limit, since a pipe has no size to ask for and may never end. This avoids stdio,
+ * since the guard may run in a signal handler. */
 static int read_text(int fd, size_t limit, char **text)
 {
     for (size_t length = 0, room = 0;;) {

@@ -46,7 +46,8 @@ static __attribute__((noinline)) void tell_server(int fd, uint64_t size, const c
     client_disconnect(client);
 }
 
-/* A file system's clock may have whole seconds. */
+/* Only a large file that has changed since this process began is reported. A second is allowed for, since a
+ * file system's clock may count whole seconds. */
 void bypassed_note(int fd, const char *call)
 {
     const int saved = errno;

@@ -48,7 +48,8 @@ static int name_object(struct dl_phdr_info *object, size_t size, void *argument)
     return 1;
 }
 
-/* One object at a time, since dlopen inside the loader's walk can deadlock with another thread's. */
+/* This walks to one object at a time, since a dlopen inside the loader's walk can deadlock with another
+ * thread's. */
 static void *find_private_landmark(void)
 {
     void *landmark = NULL;
@@ -92,10 +93,11 @@ static void read_version(struct host *host)
         *tab = ' ';
 }
 
-/* The name of its binary interface, as the fronts of pmpi/ have it. NULL if it is none of ours. */
+/* Returns the name of the MPI's binary interface, as the fronts of pmpi/ have it, or NULL if we serve no such
+ * interface. */
 static const char *interface_of(const struct host *host)
 {
-    /* It has the version text of the MPI behind it, but other handles. */
+    /* The standard ABI's library has the version text of the MPI behind it, but other handles. */
     if (strstr(file_of(dlsym(host->mpi, LANDMARK)), "libmpi_abi"))
         return "abi";
     if (dlsym(host->mpi, "ompi_mpi_comm_world"))
@@ -103,8 +105,8 @@ static const char *interface_of(const struct host *host)
     return strstr(host->version, "PICH") || strstr(host->version, "Intel(R) MPI") ? "mpich" : NULL;
 }
 
-/* Over any other series than its own, our ROMIO would bring its old bugs to the files that bypass the cache.
- */
+/* Our ROMIO is used only with MPICH 4.0. With any other series it would bring its old bugs to the files that
+ * bypass the cache. */
 static bool suits_adio(const struct host *host)
 {
     static const char label[] = "MPICH Version:";

@@ -41,7 +41,7 @@ long kernel_call(long number, long a, long b, long c, long d, long e, long f)
 
 #else
 
-/* POSIX allows this. */
+/* POSIX allows `vfork` to be a plain `fork`. */
 EXPORTED pid_t vfork(void)
 {
     return fork();

@@ -36,7 +36,7 @@ static struct block *block_of(void *bytes)
  * in two. */
 static struct block *_Atomic kept[KEPT_SIZES][KEPT_EACH];
 
-/* KEPT_SIZES if it is too long to keep. */
+/* Returns the row of `kept` for a block of this length, or KEPT_SIZES if the block is too long to keep. */
 static int row_for(size_t length)
 {
     int row = 0;
@@ -46,7 +46,7 @@ static int row_for(size_t length)
     return row;
 }
 
-/* `is_zero` says whether it is fresh. */
+/* Sets `*is_zero` if the block is newly mapped, and so holds only zeros. */
 static void *allocate(size_t size, bool *is_zero)
 {
     size_t length = 0;

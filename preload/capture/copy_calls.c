@@ -1,6 +1,6 @@
-/* Copies from one descriptor to another. GROMACS keeps its previous checkpoint in this way, and `cp` uses it.
- * A copy into a captured file, or out of a draft, is served by reading and writing. Any other is the
- * kernel's. */
+/* These calls copy from one descriptor to another. GROMACS keeps its previous checkpoint in this way, and
+ * `cp` uses them. A copy into a captured file, or out of a draft, is served by reading and writing. Any other
+ * is the kernel's. */
 #include "preload/interpose.h"
 
 #include "common/range.h"
@@ -15,14 +15,15 @@
 #include <unistd.h>
 
 #define PIECE_BYTES (256 << 10)
-#define MOST_BYTES 0x7ffff000 /* As in the kernel. */
+#define MOST_BYTES 0x7ffff000 /* The kernel copies no more in one call either. */
 
 struct end {
     int fd;
-    off64_t *offset; /* NULL for the position. */
+    off64_t *offset; /* If this is NULL, the descriptor's position is used. */
 };
 
-/* Past `syscall`, which would demote the file. Only libunivistor-defer.so can describe a draft. */
+/* This bypasses our `syscall`, which would demote the file. A draft goes through `fstat`, since only
+ * libunivistor-defer.so can describe it. */
 static long identify(int fd, struct stat *status)
 {
     return descriptor_is_draft(fd) ? fstat(fd, status) : kernel_call(SYS_fstat, fd, (long)status, 0, 0, 0, 0);

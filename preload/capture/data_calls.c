@@ -1,4 +1,4 @@
-/* Reading, writing and seeking. */
+/* These calls read, write and seek on captured descriptors. */
 #include "preload/interpose.h"
 
 #include "common/clock.h"
@@ -12,7 +12,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define AT_POSITION INT64_MIN /* In place of an offset. */
+#define AT_POSITION INT64_MIN /* As an offset, this stands for the descriptor's position. */
 #define FEW_PIECES 8
 #define SURELY_FITS (1LL << 31) /* Any file system takes an offset up to this. */
 
@@ -197,7 +197,8 @@ static long move_vector(struct description *description, const struct iovec *par
     return result;
 }
 
-/* For the calls with flags, where an offset of -1 is the position. */
+/* This serves `preadv2` and `pwritev2`, for which an offset of -1 is the position. Any flag leaves the call
+ * to the kernel. */
 static long move_flagged(struct description *description, const struct iovec *parts, int count,
                          int64_t offset, int flags, bool writing)
 {
@@ -248,7 +249,7 @@ static long seek(struct description *description, int64_t offset, int whence)
     return target;
 }
 
-/* So that no offset that a program gives is taken for AT_POSITION. */
+/* Turns every negative offset into -1, so that none that a program gives is taken for AT_POSITION. */
 static int64_t given(int64_t offset)
 {
     return offset < 0 ? -1 : offset;
@@ -278,7 +279,8 @@ EXPORTED ssize_t writev(int fd, const struct iovec *parts, int count)
     return NEXT(writev)(fd, parts, count);
 }
 
-/* What _FORTIFY_SOURCE turns a read into. libc's reports an overflow. */
+/* _FORTIFY_SOURCE turns a read into this. A read that would overflow its buffer is left to libc, which
+ * reports it. */
 ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room);
 EXPORTED ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room)
 {

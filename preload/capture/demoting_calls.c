@@ -1,4 +1,4 @@
-/* Calls that only the kernel can serve. Each first demotes the captured descriptors that it is given. */
+/* Only the kernel can serve these calls. Each first demotes the captured descriptors that it is given. */
 #include "preload/interpose.h"
 
 #include "common/direct_calls.h"

@@ -24,8 +24,8 @@ static struct description *unused;
 
 static atomic_uint with_locks;
 
-/* The hidden descriptor of which drafts' descriptors are copies, or -1 until the first draft. The table's
- * lock covers it. */
+/* Every draft's descriptor is a copy of this hidden one, which is -1 until the first draft. The table's lock
+ * covers it. */
 static int stand_in = -1;
 
 void descriptions_reset(void)

@@ -1,4 +1,4 @@
-/* Copying descriptors, their flags, and locks. */
+/* These calls copy descriptors, get and set their flags, and take locks. */
 #include "preload/interpose.h"
 
 #include "common/file_system.h"
@@ -33,7 +33,7 @@ static bool is_served(int fd)
     return description && !description->is_demoted;
 }
 
-/* `command` is one of the two of `fcntl`. */
+/* `command` is F_DUPFD or F_DUPFD_CLOEXEC. */
 static int copy_to_lowest(int fd, int command, int least)
 {
     struct table_lock lock;
@@ -54,7 +54,8 @@ static int copy_to_lowest(int fd, int command, int least)
     return copy;
 }
 
-/* A descriptor that is open may belong to a stream, whose calls we would not see. */
+/* A target that is open already may belong to one of libc's streams, whose calls we would not see. The file
+ * is then demoted first. */
 static int copy_onto(int fd, int target, int flags)
 {
     struct table_lock lock;
@@ -151,7 +152,7 @@ EXPORTED int lockf64(int fd, int command, off64_t length)
     LOCKING(lockf64, command, length);
 }
 
-/* The disk's size may not be the file's. */
+/* A range that is counted from the end demotes the file, since the size on disk may not be the file's. */
 static int lock_range(int fd, int command, struct flock *range)
 {
     if (range && range->l_whence == SEEK_END && !demote(fd, "a lock"))

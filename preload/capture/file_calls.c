@@ -1,4 +1,4 @@
-/* Calls about the file behind a descriptor: its size, its attributes, and its way to the disk. */
+/* These calls concern the file behind a descriptor: its size, its attributes, and its way to the disk. */
 #include "preload/interpose.h"
 
 #include "preload/capture/file_calls.h"
@@ -41,7 +41,7 @@ static int find_status(struct description *description, struct cached_file *stat
 
     if (real < 0 || client_is_demoted(file))
         return real < 0 ? real : -ERR_DEMOTED;
-    /* The second has this node's view of the disk renewed. */
+    /* `client_size` is called only because it renews this node's view of the disk. */
     const int error = client_is_marked(file) ? client_act(description->client, real, FILE_QUERY, 0, state)
                                              : client_size(file, &(uint64_t){0});
     if (!error && (state->marked || description->status_hash))
@@ -97,7 +97,7 @@ static long advise_if_captured(int fd, int64_t offset, int64_t length, int advic
     return PASSED;
 }
 
-/* For the two calls that return their error. */
+/* `posix_fallocate` and `posix_fadvise` return their error, and leave errno alone. */
 #define RETURNING_ERROR(served, call)                                                                        \
     const int saved = errno;                                                                                 \
     const long result = (served);                                                                            \

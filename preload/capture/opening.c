@@ -61,7 +61,7 @@ static bool name_matches(int folder, const char *path)
     return pattern_list_matches_file(captured_patterns, path);
 }
 
-/* False unless the file could be made there, or waited for. */
+/* Puts the file's folder in `real_path`. Returns false unless the file could be made there, or waited for. */
 static bool find_folder(struct opening *opening)
 {
     path_folder(opening->path, opening->real_path);

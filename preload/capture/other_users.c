@@ -32,7 +32,7 @@ static bool has_descriptor(long pid, const struct glance *file)
     for (const struct dirent *entry; !is_found && (entry = readdir(listing));) {
         const int fd = (int)strtol(entry->d_name, NULL, 10);
 
-        /* It may be one that another thread is about to hide. */
+        /* `is_plain` is asked twice, since another thread may be about to hide this descriptor. */
         is_found = entry->d_name[0] != '.' && (pid != 0 || is_plain(fd)) &&
                    file_glance(dirfd(listing), entry->d_name, 0, &other) == 0 &&
                    other.device == file->device && other.inode == file->inode && (pid != 0 || is_plain(fd));

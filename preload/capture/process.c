@@ -84,7 +84,8 @@ static struct client *usable_client(void)
                                                                                                  : NULL;
 }
 
-/* The servers have stopped, or this is a signal handler. To the servers, a demotion is a close. */
+/* Closes the files when the client cannot be used, because the servers have stopped or this is a signal
+ * handler. To the servers, a demotion is a close. */
 static void close_without_server(void)
 {
     if (client_is_live(process.client))
@@ -145,8 +146,8 @@ void process_before_exec(void)
         table_bequeath_hidden();
 }
 
-/* Handlers run in the reverse of their order, so this comes after the program's and after all destructors,
- * which may still write. Only libc's flush of the streams comes later. */
+/* Exit handlers run in the reverse order of their registration, so this comes after the program's and after
+ * all destructors, which may still write. Only libc's flush of the streams comes later. */
 static void at_exit(int status, void *unused)
 {
     (void)unused;

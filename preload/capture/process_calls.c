@@ -1,5 +1,5 @@
-/* Children, and the end of a process. process.c sees to `fork` and `exit`, and preload/guard/program_calls.c
- * to `exec`. */
+/* These calls start children, change a process's rights, or end it. process.c sees to `fork` and `exit`, and
+ * preload/guard/program_calls.c to `exec`. */
 #include "preload/interpose.h"
 
 #include "preload/capture/description.h"

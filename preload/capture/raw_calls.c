@@ -1,4 +1,4 @@
-/* libc's `syscall`, through which libuv closes its files and libaio submits its requests. */
+/* This replaces libc's `syscall`, through which libuv closes its files and libaio submits its requests. */
 #include "preload/interpose.h"
 
 #include "preload/capture/service.h"
@@ -31,7 +31,8 @@ static unsigned descriptor_arguments(long number)
     }
 }
 
-/* Those that close a descriptor have to change the table. Returns PASSED if the kernel is to get the call. */
+/* System calls that close a descriptor have to change the table, so they go through our own functions.
+ * Returns PASSED if the kernel is to get the call. */
 static long prepare(long number, const long given[6])
 {
     const unsigned which = descriptor_arguments(number);

@@ -1,5 +1,5 @@
-/* libc reads a large request straight into the program's memory, but not on a stream with a cookie. These do.
- */
+/* libc reads a large request straight into the program's memory, but not on a stream with a cookie. These
+ * forms of `fread` do so for captured streams. */
 #include "preload/interpose.h"
 
 #include "preload/capture/streams.h"

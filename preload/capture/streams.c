@@ -20,7 +20,8 @@ struct cookie {
     FILE *stream;
 };
 
-/* Those of all streams with a cookie; NULL until we have made one. Only ours have a descriptor too. */
+/* All streams with a cookie share these functions; the pointer is NULL until we have made such a stream.
+ * Among those streams, only ours have a descriptor. */
 static const void *_Atomic cookie_functions;
 
 static int descriptor_of(void *cookie)
@@ -33,7 +34,8 @@ static ssize_t read_stream(void *cookie, char *bytes, size_t length)
     return read(descriptor_of(cookie), bytes, length);
 }
 
-/* glibc would go on believing the position from before the write. */
+/* The stream's remembered offset is cleared, or glibc would go on using the position from before the
+ * write. */
 static ssize_t write_stream(void *cookie, const char *bytes, size_t length)
 {
     size_t done = 0;
@@ -67,7 +69,7 @@ static const char *mode_for(int flags)
     return flags & O_APPEND ? "a+" : "r+";
 }
 
-/* With its descriptor in place `fileno` works, which C++ streams write to. */
+/* The stream is given the descriptor so that `fileno` works, since C++ streams write to what that returns. */
 static FILE *make_stream(int fd, int flags)
 {
     struct cookie *cookie = malloc(sizeof *cookie);
@@ -143,8 +145,8 @@ bool stream_is_captured(const FILE *stream)
            ((const struct whole_stream *)stream)->functions == cookie_functions && stream->_fileno >= 0;
 }
 
-/* The stream takes the functions and the room for wide characters from one that is opened for that purpose,
- * and is then left without a file. The buffer and its state are the same for both kinds. */
+/* The stream takes the functions and the room for wide characters from a donor, which is opened for that
+ * purpose and then left without a file. The buffer and its state are the same for both kinds of stream. */
 void stream_demote(FILE *stream, const char *call)
 {
     if (!stream_is_captured(stream))
@@ -167,7 +169,7 @@ void stream_demote(FILE *stream, const char *call)
     errno = saved;
 }
 
-/* Despite its name this only flushes. It is what `exit` does last, and may be done twice. */
+/* Despite its name, `fcloseall` only flushes. It is what `exit` does last, and may be done twice. */
 void streams_flush_at_exit(void)
 {
     if (cookie_functions)

@@ -1,4 +1,5 @@
-/* Permissions, owners and times. A draft keeps its own permissions and times; for more it is made real. */
+/* These calls change permissions, owners, extended attributes and times. A draft keeps its own permissions
+ * and times; for any other change it is made real. */
 #include "preload/interpose.h"
 
 #include "common/file_time.h"
@@ -50,7 +51,8 @@ EXPORTED int fchmod(int fd, mode_t permissions)
                   NAME_CHANGE, NEXT(fchmod)(fd, permissions));
 }
 
-/* `tar` and `cp -p` give each file the owner that it has. */
+/* Returns whether this is a draft that has this owner already. `tar` and `cp -p` set the owner of every file,
+ * even where that changes nothing. */
 static bool has_owner(int folder, const char *path, int flags, uid_t user, gid_t group)
 {
     const int saved = errno;

@@ -47,7 +47,8 @@ static void add_own_terms(struct name_terms *terms, const struct borrowed *borro
                        settings_allow_drafts(settings) && !pattern_list_matches(settings->exclude, path);
 }
 
-/* The disk would say the same of most of these, but the user would not guess the cause from an errno. */
+/* Returns SERVED, TO_DISK or -errno. A failure of the request itself is also told to the user, who would not
+ * guess its cause from an errno. */
 static int outcome(int error, const struct name_reply *reply)
 {
     if (error)
@@ -71,7 +72,7 @@ static int ask(struct detour *detour)
         if (route->ends_in_dot &&
             (terms->verb == NAME_TAKE || terms->verb == NAME_MAKE_FOLDER || terms->verb == NAME_REMOVE_FILE ||
              terms->verb == NAME_REMOVE_FOLDER || terms->flags & O_CREAT))
-            terms->verb = NAME_USE; /* The disk refuses those. */
+            terms->verb = NAME_USE; /* The disk refuses these calls on a path that ends in a dot. */
         if (detour->request.names) {
             free(*detour->request.names);
             *detour->request.names = NULL;

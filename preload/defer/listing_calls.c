@@ -1,5 +1,5 @@
-/* Reading a folder: first what the disk has, and then the drafts that it has not shown. The drafts are asked
- * for first, so one that is made real meanwhile is seen once. */
+/* These calls list a folder: first what the disk has, and then the drafts that the disk has not shown. The
+ * drafts are asked for first, so one that is made real meanwhile is seen once. */
 #include "preload/interpose.h"
 
 #include "common/mark.h"
@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define OUR_SIGN (-0x5556) /* libc's own begins with its descriptor. */
+#define OUR_SIGN (-0x5556) /* This marks our listings. libc's DIR begins with a descriptor instead. */
 #define DOTS 2
 
 _Static_assert(sizeof(struct dirent) == sizeof(struct dirent64), "a 64-bit system has one kind of entry");
@@ -26,11 +26,11 @@ void __real_free(void *bytes);
 struct listing {
     int sign;
     int fd;
-    int error; /* Of the last fetch. */
+    int error; /* This is the error of the last fetch. */
     DIR *disk; /* NULL while the folder is a draft. */
     uint64_t id;
     char *names;
-    struct listed_name **sorted; /* One that the disk has shown has lost its id. */
+    struct listed_name **sorted; /* A name's id is set to 0 once the disk has shown that name. */
     size_t count;
     size_t next;
     long position;

@@ -1,4 +1,4 @@
-/* Making, removing and moving names. */
+/* These calls make, remove and move names, which may lie in a deferred folder. */
 #include "preload/interpose.h"
 
 #include "preload/defer/detour.h"

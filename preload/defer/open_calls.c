@@ -1,4 +1,5 @@
-/* Opening. What is left to the disk is captured as any file of UNIVISTOR_POSIX is. */
+/* These calls open files and folders. A file in a deferred folder whose open is left to the disk is captured,
+ * as if UNIVISTOR_POSIX named it. */
 #include "preload/interpose.h"
 
 #include "preload/defer/detour.h"
@@ -103,7 +104,7 @@ static FILE *open_stream(const char *path, const char *mode, __typeof__(&fopen) 
     return stream;
 }
 
-/* One that fails still closes the stream's old file. */
+/* A `freopen` that fails must still close the stream's old file, so a refused one reopens an empty path. */
 static FILE *reopen_stream(const char *path, const char *mode, FILE *stream,
                            __typeof__(&freopen) plain_reopen)
 {
@@ -120,8 +121,8 @@ static FILE *reopen_stream(const char *path, const char *mode, FILE *stream,
     return stream;
 }
 
-/* The child's open is made inside libc, and later. If the name is not to be had, that fails in the same way.
- */
+/* The child's open is made later and inside libc, so the name is prepared on the disk now. An error here is
+ * ignored, and left for the child's open to meet. */
 EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd, const char *path,
                                               int flags, mode_t permissions)
 {
@@ -133,7 +134,8 @@ EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *action
     return error;
 }
 
-/* libc would make it past us. With flags of O_DIRECTORY, it is a folder. */
+/* libc would create a temporary file without calling our `open`, so this does its work. If `flags` is
+ * O_DIRECTORY, it makes a folder. */
 static int make_temporary(char *path, int suffix_length, int flags)
 {
     static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";

@@ -21,7 +21,7 @@ const struct capture_partner *capture;
 
 static struct spelling {
     const char *given;
-    const char *real; /* The same text for a deferred folder itself. */
+    const char *real; /* For a deferred folder itself, this is the same pointer as `given`. */
 } spellings[MOST_SPELLINGS];
 static size_t spelling_count;
 

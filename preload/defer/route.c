@@ -16,10 +16,10 @@
 struct building {
     struct route *route;
     size_t length;
-    size_t certain; /* So much of it is known to have no links. */
+    size_t certain; /* This many bytes of the path are known to have no links. */
     const char *rest;
 
-    /* Only for `route_resolve`. */
+    /* Only `route_resolve` uses these. */
     char (*texts)[2 * PATH_MAX];
     bool follows;
     int links;

@@ -16,7 +16,8 @@
 #define LINK "/memfd:" NAME
 #define SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
 
-/* It holds the path too, for when the cache has made the folder real and forgotten it. */
+/* A stand-in's name holds the folder's id. Its content is the folder's path, for when the cache has made the
+ * folder real and forgotten the id. */
 int stand_in_make(uint64_t folder, const char *path, bool closes_on_exec)
 {
     char name[sizeof NAME + 16];

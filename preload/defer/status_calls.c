@@ -1,4 +1,4 @@
-/* Calls that only look. */
+/* These calls only look at a file or a folder, so they are answered for a draft without making it real. */
 #include "preload/interpose.h"
 
 #include "common/file_time.h"
@@ -157,7 +157,8 @@ _Static_assert(sizeof(struct stat) == sizeof(struct stat64), "a 64-bit system ha
         STATUS_OF(fd, stat, NEXT(fstat##bits)(fd, status));                                                  \
     }
 
-/* For programs that were built before glibc 2.33. The guard, which comes next, has these in any case. */
+/* Programs that were built before glibc 2.33 call these forms. The guard, which is the next library, defines
+ * them whatever the release of glibc. */
 #define DEFINE_VERSIONED_STAT_CALLS(bits)                                                                    \
     int __xstat##bits(int version, const char *path, struct stat##bits *status);                             \
     int __lxstat##bits(int version, const char *path, struct stat##bits *status);                            \
@@ -223,7 +224,7 @@ EXPORTED int faccessat(int folder, const char *path, int wanted, int flags)
            NEXT(faccessat)(folder, path, wanted, flags));
 }
 
-/* Calls that have one answer for every draft. */
+/* This defines a call that has the same answer for every draft. */
 #define ANSWERING(name, folder, is_followed, answer, parameters, arguments)                                  \
     ssize_t name parameters;                                                                                 \
     EXPORTED ssize_t name parameters                                                                         \

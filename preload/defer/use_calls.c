@@ -1,4 +1,5 @@
-/* Calls that the kernel, or libc from within, has to make on the real thing. */
+/* The kernel, or libc from within, serves these calls on the disk, so the drafts that they use are made real
+ * first. */
 #include "preload/interpose.h"
 
 #include "preload/defer/detour.h"

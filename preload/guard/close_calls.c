@@ -1,4 +1,5 @@
-/* Closing: of captured descriptors, of those that the summary of a run watches, and never of hidden ones. */
+/* These calls close descriptors. They release captured ones, report those that the summary of a run watches,
+ * and never close hidden ones. */
 #include "preload/interpose.h"
 
 #include "preload/bypassed.h"
@@ -27,7 +28,8 @@ EXPORTED int close(int fd)
     return error ? fail_with(error) : 0;
 }
 
-/* Closes those from `first` to `last` that the table may know, one by one. Returns the first that is left. */
+/* Closes, one by one, the descriptors from `first` to `last` that the table may know. Returns the first
+ * number that it has not dealt with. */
 static unsigned close_known(unsigned first, unsigned last)
 {
     const int saved = errno;
@@ -53,7 +55,8 @@ EXPORTED void closefrom(int first)
 }
 #endif
 
-/* One of libc's own streams closes its descriptor unseen. That may be a demoted one. */
+/* A stream of libc's own closes its descriptor without calling our `close`. That descriptor may be a demoted
+ * one, which is still in the table. */
 EXPORTED int fclose(FILE *stream)
 {
     const int fd = stream_is_captured(stream) ? -1 : stream->_fileno;

@@ -1,5 +1,6 @@
-/* The cache knows files by inode, so these calls need no flush. It is told of them afterwards: to drop what
- * was deleted, and to know where recovery would find what was moved. */
+/* These calls delete, rename and link files. The cache knows files by inode, so most of them need no flush.
+ * It is told of them so that it can drop what was deleted, and knows where recovery would find what was
+ * moved. */
 #include "preload/interpose.h"
 
 #include "client/fresh.h"
@@ -23,7 +24,7 @@ struct name {
     struct place place;
     struct subject subject;
     bool has_sidecar;
-    uint64_t old_name; /* If it moves. */
+    uint64_t old_name; /* The hash of its path before the call, if its file system is not coherent. */
     struct removal removal;
     bool is_doomed;   /* A server has heard of that removal. */
     char *old_folder; /* Its absolute path before the call, if it is a folder that moves. */
@@ -48,7 +49,7 @@ static bool has_sidecar(const struct subject *subject)
            (errno == ENOTSUP || (errno == ENODATA && traits_of(subject->fd).is_lustre));
 }
 
-/* With no `to`, removes it. */
+/* Moves the file's sidecar, if it has one, to lie beside `to`. If `to` is NULL, removes the sidecar. */
 static void move_sidecar(const struct name *from, const struct place *to)
 {
     char old[PATH_MAX];
@@ -106,7 +107,7 @@ static void prepare_removal(struct visit *visit, struct name *name)
     release_doomed(&subject->fd);
 }
 
-/* NULL if it cannot be found. The caller frees it. */
+/* Returns a path that the caller frees, or NULL if the path cannot be found. */
 static char *absolute_path(struct place place)
 {
     char path[PATH_MAX];
@@ -160,7 +161,8 @@ static bool is_one_file(const struct change *change)
     return moved->st_mode && moved->st_dev == replaced->st_dev && moved->st_ino == replaced->st_ino;
 }
 
-/* The path for the workflow service; NULL if that is off. */
+/* Returns the path to give to the workflow service, or NULL if workflow mode is off or no server can be
+ * reached. */
 static const char *coupled_path(struct visit *visit, struct place place, char path[PATH_MAX])
 {
     const struct settings *settings = preload_settings();

@@ -16,12 +16,12 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Neither a descriptor nor a -errno: let the real call go ahead. */
+/* PROCEED and OPEN_ANEW are neither a descriptor nor a -errno. Both let the real call go ahead. */
 #define PROCEED (-4096)
 #define MOST_TRIES 100000 /* A path could lead to another file at every look, as one in /proc may. */
-#define OPEN_ANEW (-4097) /* The same, and a descriptor from before may be of another file. */
+#define OPEN_ANEW (-4097) /* A descriptor that was opened earlier may be of another file. */
 
-/* What _FORTIFY_SOURCE turns a call without permissions into. */
+/* _FORTIFY_SOURCE turns an open that passes no permissions into one of these. */
 int __open_2(const char *path, int flags);
 int __open64_2(const char *path, int flags);
 int __openat_2(int folder, const char *path, int flags);
@@ -32,7 +32,8 @@ static bool reaches_old_bytes(int flags)
     return !(flags & (O_PATH | O_DIRECTORY)) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
 }
 
-/* A flaw, and a mark that nothing will take off, go with the file's bytes. */
+/* A truncation discards the file's bytes, so it also removes a flaw, or the mark of an abandoned run, which
+ * nothing else would take off. */
 static void unmark_for_truncation(struct visit *visit, struct subject *subject)
 {
     const struct settings *settings = preload_settings();
@@ -86,7 +87,7 @@ static int prepare_suspect(struct place place, int flags, bool may_sniff, int op
         result = sniff_open(&visit, place.path, &subject);
     const bool was_stale = subject.was_stale;
     if (result == -ENOTSUP) {
-        if (may_sniff) { /* That may have waited for it to appear. */
+        if (may_sniff) { /* The sniff may have waited for the file to appear. */
             subject_close(&subject);
             subject_find(&visit, place, &subject);
         }
@@ -103,7 +104,8 @@ static bool goes_ahead(int result)
     return result == PROCEED || result == OPEN_ANEW;
 }
 
-/* One of those two, or else what the open is to return, with errno set. */
+/* Returns PROCEED or OPEN_ANEW, or else what the open is to return: a sniff's descriptor, or -1 with errno
+ * set. */
 static int prepare(int folder, const char *path, int flags, mode_t permissions, bool may_sniff, int opened)
 {
     if (!reaches_old_bytes(flags))
@@ -209,7 +211,7 @@ static FILE *open_stream(const char *path, const char *mode, __typeof__(&fopen) 
     return NULL;
 }
 
-/* One that fails still closes the stream's old file. */
+/* A `freopen` that fails must still close the stream's old file, so a refused one reopens an empty path. */
 static FILE *reopen_stream(const char *path, const char *mode, FILE *stream,
                            __typeof__(&freopen) plain_reopen)
 {
@@ -243,7 +245,8 @@ static int reopen_temporary(int fd, const char *path, int more_flags)
     return open(path, flags);
 }
 
-/* The child's open is made inside libc. */
+/* The child's open is made inside libc, where we cannot capture it. So a file that would be captured is
+ * demoted now. */
 EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd, const char *path,
                                               int flags, mode_t permissions)
 {

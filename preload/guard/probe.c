@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-/* Linux 6.13 has it, under one number on all 64-bit architectures but Alpha and MIPS. */
+/* Linux has `getxattrat` from 6.13 on, under one number on all 64-bit architectures but Alpha and MIPS. */
 #if !defined(SYS_getxattrat) && !defined(__alpha__) && !defined(__mips__)
 #define SYS_getxattrat 464
 #endif
@@ -25,7 +25,7 @@ static bool needs_folder(struct place place)
     return place.folder != AT_FDCWD && place.path[0] != '/';
 }
 
-/* For calls that have no *at form. Returns NULL if the path gets too long. */
+/* Builds a path for the calls that have no *at form. Returns NULL if the path gets too long. */
 static const char *whole_path(struct place place, char *buffer)
 {
     if (!needs_folder(place))
@@ -111,7 +111,7 @@ static enum finding look_for_mark(struct place place)
     return length == -ENOENT ? FOUND_NOTHING : FOUND_PLAIN;
 }
 
-/* The look at its type costs no request beyond the lookup that the real call needs too. */
+/* The look at the file's type costs no request beyond the lookup that the real call needs too. */
 static enum finding examine(struct place place, bool is_for_status)
 {
     struct glance glance;

@@ -1,4 +1,5 @@
-/* Starting another program. It gets real descriptors, and is itself on the disk. */
+/* These calls start another program. That program must get real descriptors, and its own file must be whole
+ * on disk. */
 #include "preload/interpose.h"
 
 #include "preload/capture/description.h"

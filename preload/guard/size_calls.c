@@ -25,11 +25,11 @@ struct true_size {
     uint64_t bytes;
     bool has_time;
     struct timespec mtime;
-    int64_t ctime_ns; /* 0 if the disk's stands. */
+    int64_t ctime_ns; /* This is 0 if the disk's ctime is to be shown. */
 };
 
-/* Must come before the real call. Otherwise a flush that ended between the two would leave the program with a
- * short size, and no mark to show that it is short. */
+/* This must come before the real call. Otherwise a flush that ended between the two would leave the program
+ * with a short size, and no mark to show that it is short. */
 static int ask_size(int folder, const char *path, int flags, struct true_size *size)
 {
     struct place place = {folder, path, !(flags & AT_SYMLINK_NOFOLLOW)};
@@ -80,8 +80,9 @@ static bool is_in_doubt(const char *path, const struct true_size *size, uint64_t
 #define SET_TIME(field, time)                                                                                \
     ((field).tv_sec = (time).tv_sec, (field).tv_nsec = (__typeof__((field).tv_nsec))(time).tv_nsec)
 
-/* `prefix` is that of the fields, and `e` ends the names of the times. The blocks grow too, or tar --sparse
- * would take the file for one hole and never open it. */
+/* `prefix` begins the names of the status's fields, and `e` ends those of its times: `st_mtim`, but
+ * `stx_mtime`. The count of blocks grows with the size, or tar --sparse would take the file for one hole and
+ * never open it. */
 #define WITH_TRUE_SIZE(folder, path, flags, call, prefix, e)                                                 \
     struct true_size size;                                                                                   \
     uint64_t before = 0;                                                                                     \
@@ -159,7 +160,7 @@ static bool is_in_doubt(const char *path, const struct true_size *size, uint64_t
                   NEXT_VERSIONED(__fxstatat##bits, fstatat##bits, folder, path, status, flags));             \
     }
 
-/* 1 if the cache did it, 0 if the real call is to, or -errno. */
+/* Returns 1 if the cache has resized the file, 0 if that is left to the real call, or -errno. */
 static int resize_in_cache(struct place place, const char *name, off64_t length, bool opened_for_writing)
 {
     struct visit visit;
@@ -179,8 +180,8 @@ static int resize_in_cache(struct place place, const char *name, off64_t length,
 }
 
 /* A flushed checkpoint that PnetCDF empties has to stay on disk until its successor is there, so it is
- * resized as MPI-IO would. Another caller might go on to write through a descriptor. Returns whether it was.
- */
+ * resized as MPI-IO would do it. Only PnetCDF gets this, since another caller might go on to write through a
+ * descriptor. Returns whether the file was resized. */
 static bool resize_checkpoint(struct place place, off64_t length)
 {
     struct visit visit;
@@ -220,8 +221,8 @@ static int resize_path(const char *path, off64_t length)
     return 0;
 }
 
-/* PnetCDF 1.12 empties a file before it opens it. In a workflow that must wait for the file's readers, and
- * the next ones for its new content. Returns as `resize_in_cache` does. */
+/* PnetCDF 1.12 empties a file before it opens it. In a workflow that must wait for the file's present
+ * readers, and later readers must wait for its new content. Returns as `resize_in_cache` does. */
 static int claim_and_clobber(const char *path)
 {
     struct file_claims claims = {0};

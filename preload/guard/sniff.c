@@ -28,7 +28,7 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *ar
     return search->found || --search->frames_left == 0 ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-/* Not `backtrace`, which loads a library at its first call, perhaps in a signal handler. */
+/* This avoids `backtrace`, which loads a library at its first call, perhaps in a signal handler. */
 bool is_called_by(const char *function)
 {
     struct search search = {function, FRAMES_SEARCHED, false};
@@ -81,7 +81,8 @@ int sniff_open(struct visit *visit, const char *path, const struct subject *subj
         return -ENOTSUP;
     int error = read_start(visit->client, path, by_pnetcdf,
                            &(struct piece){.length = sizeof start, .memory = start, .count = 1}, &length);
-    /* netCDF-4 also sniffs a file that it is about to replace, so what is wrong with that is no error. */
+    /* netCDF-4 also sniffs a file that it is about to replace, so a failure to read the file is not
+     * reported. */
     if (error && by_hdf5)
         return -ENOTSUP;
     if (error == -ERR_NOT_CACHEABLE)

@@ -74,7 +74,8 @@ static enum holder find_holder(struct visit *visit, struct subject *subject)
     return subject->error == -ENODATA ? HELD_BY_NOBODY : HELD_UNKNOWN;
 }
 
-/* The mark comes first: a flush that has taken it off has told this node's server. */
+/* The mark is read before this node's view is renewed, because a flush that has taken the mark off has
+ * already told this node's server. */
 static int find_once(struct visit *visit, struct place place, const struct looking *looking,
                      struct subject *subject)
 {
@@ -184,7 +185,8 @@ bool subject_is_writable(struct visit *visit, const struct subject *subject)
 {
     char link[FILE_LINK_PATH_MAX];
 
-    /* With old permissions, bytes would be cut off for a call that then fails. */
+    /* If this node's view of the permissions were stale, bytes would be cut off for a call that then
+     * fails. */
     if (subject->holder == HELD_BY_US)
         client_catch_up(visit->client, subject->fd, NULL, true);
     file_link_path(subject->fd, link);
