@@ -12,7 +12,7 @@ struct neighbourhood {
     bool without_servers;
     size_t cores;
     size_t ranks;
-    size_t place; /* Of the process among those ranks. */
+    size_t place; /* The process's position among those ranks. */
 };
 
 static bool contains(const struct neighbourhood *around, size_t core)
@@ -45,7 +45,7 @@ static struct neighbourhood survey(const struct placement *placement, size_t pro
     return around;
 }
 
-/* Its cores from the `first` up to, and without, the `end`th. */
+/* Returns the neighbourhood's cores from number `first` up to, but not including, number `end`. */
 static struct portion slice(const struct neighbourhood *around, size_t first, size_t end)
 {
     const struct topology *topology = around->placement->topology;
@@ -74,7 +74,7 @@ struct cpus binding_strict(const struct placement *placement, size_t process, si
     return placement->topology->core_cpus[placement->cores[process]];
 }
 
-/* Empty if nothing in `around` will do. */
+/* Returns an empty portion if nothing in `around` will do. */
 static struct portion gentle_portion(const struct neighbourhood *around, size_t threads)
 {
     /* Either each rank of a NUMA node gets a portion of its cores, or all of them may run on any. */

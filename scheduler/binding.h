@@ -15,7 +15,7 @@ struct placement {
 struct cpus binding_strict(const struct placement *placement, size_t process, size_t threads);
 
 /* UNIVISTOR_SCHEDULER=auto: a rank's portion of its NUMA node, or else the whole node, but never one core nor
- * fewer hardware threads than it has threads. Ranks leave the servers' cores to a flush only if that stacks
- * none of them, so give it the plan made without `flushing`. A server gets its whole NUMA node.
- * The empty set means "leave it alone". */
+ * fewer hardware threads than it has threads. Ranks leave the servers' cores to a flush only if no two of
+ * them then have to share a core, so give it the plan made without `flushing`. A server gets its whole NUMA
+ * node. The empty set means "leave it alone". */
 struct cpus binding_gentle(const struct placement *placement, size_t process, size_t threads);

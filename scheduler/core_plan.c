@@ -8,13 +8,13 @@
 struct numa_load {
     uint64_t cores;
     uint64_t processes;
-    uint64_t of_group; /* Of the program being spread. */
+    uint64_t of_group; /* How many of the processes belong to the program that is being spread. */
 };
 
 struct core_load {
     uint32_t servers;
     uint32_t ranks;
-    uint32_t program; /* Of its first rank. */
+    uint32_t program; /* The program of the core's first rank. */
 };
 
 /* A process that has a NUMA node, and has yet to get a core. */

@@ -21,7 +21,7 @@ static DIR *open_threads(int pid)
     return opendir(path);
 }
 
-/* 0 after the last. */
+/* Returns the id of the next thread, or 0 after the last. */
 static int next_thread(DIR *threads)
 {
     for (const struct dirent *entry; (entry = readdir(threads));)

@@ -8,7 +8,7 @@
 #define THREADS_ONE_PER_CPU SIZE_MAX
 
 struct process_control {
-    /* Of the main thread. Returns 0 or -errno. */
+    /* Gets the affinity of the main thread. Returns 0 or -errno. */
     int (*affinity)(int pid, struct cpus *cpus);
     /* Moves each thread whose affinity is `from`; any other was placed by the program itself. */
     void (*move)(int pid, const struct cpus *from, const struct cpus *to);

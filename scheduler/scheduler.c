@@ -132,8 +132,8 @@ static void replan(const struct scheduler *scheduler, const struct member *only)
     for (const struct group *group = scheduler->servers.next; group; group = group->next)
         group_count++;
     uint32_t *programs = calloc(group_count, sizeof *programs);
-    /* Never the plan for a flush: two ranks on one core slow their program more than a flush beside one does.
-     */
+    /* The plan for a flush is never used: two ranks on one core slow their program more than a flush beside
+     * one rank does. */
     struct core_request request = {
         .core_numa = topology.core_numa,
         .core_count = topology.core_count,

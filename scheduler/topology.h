@@ -10,7 +10,7 @@
 struct topology {
     size_t core_count;
     uint32_t *core_number; /* hwloc's logical index. */
-    uint32_t *core_numa;   /* Likewise. */
+    uint32_t *core_numa;   /* hwloc's logical index of the core's NUMA node. */
     struct cpus *core_cpus;
     uint64_t dram_nodes; /* From `topology_load`: a bit for the DRAM of each core, by the kernel's number. */
 };

@@ -44,7 +44,7 @@ static _Noreturn void refuse(const char *word)
     exit(2);
 }
 
-/* Returns whether to stay. */
+/* Returns whether `--stay` was given. */
 static bool read_arguments(int count, char **words)
 {
     static const struct option options[] = {{"stay", no_argument, NULL, 's'},
@@ -92,7 +92,7 @@ static void widen_descriptor_table(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* Not all NUMA nodes: those without the job's cores may be a GPU's memory, or another job's. */
+/* Returns the NUMA nodes of the job's cores. The others may be a GPU's memory, or another job's. */
 static uint64_t find_numa_mask(void)
 {
     struct topology machine = {0};
@@ -133,7 +133,8 @@ static bool finishes_within(MPI_Request *request, double seconds)
     return done;
 }
 
-/* Word is passed down from the last rank, so none is ever sent to an application that comes after us. */
+/* Returns whether the MPI world has only servers in it. An empty message is passed down from the last rank,
+ * so none is ever sent to an application whose ranks follow the servers'. */
 static bool all_are_servers(int rank, int count)
 {
     MPI_Request request;
@@ -228,6 +229,7 @@ int main(int argc, char **argv)
     server_clean_up(&server);
     if (!server.stop || !stop_ending(&server).is_broken_off)
         leave_mpi(&server);
-    /* Not `exit`: a worker may be in a call that hangs, or in a library that `exit` would take apart. */
+    /* `exit` is not safe here: a worker may be in a call that hangs, or in a library that `exit` would take
+     * apart. */
     _exit(exit_status);
 }

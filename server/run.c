@@ -50,7 +50,7 @@
 
 #define FOLDER_TRIES 20
 #define LAST_WORDS_SECONDS 5
-#define BREAK_OFF_SECONDS 0.5 /* What goes to a silent server is never through. */
+#define BREAK_OFF_SECONDS 0.5 /* A send to a silent server never completes. */
 
 /* Collective. The lowest rank with an error prints it. */
 static bool all_succeed(const struct server *server, int error)
@@ -95,7 +95,8 @@ static int take_place(struct server *server)
     return 0;
 }
 
-/* Collective. One node can be recovered without a roster. */
+/* Collective. A failure is no error if all servers are on one node, which can be recovered without a
+ * roster. */
 static int put_roster(struct server *server)
 {
     const struct board board = board_of(server->settings.state_dir, server->run);
@@ -210,14 +211,15 @@ static bool poll_peers(struct server *server)
     return peers_poll(server, sessions_have_applications(server) || calls_are_pending(server), calls_receive);
 }
 
-/* It does not spin for clients: on a core that it shares with a polling rank, a sleeper is woken far sooner.
- */
+/* The loop sleeps rather than spins while it waits for clients. On a core that it shares with a polling rank,
+ * a thread that sleeps gets to run far sooner. */
 bool server_serve(struct server *server)
 {
     placement_announce(server);
     growth_start(server);
     roll_start(server);
-    /* So that recovery knows, even of a server that never has a file, that nothing went with it. */
+    /* The partner gets the catalog now, so that recovery can tell that nothing was lost with a server that
+     * never had a file. */
     if (server->settings.copies > 1 || own_role(server)->is_storage)
         mirror_begin(server);
     for (tasks_run(); !stop_ending(server).is_over; tasks_run())

@@ -7,7 +7,7 @@
 struct server_terms {
     bool stay;               /* It runs until it is told to stop, even when the last application has gone. */
     uint64_t numa_mask;      /* The NUMA nodes that hold the pool; at least one. */
-    size_t descriptor_limit; /* For files that are not on disk yet. */
+    size_t descriptor_limit; /* How many descriptors it may hold for unflushed files. */
 };
 
 /* Collective. `server` is zeroed but for its settings, and `error` is the explained result of loading those.

@@ -16,7 +16,8 @@
  * deleted, where NFS would otherwise rename it to ".nfsXXXX". */
 static const struct kept_terms held_terms = {.first = UINT64_MAX, .last = UINT64_MAX};
 
-/* Otherwise the client's descriptor is closed only some time after the reply. */
+/* Closes the client's descriptor now, where the file system would rename a file that is held open rather than
+ * delete it. Otherwise it is closed only some time after the reply. */
 static void let_go_before_deletion(struct request *request, const struct file_facts *facts)
 {
     if (request->fd < 0 || !facts->traits.renames_held)

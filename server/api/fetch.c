@@ -24,7 +24,7 @@ struct fetch {
     struct fetch_gap *gaps;
     uint32_t gap_count;
     uint64_t bytes;
-    struct extent *pieces; /* That have those bytes. */
+    struct extent *pieces; /* The pieces that hold those bytes. */
     size_t piece_count;
     struct read_plan plan;
     char *into;

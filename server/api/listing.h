@@ -3,7 +3,7 @@
 
 #include "server/runtime/request.h"
 
-/* Its body is a `list_entry` for each file of the instance. Waits. */
+/* Returns a packet whose body has a `list_entry` for each file of the instance. Waits. */
 struct packet *listing_make(struct server *server);
 
 HANDLER(list);

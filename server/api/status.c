@@ -156,7 +156,8 @@ static void merge(json_t *sum, json_t *part) /* NOLINT(misc-no-recursion): two l
     }
 }
 
-/* Two of the servers' totals only serve this. */
+/* Works out the instance's lag, and whether the disk keeps up. The totals "skipped_lag" and "late_servers"
+ * serve only this, so they are removed. */
 static void judge_lag(json_t *status)
 {
     json_t *totals = json_object_get(status, "totals");

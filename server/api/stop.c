@@ -18,7 +18,7 @@
 struct stop {
     struct ending ending;
 
-    /* At server 0. */
+    /* Only server 0 uses the fields below. */
     bool stays;
     int servers_in_use;
     struct mutex mutex;
@@ -133,7 +133,7 @@ static int conduct(struct server *server, const struct stop_message *how)
 
     if (error && !how->leave)
         return error;
-    if (!how->discard) /* Before the freeze, since they may use the instance. */
+    if (!how->discard) /* The programs may use the instance, so they end before the freeze. */
         run_phase(server, TO_PEER(await_programs, false));
     if (how->only_if_idle && stop->servers_in_use > 0)
         return 0;

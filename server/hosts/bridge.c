@@ -42,7 +42,7 @@ static bool is_usable(const union bridge_address *address)
                                                              !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr)));
 }
 
-/* The interface's first, and IPv4 addresses are listed first. */
+/* Finds the interface's first usable address. IPv4 addresses are listed first. */
 static int find_address(const struct server *server, union bridge_address *found)
 {
     struct ifaddrs *all;

@@ -16,7 +16,7 @@ void placement_count_rank(struct server *server, int pid, const struct hello_mes
 /* This server has begun, or has ceased, to write large shares. */
 void placement_count_flush(struct server *server, bool begins);
 
-/* A new list of where the node's processes run, for the status. Empty but at the node's first server. */
+/* A new list of where the node's processes run, for the status. Only the node's first server lists any. */
 json_t *placement_bindings(const struct server *server);
 
 HANDLER(placement);

@@ -19,7 +19,7 @@
 
 struct workflow_service {
     struct workflow *workflow;
-    double alarm_at; /* Of the earliest that is set, or INFINITY. */
+    double alarm_at; /* When the earliest alarm that is set is due, or INFINITY. */
     char *mirror;    /* The newest content of the state file, if it is not written yet. */
     size_t mirror_length;
     bool is_mirroring;
@@ -63,7 +63,7 @@ struct mirroring {
     size_t length;
 };
 
-/* Nothing depends on it, so a failure is no error. */
+/* Nothing depends on the state file, so a failure to write it is no error. */
 static int write_mirror(void *arg)
 {
     const struct mirroring *mirroring = arg;

@@ -35,7 +35,7 @@ struct catalog_notes {
     size_t truncation_count;
 };
 
-/* To the catalog, or to the one that is about to replace it. */
+/* Appends to the catalog, or to the one that is about to replace it. Only the former is mirrored. */
 static int append(struct server *server, struct catalog *catalog, const struct catalog_entry *entry,
                   const void *text)
 {
@@ -143,7 +143,8 @@ static int fill(void *arg, struct catalog *fresh)
     return error;
 }
 
-/* The new catalog is made from the members, so they must be as the old one has them. */
+/* Rewrites the catalog if it has reached its limit. The new one is made from the members, so their state must
+ * match the old one when this is called. */
 static void shorten(struct server *server)
 {
     char path[PATH_MAX];

@@ -26,7 +26,7 @@ struct carrier {
 
 struct copies {
     struct block *queue; /* In stamp order. Each write has a pin on its chunk. */
-    uint64_t done;       /* Of the first write, the bytes that have been taken. */
+    uint64_t done;       /* This many bytes of the first write have been taken. */
     uint64_t backlog;
     struct carrier carriers[CARRIERS];
     struct waiters moved;

@@ -20,8 +20,8 @@ void copies_add(struct member *member, const struct record *write);
 /* Whether chunks will soon be unpinned. */
 bool copies_are_under_way(const struct server *server);
 
-/* Frees the copies in `range` with a stamp of at most `through`; or all. The catalog must say first why they
- * can go. */
+/* `copies_erase` frees the copies in `range` with a stamp of at most `through`, and `copies_end` frees all.
+ * The catalog must say first why they can go. */
 void copies_erase(struct member *member, struct range range, uint64_t through);
 void copies_end(struct member *member);
 

@@ -12,5 +12,5 @@ void delegations_start(struct server *server, void (*give_handle)(struct session
 /* `whole` is all of the file, in DRAM. The time is as in `struct delegated_file`. */
 void member_offer_delegation(struct member *member, const struct extent *whole, int64_t mtime_ns);
 
-/* Comes before the file changes, and before its bytes are freed. */
+/* Call this before the file changes, and before its bytes are freed. */
 void member_recall_delegation(struct member *member);

@@ -52,7 +52,7 @@ static void flush_one(void *arg, size_t index)
     peer_call(batch->server, file_home(file), TO_PEER(needs_descriptor, file), NULL);
 }
 
-/* In `lane`, or with NULL anywhere. */
+/* Has the oldest files without a writer flushed: those in `lane`, or in any lane if that is NULL. */
 static void flush_oldest(struct server *server, const uint64_t *lane)
 {
     struct flush_batch batch = {.server = server};

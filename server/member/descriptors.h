@@ -16,13 +16,13 @@ struct offer {
 /* `limit` is how many members may hold one. */
 void descriptors_start(struct server *server, size_t limit);
 
-/* The first fills in the token. */
+/* `offer_make` fills in the token. */
 void offer_make(struct server *server, struct offer *offer);
 void offer_withdraw(struct server *server, struct offer *offer);
 struct offer *offer_find(const struct server *server, uint64_t token);
 
-/* If they have run out, has the oldest files flushed, in any mode, and waits. It prefers those in `lane`,
- * which the caller needs anyway. `path` is for the explanation. */
+/* If descriptors have run out, this has the oldest files flushed, in any mode, and waits. It prefers those in
+ * `lane`, which the caller needs anyway. `path` is for the explanation. */
 int descriptors_make_room(struct server *server, uint64_t lane, const char *path);
 
 /* Takes `*fd`, unless the member has one. */
@@ -34,8 +34,9 @@ int member_hold_by_path(struct member *member);
 /* Returns the member's descriptor, for the caller to close; or -1. */
 int member_let_go(struct member *member);
 
-/* Those that hold one, oldest first. Give NULL for the first; NULL comes after the last. */
+/* Steps through the members that hold a descriptor, oldest first. Give NULL for the first; NULL comes after
+ * the last. */
 struct member *member_next_holding(const struct server *server, const struct member *member);
 
-/* The path of the newest; NULL if there is none. */
+/* Returns the path of the member that took a descriptor last, or NULL if none holds one. */
 const char *descriptors_newest_path(const struct server *server);

@@ -22,7 +22,7 @@ struct draining {
     struct server *server;
     uint64_t passed; /* The last fence. A writer whose tick is not above it sees that, and writes again. */
     uint64_t fence;
-    struct member *member; /* Of the last record. */
+    struct member *member; /* The member of the last record. */
 };
 
 /* Goes on to the ring's next write. False if it has none below the fence. */

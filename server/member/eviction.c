@@ -5,10 +5,11 @@
 #include "server/member/private.h"
 #include "server/runtime/calls.h"
 
-/* A file counts against UNIVISTOR_INDEX_MEMORY with this, and with its path at the member and at the home. */
+/* Each file counts against UNIVISTOR_INDEX_MEMORY with this many bytes, plus its path once at the member and
+ * once at the home. */
 #define FILE_BYTES 2120
 #define LEAST_MEMORY MIB
-#define LOOKS 8 /* For a file to drop, each time that one is used. */
+#define LOOKS 8 /* Each use of a file looks at this many of a list for one to drop. */
 
 /* When there are too many files, they go in this order. */
 enum standing {
@@ -22,7 +23,7 @@ enum standing {
 struct eviction {
     struct member *clean[TIER_COUNT];
     struct member *counted[STANDING_COUNT];
-    uint64_t weights[STANDING_COUNT]; /* Of those. A file that is on its way out is not among them. */
+    uint64_t weights[STANDING_COUNT]; /* The sum for each list, without files that are being dropped. */
     unsigned under_way;
     void (*on_clean)(void *arg);
     void *arg;
@@ -73,7 +74,8 @@ static void count(struct member *member)
     eviction->weights[member->standing] += member->weight;
 }
 
-/* Staged files make way only for their like. The others are flushed sooner or later, and can go then. */
+/* Staged files are dropped only to make way for other staged files. Marked files are flushed sooner or later,
+ * and can be dropped then. */
 static bool has_too_many(const struct server *server, enum standing standing)
 {
     const uint64_t *weights = server->eviction->weights;
@@ -139,7 +141,8 @@ void evict(struct member *member)
         peer_post(member->server, file_home(member->id), TO_PEER(evicted, member->id, false));
 }
 
-/* Its first parts must not make room for its last. */
+/* A file that is being staged is not evicted, or its first parts would be dropped to make room for its
+ * last. */
 static bool is_being_staged(const struct member *member)
 {
     return member->write_handles > 0 && !member->is_marked;

@@ -6,15 +6,16 @@
 
 void eviction_start(struct server *server);
 
-/* Has `on_clean` called whenever there is something new to evict. Comes before the first member is made. */
+/* Has `on_clean` called whenever there is something new to evict. Call this before the first member is
+ * made. */
 void eviction_listen(struct server *server, void (*on_clean)(void *arg), void *arg);
 
-/* Makes the member the last to be evicted, which may cost another file its place; or takes it off the lists.
- */
+/* `eviction_enlist` makes the member the last to be evicted, which may cost another file its place.
+ * `eviction_delist` takes it off the lists. */
 void eviction_enlist(struct member *member);
 void eviction_delist(struct member *member);
 
-/* Both wait. The second takes a file with clean bytes in that tier, and returns whether it found one. */
+/* Both wait. `evict_oldest` takes a file with clean bytes in that tier, and returns whether it found one. */
 void evict(struct member *member);
 bool evict_oldest(struct server *server, enum tier tier, bool even_if_open);
 

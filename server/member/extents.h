@@ -8,7 +8,7 @@
 /* `index` is the folder for LevelDB, or NULL. */
 void extents_start(struct server *server, const char *index);
 
-/* Of all members and shards here. */
+/* Counts the extents of all members and shards on this server. */
 uint64_t extents_count(const struct server *server);
 
 /* Waits until every later lookup, anywhere, sees this node's writes so far. `conflict` is as in metadata.h.
@@ -23,7 +23,7 @@ typedef void (*extents_found)(void *arg, struct range window, uint64_t fence, co
  * which notice when a chunk is reused; the server must not use them. */
 int extents_look_up(struct member *member, struct range range, size_t limit, extents_found found, void *arg);
 
-/* Whether the member has few enough to send them all with the reply to an open. */
+/* Whether the member has few enough extents to send them all with the reply to an open. */
 bool extents_are_few(const struct member *member, size_t most);
 
 HANDLER(metadata);

@@ -199,8 +199,9 @@ static int fetch_once(struct gathering *gathering, const struct source *source, 
     return error;
 }
 
-/* A storage server spares the holder all copying, and the sending of what it has sent before. That may have
- * been freed meanwhile. */
+/* A storage server first asks only where the bytes lie in loans. That spares the holder all copying, and the
+ * sending of what it has sent before. A loan may have been given back meanwhile, and then the bytes are
+ * fetched in the ordinary way. */
 static int fetch_remote(struct gathering *gathering, const struct source *source)
 {
     if (own_role(gathering->member->server)->is_storage && fetch_once(gathering, source, DIRECT_LOANS) == 0)
@@ -226,7 +227,7 @@ static void gather_from(void *arg, size_t index)
 int gather_block(struct member *member, const struct share_terms *terms, struct range range,
                  struct flush_block *block, struct range *damage)
 {
-    /* It streams, to leave the CPU's caches to the application. */
+    /* The copies use streaming stores, to leave the CPU's caches to the application. */
     struct gathering gathering = {.member = member,
                                   .terms = terms,
                                   .range = range,

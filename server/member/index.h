@@ -25,7 +25,8 @@ void index_share(struct member *member, const struct extent *piece);
 /* Counts a piece of the log as no longer part of the file. For the metadata service to call. */
 void index_release(struct member *member, const struct extent *piece);
 
-/* As `extent_map_walk` over the member's own extents, under the mutex. The first takes it. */
+/* Both work as `extent_map_walk` does, over the member's own extents. `index_walk` takes the mutex, and
+ * `index_walk_locked` needs it held. */
 int index_walk(struct member *member, struct range range, extent_visitor visit, void *arg);
 int index_walk_locked(struct member *member, struct range range, extent_visitor visit, void *arg);
 

@@ -9,7 +9,7 @@
 
 struct entry {
     struct loan loan;
-    uint64_t uses; /* With one for whoever has taken it. */
+    uint64_t uses; /* Whoever has taken the chunk counts as one use. */
 };
 
 struct loans {

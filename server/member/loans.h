@@ -9,7 +9,7 @@
 
 /* A chunk that is being filled. */
 struct loan {
-    uint64_t address; /* Here, of its first byte. */
+    uint64_t address; /* The address by which this server's extents name its first byte. */
     uint64_t lent_address;
     uint32_t generation;
     int lender;

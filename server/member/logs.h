@@ -27,7 +27,7 @@ struct read_plan {
     size_t count;
     struct lent_read *lent;
     size_t lent_count;
-    uint64_t *loans; /* The addresses of those, which it keeps in use. */
+    uint64_t *loans; /* The addresses of the reads in `lent`, whose loans the plan retains. */
     size_t loan_count;
 };
 

@@ -34,7 +34,8 @@ void members_start(struct server *server);
 struct member *member_find(const struct server *server, uint64_t id);
 struct member_facts member_facts(const struct member *member);
 
-/* In the order in which they were made. Give NULL for the first; NULL comes after the last. */
+/* Steps through the members in the order in which they were made. Give NULL for the first; NULL comes after
+ * the last. */
 struct member *member_next(const struct server *server, const struct member *member);
 size_t member_count(const struct server *server);
 
@@ -48,12 +49,13 @@ void member_invalidate(struct member *member);
 /* Whether that server, which may be NO_SERVER, could write bytes to the file in a recovery. */
 bool member_is_reached_by(const struct member *member, int rank);
 
-/* What it holds in all tiers. */
+/* Returns the bytes that the member holds in all tiers, in its backlog and as overflow. */
 uint64_t member_bytes(const struct member *member);
 
 /* Explains why its bytes in `range` could not be read from the logs, and returns the error. */
 int member_explain_unread(const struct member *member, struct range range, int error);
 
-/* For obey.c. The second waits until the member has no pins, and leaves it to the caller to free. */
+/* These are for the handlers of orders. `member_remove` waits until the member has no pins, and leaves it to
+ * the caller to free. */
 struct member *member_add(struct server *server, uint64_t id, const struct file_key *key);
 void member_remove(struct member *member);

@@ -27,7 +27,7 @@ static void post(struct server *server, struct peer_message message)
     peer_post(server, own_role(server)->partner, message);
 }
 
-/* If it cannot be read, the partner gets an empty one, and takes that for a failure. */
+/* If the catalog cannot be read, the partner gets an empty one, and takes that for a failure. */
 void mirror_renew(struct server *server)
 {
     char path[PATH_MAX];

@@ -5,8 +5,9 @@
 #include "server/runtime/server.h"
 #include "store/catalog.h"
 
-/* Sends the catalog as it is in the run folder. The first does nothing if it has begun or there is no
- * partner, and the second, which is for after a rewrite, if it has not begun. */
+/* Both send the catalog as it is in the run folder. `mirror_begin` does nothing if mirroring has begun or
+ * there is no partner. `mirror_renew` is called after a rewrite, and does nothing unless mirroring has
+ * begun. */
 void mirror_begin(struct server *server);
 void mirror_renew(struct server *server);
 

@@ -22,7 +22,7 @@
 #include "server/runtime/disk.h"
 #include "server/runtime/roles.h"
 
-/* Most handlers here have no use for one of the two. */
+/* Most handlers here have no use for either `order` or `answer`, so both are marked as unused. */
 #define OBEY(name)                                                                                           \
     static int obey_##name(struct member *member, const struct name##_order *order __attribute__((unused)),  \
                            struct name##_answer *answer __attribute__((unused)))
@@ -49,7 +49,7 @@ static struct member *make_member(struct server *server, uint64_t id, const stru
     return member;
 }
 
-/* With every write that has returned on this node in the index. */
+/* Takes the index mutex. The index then has every write that has returned on this node. */
 static void drain_and_lock(struct member *member)
 {
     drain(member->server);
@@ -232,7 +232,7 @@ static int weigh(void *arg, const struct extent *piece)
     return 0;
 }
 
-/* Under the index mutex. */
+/* The caller holds the index mutex. */
 static struct newer weigh_dirty(struct member *member)
 {
     struct newer newer = {.stamp = member->flushed};

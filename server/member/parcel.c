@@ -77,7 +77,7 @@ static int gather(const struct parcel *parcel, char *into)
     return read_plan_finish(&plan, &(struct range){0});
 }
 
-/* As the lender is to store them. */
+/* Makes the records as the lender is to store them. */
 static void make_records(const struct parcel *parcel, const char *data, struct record *records)
 {
     for (size_t i = 0, at = 0; i < parcel->count; at += record_bytes(&records[i++])) {

@@ -73,9 +73,9 @@ struct member {
     bool is_copied;            /* Its new writes go to the partner too. */
     struct extent_map *copied; /* Where the partner has those that the disk lacks; or NULL. */
     uint64_t unsent;           /* Bytes that are on their way there. */
-    uint64_t last_write;       /* The stamp of the last that was drained, */
-    uint64_t last_uncopied;    /* of the last that has no copy, */
-    uint64_t last_single;      /* and of the last that was meant to have none. */
+    uint64_t last_write;       /* The stamp of the last write that was drained. */
+    uint64_t last_uncopied;    /* The stamp of the last write that has no copy. */
+    uint64_t last_single;      /* The stamp of the last write that was meant to have no copy. */
 
     /* times.c */
     struct file_time time;
@@ -95,7 +95,7 @@ struct member {
 
     /* room.c */
     bool has_asked_for_flush;
-    uint64_t in_vain_below; /* While `flushed` is below this, no room is to be had from its flush. */
+    uint64_t in_vain_below; /* While `flushed` is below this, a flush of the file would free no room. */
 
     /* primary_host.c */
     struct primary *primary; /* If this server set the mark. */
@@ -103,7 +103,7 @@ struct member {
     /* share.c: the last attempts at a flush that the home has cancelled, and has hurried. */
     uint64_t cancelled_attempt;
     uint64_t urgent_attempt;
-    int writer_fds[2]; /* Those that its share last wrote through. The lane's jobs set them. */
+    int writer_fds[2]; /* The descriptors that its share last wrote through. The lane's jobs set them. */
 };
 
 /* Declares the handler of an order. It returns the report's status. */

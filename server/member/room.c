@@ -41,7 +41,7 @@ struct ask {
     struct room *room;
     struct outlet *outlet;
     uint64_t file;
-    uint64_t flushed; /* The member's, when it asked. */
+    uint64_t flushed; /* The member's `flushed` when the flush was asked for. */
     bool was_dirty;
 };
 

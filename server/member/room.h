@@ -12,15 +12,16 @@ struct room;
 /* `on_answer` is called when a flush that was asked for has ended. */
 struct room *room_create(struct server *server, void (*on_answer)(void *arg), void *arg);
 
-/* Asks for the open files in a tier, if it has `least` dirty bytes and the disk has no closed ones to do. */
+/* Asks for flushes of the open files in a tier, if the tier has at least `least` dirty bytes. A file is left
+ * out while closed files wait to be flushed to its file system. */
 void room_ask_ahead(struct room *room, enum tier tier, uint64_t least);
 
 /* One writer's wait for one chunk. */
 struct room_wait {
     enum tier first_tier;
-    uint64_t lane; /* Of the file that it writes. */
+    uint64_t lane; /* The lane of the file that the writer writes. */
     uint64_t flushed_bytes;
-    double moved_at; /* When those last rose, or else when the wait began. */
+    double moved_at; /* When `flushed_bytes` last rose, or else when the wait began. */
 };
 
 struct room_wait room_wait_begin(const struct server *server, uint64_t file, enum tier first_tier);

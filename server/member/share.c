@@ -99,7 +99,7 @@ static void release(void *arg, const struct flush_block *block)
     gather_release(((const struct share *)arg)->member->server, block);
 }
 
-/* So a hole of any length costs one broadcast. */
+/* Asks all holders for their next dirty byte, so that a hole of any length costs one broadcast. */
 static uint64_t next_dirty(void *arg, uint64_t offset)
 {
     const struct share *share = arg;

@@ -16,11 +16,13 @@ struct share_totals shares_totals(const struct server *server);
 uint64_t shares_progress(const struct server *server, uint64_t system);
 void shares_count_progress(struct server *server, uint64_t system);
 
-/* For bytes that are flushed outside any share. The first waits until the cap allows them. */
+/* These are for bytes that are flushed outside any share. `shares_keep_pace` waits until the limit on the
+ * flush rate allows them. */
 void shares_keep_pace(struct server *server, uint64_t bytes);
 void shares_count_flushed(struct server *server, uint64_t bytes);
 
-/* Both wait. `holders` is the tail of the order. The first syncs; the second is the primary's. */
+/* Both wait. `holders` is the tail of the order. `share_write_body` syncs the file, and only the primary
+ * calls `share_write_end`. */
 int share_write_body(struct member *member, const struct share_terms *terms, const uint16_t *holders,
                      int file, struct range *damage);
 int share_write_end(struct member *member, const struct share_terms *terms, const uint16_t *holders,

@@ -13,7 +13,7 @@ bool member_admits(const struct member *member, bool writer);
 /* Lets in no more than `admits`. If the member has other handles, it tells the home when those have gone. */
 void member_restrict(struct member *member, enum admission admits);
 
-/* The first fails, explained, if there is no slot left. */
+/* `member_add_handle` returns an explained error if there is no slot left. */
 int member_add_handle(struct member *member, bool writes);
 void member_remove_handle(struct member *member, bool writes);
 
@@ -26,7 +26,7 @@ void member_end_append(struct member *member, uint32_t ring);
 
 void member_note_killed_writer(struct member *member);
 
-/* Of a member that has handles. */
+/* The member must have a handle, since it has no slot otherwise. */
 uint32_t member_slot_number(const struct member *member);
 
 /* Copies its epoch, disk limit and flags to its slot, if it has one. */

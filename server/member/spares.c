@@ -22,7 +22,7 @@ struct spare {
 
 struct batch {
     uint64_t newer_than;
-    uint64_t end; /* Of what it has seen. */
+    uint64_t end; /* The end of the last piece that the walk has seen. */
     size_t count;
     struct extent extents[BATCH_EXTENTS];
 };
@@ -191,7 +191,7 @@ static int read_base(void *arg)
     return got < 0 ? (int)got : (uint64_t)got < length ? -ERR_CHANGED : 0;
 }
 
-/* The caller frees them. */
+/* Returns the parts of `range` that the block lacks. The caller frees the array. */
 static struct range *find_gaps(struct flush_block *block, struct range range, size_t *count)
 {
     struct range *gaps = NULL;

@@ -6,12 +6,12 @@
 #include "flush/block.h"
 #include "server/member/private.h"
 
-/* To the file's members. The first makes the spare's. */
+/* These orders go to the file's members. `freeze` makes the spare's members. */
 ORDER_HANDLER(freeze);
 ORDER_HANDLER(carry_over);
 ORDER_HANDLER(stop_keeping);
 
-/* To the spare's members. */
+/* These orders go to the spare's members. */
 ORDER_HANDLER(make_spare);
 ORDER_HANDLER(open_spare);
 ORDER_HANDLER(finish_spare);
@@ -22,5 +22,5 @@ int spare_descriptor(const struct member *member);
 /* Fills what a block lacks of `range` from the file on disk, if the member is a spare's. Waits. */
 int spare_fill(const struct member *member, struct range range, struct flush_block *block);
 
-/* Waits. */
+/* Closes the hidden file and frees the spare, if the member has one. Waits. */
 void spare_free(struct member *member);

@@ -5,9 +5,9 @@
 
 #include "server/runtime/request.h"
 
-/* Both wait, unless the file system is coherent or all servers are on one node. In the first, the server
- * `writer` has changed the disk's copy, which had `old_size` bytes. In the second, the file has lost the name
- * whose hash that is. */
+/* Both wait, unless the file system is coherent or all servers are on one node. In `stale_tell_of_bytes`, the
+ * server `writer` has changed the disk's copy, which had `old_size` bytes. In `stale_tell_of_name`, the file
+ * has lost the name whose hash is `name`. */
 void stale_tell_of_bytes(struct server *server, const struct file_key *key, uint64_t file,
                          struct traits traits, int writer, uint64_t old_size);
 void stale_tell_of_name(struct server *server, const struct file_facts *facts, uint64_t name);

@@ -14,7 +14,7 @@ struct view {
     double until;       /* When the node has forgotten by itself. */
     double bytes_until; /* Before this, no renewal helps. */
     uint64_t changes;
-    uint64_t renewed; /* It has seen this many of them. */
+    uint64_t renewed; /* The last renewal has covered this many of the changes. */
     uint64_t lost_names[LOST_NAMES];
     unsigned lost_count;
     UT_hash_handle hh;
@@ -22,7 +22,8 @@ struct view {
 
 void views_start(struct server *server);
 
-/* Both results last until the next wait. The first may be NULL. The second is kept for that long. */
+/* Both pointers are good until the task next waits. `view_find` may return NULL. `view_add` keeps the view
+ * for `seconds`. */
 struct view *view_find(const struct server *server, const struct file_key *key);
 struct view *view_add(struct server *server, const struct file_key *key, double seconds);
 

@@ -15,10 +15,10 @@ enum broadcast_kind { BROADCAST_QUESTION = 1, BROADCAST_REPORTS };
 
 /* A question is followed by `count` members and its text; reports by `count` of them, unless it failed. */
 struct broadcast_header {
-    uint64_t hop; /* At the server that sends the question. */
+    uint64_t hop; /* The id of the hop at the server that sends the question. */
     uint32_t kind;
     int32_t status;
-    uint32_t place; /* Of the first of these members in that hop's list. */
+    uint32_t place; /* Where the first of these members stands in that hop's list. */
     uint32_t count;
 };
 
@@ -42,7 +42,7 @@ struct broadcast_hop {
     int parent;
 
     uint64_t *question;
-    struct broadcast_header header; /* With `reports`, the message to the parent. */
+    struct broadcast_header header; /* This and `reports` form the message to the parent. */
     uint64_t reports[];
 };
 

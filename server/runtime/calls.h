@@ -26,8 +26,8 @@ void calls_start(struct server *server);
 /* Takes a packet from another server: a request or a reply. */
 void calls_receive(struct server *server, struct packet *packet);
 
-/* The first says whether any call is waiting for its reply. The second counts the messages, other than pings,
- * that have gone to and come from other servers. */
+/* `calls_are_pending` says whether any call is waiting for its reply. `calls_message_count` counts the
+ * messages, other than pings, that have gone to and come from other servers. */
 bool calls_are_pending(const struct server *server);
 uint64_t calls_message_count(const struct server *server);
 

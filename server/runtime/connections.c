@@ -9,12 +9,12 @@
 #include <sys/socket.h>
 
 #define INPUT_BYTES 1024
-#define SOCKET_BYTES (4 << 20) /* The kernel grants what it will. */
+#define SOCKET_BYTES (4 << 20) /* The kernel may grant less. */
 
 struct listener {
     struct server *server;
     int socket;
-    int spare_fd; /* Given up to tell a caller that there are no more. */
+    int spare_fd; /* When descriptors run out, this one is closed to accept a caller and tell it so. */
     void (*hung_up)(struct session *session);
 };
 
@@ -24,8 +24,8 @@ struct connection {
     struct session *session;
     int socket; /* -1 once closed. */
     int pid;
-    int fds[MAX_DESCRIPTORS]; /* Came ahead of their request's last byte. */
-    unsigned users;           /* Its requests, and its open socket. */
+    int fds[MAX_DESCRIPTORS]; /* These arrived before the last byte of their request. */
+    unsigned users;           /* Each running request counts as one, and so does the open socket. */
     char *input;
     size_t filled;
     size_t room;

@@ -7,6 +7,7 @@
 /* `hung_up` is called, outside any task, when a connection that has a session closes. */
 int connections_listen(struct server *server, void (*hung_up)(struct session *session));
 
-/* False if the connection has closed, or has a session. */
+/* Gives the connection to the session. Returns false if the connection has closed, or has a session
+ * already. */
 bool connection_adopt(struct connection *connection, struct session *session);
 int connection_pid(const struct connection *connection);

@@ -6,7 +6,7 @@
 
 #define WORKERS_PER_LANE 24
 
-/* Exists while it has jobs. */
+/* The jobs of one lane. The struct exists only while there are any. */
 struct lane_jobs {
     uint64_t lane;
     unsigned running;
@@ -24,7 +24,7 @@ struct disk_job {
     struct lane_jobs *lane;
     int (*work)(void *arg);
     void *arg;
-    int fd;           /* To close. */
+    int fd;           /* The descriptor that `disk_close_later` closes. */
     bool is_detached; /* Nobody will wait for it. */
     bool is_alone;
     int result;

@@ -29,6 +29,6 @@ int disk_run(struct server *server, uint64_t lane, int (*work)(void *arg), void 
 /* The same, while no other job of the lane runs. */
 int disk_run_alone(struct server *server, uint64_t lane, int (*work)(void *arg), void *arg);
 
-/* Closes a file. Only the first waits. */
+/* Both have a worker close a file. Only `disk_close` waits for that. */
 void disk_close(struct server *server, uint64_t lane, int fd);
 void disk_close_later(struct server *server, uint64_t lane, int fd);

@@ -24,7 +24,7 @@ void loop_after(double seconds, void (*fire)(void *arg), void *arg);
 struct watch *loop_watch(int fd, void (*ready)(void *arg, unsigned readiness), void *arg);
 void loop_watch_writing(struct watch *watch, bool wanted);
 
-/* Comes before the descriptor is closed. */
+/* Call this before the descriptor is closed. */
 void loop_unwatch(struct watch *watch);
 
 void loop_on_signal(int number, void (*fire)(void *arg), void *arg);

@@ -7,7 +7,7 @@
 struct packet {
     struct packet *prev, *next;
     int peer;                 /* The server that it came from, or goes to. */
-    int fds[MAX_DESCRIPTORS]; /* Lent to a reply. */
+    int fds[MAX_DESCRIPTORS]; /* A reply sends these along, and does not close them. */
     int fd_count;
     size_t sent;
     intptr_t transfer; /* Holds its MPI request, which is an integer or a pointer. */

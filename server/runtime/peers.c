@@ -18,7 +18,7 @@
 #define LEAST_PAUSE 20e-6
 #define MOST_PAUSE 8e-3
 #define MOST_PAUSE_IN_USE 1e-3 /* While applications are connected here. */
-#define IDLE_PER_PAUSE 16      /* So a packet is late by at most this fraction of the quiet before it. */
+#define IDLE_PER_PAUSE 16      /* A pause is the idle time so far divided by this. */
 #define BURST 64
 #define STUCK_PAUSES 4
 #define LEAST_STUCK_SECONDS 5
@@ -38,7 +38,7 @@ struct peers {
     struct bulk *bulks;
     double active_at;
     int alarm;                  /* Ends the loop's sleep. libuv's timers are too coarse. */
-    _Atomic uint64_t crossings; /* Into MPI and out of it, so it is odd while a call is being made. */
+    _Atomic uint64_t crossings; /* Counts entries into MPI and returns, so it is odd during a call. */
 };
 
 static MPI_Request *request_of(struct packet *packet)
@@ -57,8 +57,9 @@ static void cross(struct peers *peers)
     counter_add(&peers->crossings, 1);
 }
 
-/* MPI may wait for a lost node even in a call that should not block, and then the event thread can call no
- * roll. Time is counted in pauses, as there. */
+/* Ends the process if an MPI call does not return. MPI may wait for a lost node even in a call that should
+ * not block, and then the event thread cannot call the roll. Time is counted in pauses, so that a job that
+ * was suspended does not count as stuck. */
 static void *end_if_stuck(void *arg)
 {
     const struct server *server = arg;
@@ -231,7 +232,7 @@ static bool receive_some(struct server *server, void (*deliver)(struct server *,
         DL_APPEND(peers->receiving, packet);
         progressed = true;
     }
-    /* In the order they were sent. */
+    /* Packets are delivered in the order in which they were sent. */
     for (struct packet *packet;
          (packet = peers->receiving) && is_through(request_of(packet), MPI_STATUS_IGNORE);) {
         DL_DELETE(peers->receiving, packet);
@@ -243,9 +244,10 @@ static bool receive_some(struct server *server, void (*deliver)(struct server *,
 
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
-/* Over TCP, bytes leave only while their sender polls. The receiver's kernel buffers them, and its core is of
- * more use to the rank that copies them out. But for a parcel no rank needs that core, and a close is
- * waiting. */
+/* Returns how long to poll without a pause. Over TCP, bytes leave only while their sender polls, so a sender
+ * spins. A receiver does not: its kernel buffers the bytes, and its core is of more use to the rank that
+ * copies them out. The receiver of a parcel or of bytes for a flush does spin, since no rank needs its core
+ * and a close may be waiting. */
 static double spin_seconds(const struct peers *peers)
 {
     if (!peers->bulks)

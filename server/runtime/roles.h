@@ -1,4 +1,4 @@
-/* Which servers are storage servers, and who keeps bytes for whom. Every server works out the same. */
+/* Which servers are storage servers, and who keeps bytes for whom. Every server works out the same roles. */
 #pragma once
 
 #include "server/runtime/server.h"

@@ -10,7 +10,7 @@
 
 struct request;
 
-/* What applications are doing, and when they last did these, for the flush to keep out of their way. */
+/* What applications are doing and when they last did it, so that the flush can keep out of their way. */
 struct activity {
     unsigned applications;
     double asked_at;
@@ -19,7 +19,7 @@ struct activity {
     double stale_until;
     double spilled_at;        /* When a tier last had no room. */
     unsigned waiting_writers; /* They wait for a flush to make room, and so are not at rest. */
-    double waited_seconds;    /* All such waits together. */
+    double waited_seconds;    /* The total time that writers have waited for room. */
 };
 
 struct server {

@@ -26,11 +26,11 @@ struct fiber {
 struct task {
     void (*body)(void *arg);
     void *arg;
-    struct fiber *fiber; /* From when it begins. */
+    struct fiber *fiber; /* NULL until the task begins. */
     struct task *next;
 };
 
-/* There is one thread of tasks, and `makecontext` passes no pointer. */
+/* This state is global because only one thread runs tasks, and `makecontext` cannot pass a pointer. */
 static struct {
     ucontext_t context;
     const void *stack;

@@ -34,7 +34,7 @@ void tasks_abandon(void);
 /* Tasks begin in the order they were started, and none before this returns. */
 void task_start(void (*body)(void *arg), void *arg);
 
-/* Starts one unless `*is_running`, and sets that. The task clears it when it ends. */
+/* Starts a task unless `*is_running` is set, and sets it. The task must clear it when it ends. */
 void task_start_once(bool *is_running, void (*body)(void *arg), void *arg);
 
 void task_wait(struct waiters *waiters);

@@ -20,8 +20,9 @@ struct worker {
 
 static struct {
     struct watch *watch;
-    int bell;            /* Rung by the worker that finds `finished` empty. */
-    struct worker *idle; /* The event thread's. The last to finish comes first, since its cache is warm. */
+    int bell; /* Rung by the worker that finds `finished` empty. */
+    /* Only the event thread uses this. The last to finish is first: its cache is warm. */
+    struct worker *idle;
     struct worker *_Atomic finished;
 } workers;
 

@@ -83,8 +83,8 @@ static void look_ahead(struct server *server, double unless_within)
     }
 }
 
-/* Writers send nothing while they have chunks, so the server looks for itself. It also wakes those that wait,
- * since some reasons to wait end with time. */
+/* Writers send nothing while they have chunks, so this task drains their rings at intervals. It also wakes
+ * those that wait, since some reasons to wait end with time. */
 static void watch_writers(void *arg)
 {
     struct server *server = arg;
@@ -137,8 +137,9 @@ static uint64_t owed_to_others(const struct asker *asker, enum tier tier)
     return (uint64_t)owed;
 }
 
-/* Waits until the tier has a chunk for the asker. False if it will not. The pool grows only when nothing can
- * be evicted, so that it stays as large as the largest burst; but staged files are there to be kept. */
+/* Waits until the tier has a chunk for the asker. Returns false if none will come. The pool grows only when
+ * nothing can be evicted, so that it stays as large as the largest burst. For staging it grows first, since
+ * staged files are meant to stay in the cache. */
 static bool make_room(const struct asker *asker, enum tier tier)
 {
     struct server *server = asker->server;
@@ -176,7 +177,8 @@ static int take_from(const struct asker *asker, enum tier tier, struct chunk_rep
     return 0;
 }
 
-/* From the fastest of the node's own tiers, once some of it has gone to a storage server. */
+/* Takes a chunk from the fastest of the node's own tiers, after moving some of that tier's bytes to a storage
+ * server. */
 static int take_after_overflow(const struct asker *asker, struct chunk_reply *given)
 {
     const struct pool_tier *tiers = logs_pool(asker->server)->tiers;
@@ -191,7 +193,7 @@ static int take_after_overflow(const struct asker *asker, struct chunk_reply *gi
     return -ERR_TIER_FULL;
 }
 
-/* From any tier but the last log. */
+/* Takes a chunk from any tier but the last log. */
 static int take_from_cache(const struct asker *asker, struct chunk_reply *given)
 {
     struct server *server = asker->server;
@@ -209,13 +211,13 @@ static int take_from_cache(const struct asker *asker, struct chunk_reply *given)
     return -ERR_TIER_FULL;
 }
 
-/* Until there may be room, and no longer than WATCH_SECONDS. */
+/* Waits until there may be room, and no longer than WATCH_SECONDS. */
 static void await_change(const struct asker *asker)
 {
     struct server *server = asker->server;
     const double began = seconds_now();
 
-    /* It is still busy, and keeps its claim to a fair part. */
+    /* A writer that waits counts as busy, so that it keeps its claim to its quota. */
     rings_user(server, asker->ring)->sealed_at = began;
     server->activity.waiting_writers++;
     task_start_once(&server->allocator->is_watching, watch_writers, server);

@@ -1,6 +1,6 @@
 /* Decides where a writer's next chunk comes from: what is free, what can be prepared, what can be evicted or
  * compacted, and then the next tier. A storage server comes after the node's own. When all tiers are full the
- * writer waits for a flush to make room. The last log is for when none will. */
+ * writer waits for a flush to make room. The last log is used only if no flush will. */
 #pragma once
 
 #include "protocol/wire.h"

@@ -4,7 +4,7 @@
 
 #include "server/runtime/request.h"
 
-/* After the server has ceased to take requests. */
+/* Removes all copies. Call this after the server has ceased to take requests. */
 void catalog_copies_remove(struct server *server);
 
 HANDLER(copy_catalog);

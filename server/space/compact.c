@@ -10,13 +10,13 @@
 #include "server/space/live_pieces.h"
 #include "store/appender.h"
 
-#define STRETCH_SECONDS 0.02 /* In DRAM nothing waits, so it lets the server answer others this often. */
+#define STRETCH_SECONDS 0.02 /* Compaction in DRAM never waits, so it lets other tasks run this often. */
 
 struct compactor {
     struct server *server;
     enum tier tier;
     struct mutex mutex;
-    bool is_asked; /* By `compact_later`. */
+    bool is_asked; /* `compact_later` has started a task that has not ended yet. */
     struct appender target;
 };
 

@@ -10,6 +10,7 @@ void compactors_start(struct server *server);
 /* The tier's chunks that are worth compacting. */
 size_t compact_candidates(const struct server *server, enum tier tier);
 
-/* Compacts those, into the same tier or a slower one. The first waits, and returns whether it freed any. */
+/* Both compact those chunks, into the same tier or a slower one. `compact` waits, and returns whether any
+ * chunk has been freed meanwhile. */
 bool compact(struct server *server, enum tier tier);
 void compact_later(struct server *server, enum tier tier);

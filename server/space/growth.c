@@ -15,14 +15,14 @@
 #define WISHED_CHUNKS (2 * GIB / CHUNK_BYTES)
 #define GROWTH_CHUNKS 32
 #define BATCH_CHUNKS 8
-#define MOST_BATCHES 8 /* At a time. */
+#define MOST_BATCHES 8 /* This many batches are prepared at a time. */
 #define REFUSAL_SECONDS 1.0
-#define BUSY_SECONDS 0.02 /* Between two looks for an idle core, at first. It doubles. */
+#define BUSY_SECONDS 0.02 /* The first pause between two looks for an idle core. It doubles. */
 #define MOST_BUSY_SECONDS 0.32
 
 struct growth {
-    uint64_t goal; /* Chunks to have prepared as soon as can be, */
-    uint64_t wish; /* and as cores are idle. */
+    uint64_t goal; /* This many chunks are to be prepared as soon as possible. */
+    uint64_t wish; /* This many are to be prepared while a core is idle. */
     unsigned askers;
     bool is_preparing;
     bool is_wishing;
@@ -72,7 +72,7 @@ static bool can_spare(const struct server *server, uint64_t bytes)
     return memory_can_spare(bytes);
 }
 
-/* Where memory is short, it goes chunk by chunk. */
+/* Prepares a batch on a worker. Where memory is short, it does so one chunk at a time. */
 static int prepare_batch(void *arg)
 {
     struct batch *batch = arg;
@@ -103,7 +103,7 @@ static void run_batch(void *arg, size_t index)
     disk_run(batch->server, LANE_OF_TIER(TIER_DRAM), prepare_batch, batch);
 }
 
-/* False if the machine has refused some of it. */
+/* Adds the prepared chunks to the pool. Returns false if the machine has refused some of the batch. */
 static bool add_batch(struct server *server, const struct batch *batch)
 {
     if (batch->small_pages)
@@ -113,7 +113,8 @@ static bool add_batch(struct server *server, const struct batch *batch)
     return batch->chunks.start + batch->done == batch->chunks.end;
 }
 
-/* Each writer that waits has left its core to a worker. */
+/* Prepares one batch for each writer that waits, side by side, since such a writer leaves its core to a
+ * worker. */
 static void prepare_round(struct server *server)
 {
     struct growth *growth = server->growth;

@@ -14,8 +14,8 @@ uint64_t growth_left(const struct server *server);
 /* Whether chunks are being prepared, or will be once a core is idle. */
 bool growth_is_under_way(const struct server *server);
 
-/* Flushed chunks are reused before the log grows. But up to the size that the user has set it grows first,
- * and so it does, up to the size that it would reach while idle, after `growth_insist`. */
+/* Whether the log should grow before flushed chunks are reused. As a rule it should not. It grows first up to
+ * a size that the user has set and, after `growth_insist`, up to the size that it would reach while idle. */
 bool growth_comes_first(const struct server *server);
 void growth_insist(struct server *server);
 

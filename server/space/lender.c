@@ -186,8 +186,8 @@ int on_read_lent(struct request *request, const struct read_lent_message *messag
     return read_plan_finish(&plan, &(struct range){0});
 }
 
-/* Outside DRAM a free chunk keeps its records. Recovery would skip them, but only after it has posted them
- * all. */
+/* Outside DRAM a free chunk keeps its records, so its header is overwritten to make them invalid. Recovery
+ * would skip them in any case, but only after it has posted them all. */
 int on_give_back(struct request *request, const struct give_back_message *message)
 {
     struct server *server = request->server;

@@ -14,7 +14,8 @@ struct search {
     struct live_pieces *live;
 };
 
-/* Only what this very record wrote: a later one in the chunk may lie over it. */
+/* Notes a piece only if this very record wrote it, since a later record in the chunk may have overwritten
+ * it. */
 static int note_if_live(void *arg, const struct extent *piece)
 {
     const struct search *search = arg;

@@ -13,7 +13,7 @@
 
 struct overflow {
     struct mutex mutex;
-    uint64_t next[TIER_COUNT]; /* It goes round each tier, and so takes the oldest chunks first, as a rule. */
+    uint64_t next[TIER_COUNT]; /* This cursor circles each tier, so old chunks tend to go first. */
     uint64_t total;
 };
 

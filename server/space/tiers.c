@@ -23,7 +23,7 @@
 struct tiers {
     char *index;
     struct mutex making_last_log;
-    bool told_of_limit; /* That `ulimit -f` has stopped the last log. */
+    bool told_of_limit; /* The user has been warned that `ulimit -f` has stopped the last log. */
 };
 
 static const char *folder_of(const struct settings *settings, enum tier tier)
@@ -31,7 +31,7 @@ static const char *folder_of(const struct settings *settings, enum tier tier)
     return tier == TIER_SSD ? settings->ssd_dir : tier == TIER_BB ? settings->bb_dir : settings->pfs_dir;
 }
 
-/* UINT64_MAX if there is none. */
+/* Returns the soft limit on a resource, or UINT64_MAX if there is none. */
 static uint64_t limit_on(int resource)
 {
     struct rlimit limit;
@@ -162,7 +162,7 @@ static int run_on_worker(struct server *server, int (*work)(void *log), struct n
     return disk_run(server, LANE_OF_TIER(log->tier), work, log);
 }
 
-/* For the server's start, when it has no workers yet. */
+/* This serves during the server's start, when it has no workers yet. */
 static int run_at_once(struct server *server, int (*work)(void *log), struct new_log *log)
 {
     (void)server;
@@ -177,8 +177,8 @@ static int make_last_log_in(struct server *server, const char *folder, int lengt
     return start_log(server, &log, run_on_worker);
 }
 
-/* Unless the user named a folder, it goes to the current one, or else beside the file that was opened last.
- */
+/* Unless the user named a folder, the last log goes to the current one, or else beside the file that was
+ * opened last. */
 int tiers_make_last_log(struct server *server)
 {
     const char *wanted = server->settings.pfs_dir;

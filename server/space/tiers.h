@@ -16,5 +16,5 @@ int tiers_make_last_log(struct server *server);
 /* Takes a tier out of use, and says so once. */
 void tier_give_up(struct server *server, enum tier tier, int error);
 
-/* After the server has ceased to take requests. Removes whatever `tiers_create` made. */
+/* Removes whatever `tiers_create` made. Call this after the server has ceased to take requests. */
 void tiers_remove(struct server *server);
