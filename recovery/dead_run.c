@@ -104,7 +104,8 @@ static bool has_dead_server_here(const struct dead_run *run)
 
     leftovers_add_run_dir(&leftovers, run->settings->run_dir);
     for (size_t i = 0; i < leftovers.count; i++)
-        found |= leftovers.all[i].run == run->id && !leftover_is_alive(&leftovers.all[i]);
+        found |= leftovers.all[i].run == run->id &&
+                 (leftover_is_dying(&leftovers.all[i]) || !leftover_is_alive(&leftovers.all[i]));
     leftovers_free(&leftovers);
     return found;
 }

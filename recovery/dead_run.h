@@ -17,7 +17,7 @@ struct dead_run {
     size_t count;
     uint64_t board_format; /* The roster's format, or 0 without one. */
     bool is_alive;
-    bool is_dying;    /* It is alive, but one of its servers here is dead. */
+    bool is_dying;    /* It is alive, but one of its servers here is dead or dying. */
     bool is_all_here; /* All its servers ran on this node, so the board is not needed. */
 };
 

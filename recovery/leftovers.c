@@ -3,6 +3,8 @@
 #include "common/direct_calls.h"
 #include "common/folders.h"
 #include "common/instance.h"
+#include "common/text.h"
+#include "recovery/lock_holder.h"
 #include "store/names.h"
 
 #include <dirent.h>
@@ -32,7 +34,7 @@ static void remove_if_dead(const char *folder, const char *name)
     uint64_t run;
     int rank;
     bool is_pool = run_file_parse(name, RUN_POOL, &run, &rank);
-    bool is_place = strncmp(name, "server", strlen("server")) == 0 && strstr(name, ".lock");
+    bool is_place = starts_with(name, "server") && strstr(name, ".lock");
 
     snprintf(path, sizeof path, "%s/%s", folder, name);
     int lock = is_pool || is_place ? take_if_free(path, is_pool ? LOCK_SH : LOCK_EX) : -1;
@@ -120,6 +122,14 @@ bool leftover_is_alive(const struct leftover *leftover)
     if (lock >= 0)
         close(lock);
     return lock == -ERR_IN_USE;
+}
+
+bool leftover_is_dying(const struct leftover *leftover)
+{
+    char path[PATH_MAX];
+
+    run_file_path(path, leftover->folder, leftover->run, leftover->rank, RUN_POOL);
+    return lock_holder_is_dying(path);
 }
 
 int leftover_load(const struct leftover *leftover, struct part *part)

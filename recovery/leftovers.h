@@ -22,6 +22,10 @@ void leftovers_free(struct leftovers *leftovers);
 /* Whether its server runs. */
 bool leftover_is_alive(const struct leftover *leftover);
 
+/* Whether its server has been killed or has crashed, but still counts as running. A thread that waits for a
+ * slow disk outlasts the others, and keeps the locks of the process. */
+bool leftover_is_dying(const struct leftover *leftover);
+
 /* Waits for any other recovery of it, and reads its catalog. -ENOENT if that has removed it. */
 int leftover_load(const struct leftover *leftover, struct part *part);
 

@@ -39,7 +39,7 @@ static void tell_of_wait(uint64_t run, const struct step_result *result)
             run, result->waiting_for, result->waiting_for);
 }
 
-/* The launcher ends the other servers when one has died, but a disk that hangs can keep them alive. */
+/* The launcher ends the other servers when one has died, but a slow disk can keep any of them from ending. */
 static int step_once_dead(const struct step_terms *terms, uint64_t run, struct step_result *result)
 {
     const double deadline = seconds_now() + DYING_SECONDS;
@@ -47,11 +47,11 @@ static int step_once_dead(const struct step_terms *terms, uint64_t run, struct s
 
     while (!(error = recovery_step(terms, run, result)) && result->is_dying) {
         if (seconds_now() > deadline)
-            return explain(
-                -ERR_IN_USE,
-                "a server of run %016" PRIx64
-                " has died, but others have not ended yet. Run `univistor recover` when they have.",
-                run);
+            return explain(-ERR_IN_USE,
+                           "a server of run %016" PRIx64
+                           " has died, but not all have ended yet; they may be waiting for a disk.\n"
+                           "           Run `univistor recover` again when they have ended.",
+                           run);
         sleep_seconds(DYING_PAUSE);
     }
     return error;

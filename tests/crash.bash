@@ -3,10 +3,11 @@
 load ../fixture
 load ../job_status
 
+# Any thread can outlast the first.
 none_lives() {
     local pid
     for pid; do
-        [[ $(cut -d' ' -f3 "/proc/$pid/stat" 2>/dev/null || echo Z) == Z ]] || return
+        ! grep -hs '^State:' "/proc/$pid"/task/*/status | grep -v zombie >/dev/null || return
     done
 }
 

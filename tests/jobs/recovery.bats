@@ -327,6 +327,37 @@ crash_a_cluster() {
     ((kills >= 5))
 }
 
+# hold_a_thread PID: one thread of the process cannot end until $tracer has, as if it waited for a disk.
+hold_a_thread() {
+    local threads=("/proc/$1"/task/*)
+    [[ ${threads[-1]##*/} != "$1" ]] || unset 'threads[-1]'
+    strace -o /dev/null -p "${threads[-1]##*/}" 2>"$TEST_ROOT/tracer.log" 3>&- &
+    tracer=$!
+    eventually grep -q attached "$TEST_ROOT/tracer.log"
+    sleep 0.2
+    kill -STOP $tracer
+}
+
+@test "recovery_does_not_take_a_killed_server_that_waits_for_a_disk_for_running" {
+    local server tracer recovery
+    needs_one_node
+    UNIVISTOR_FLUSH=off start_servers
+    server=$(server_pids)
+    fileio create f write 1 0 3M close
+    hold_a_thread "$server"
+    kill -KILL "$server"
+    run univistor recover
+    univistor recover >"$TEST_ROOT/recover.log" 3>&- &
+    recovery=$!
+    sleep 0.5
+    kill -KILL $tracer
+    assert_equal "$status" 1
+    assert_contains "$output" "not all have ended yet"
+    wait $recovery
+    assert_on_disk f 1 0 3M
+    assert_nothing_left
+}
+
 @test "a_server_that_is_killed_as_it_creates_the_last_log_leaves_nothing_after_recovery" {
     local moment run log tracer writer
     needs_one_node
