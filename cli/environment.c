@@ -5,6 +5,7 @@
 #include "cli/installation.h"
 #include "common/cache_switch.h"
 #include "common/log.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -100,7 +101,7 @@ static bool is_same(const char *entry, const char *wanted)
 
 static bool has_name_from(const char *path, const char *start)
 {
-    return strncmp(basename(path), start, strlen(start)) == 0;
+    return starts_with(basename(path), start);
 }
 
 static void remove_noted(const char *variable, const char *separators)

@@ -113,7 +113,8 @@ static int copy_to_device(struct copy *copy, const char *path, const char *targe
     if (out < 0)
         return explain(out, "cannot write %s: %s", target, error_text(out));
     int error = copy_to(copy, path, out, false);
-    close(out);
+    if (close(out) != 0 && !error)
+        error = explain(-errno, "cannot write %s: %s", target, strerror(errno));
     return error;
 }
 

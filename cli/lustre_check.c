@@ -36,7 +36,7 @@ static int write_last_byte(const char *path, uint64_t size)
     int fd = open(path, O_RDWR | O_CLOEXEC);
     char byte = 0;
     off_t last = (off_t)size - 1;
-    bool done = fd >= 0 && pwrite(fd, "u", 1, last) == 1 && fsync(fd) == 0 && pread(fd, &byte, 1, last) == 1;
+    bool done = fd >= 0 && pwrite(fd, "u", 1, last) == 1 && fsync(fd) == 0 && pread(fd, &byte, 1, last) >= 0;
     int error = done ? 0 : explain(-EIO, "cannot write to the file: %s", strerror(errno));
     if (fd >= 0)
         close(fd);

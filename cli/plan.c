@@ -2,6 +2,7 @@
 #include "flush/plan.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "common/text.h"
 #include "common/value.h"
 #include "flush/striping/stripe_plan.h"
 #include "scheduler/core_plan.h"
@@ -217,7 +218,7 @@ static int run_plan(struct invocation *invocation)
     /* A flag's help starts with the plan that it belongs to. */
     const char *other = stripes ? "cores:" : "stripes:";
     for (const struct flag *flag = invocation->command->flags; flag->name; flag++)
-        if (strncmp(flag->help, other, strlen(other)) == 0 && flag_given(invocation, flag->name))
+        if (starts_with(flag->help, other) && flag_given(invocation, flag->name))
             return usage_error(invocation, "--%s does not apply to a plan of %s.", flag->name, kind);
     return stripes ? show_stripes(invocation) : show_cores(invocation);
 }

@@ -3,6 +3,7 @@
 #include "client/state.h"
 #include "common/direct_calls.h"
 #include "common/log.h"
+#include "common/paths.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,7 +11,6 @@
 #include <string.h>
 
 #define SIGNATURE_BYTES 8
-#define MOST_LINKS 40
 #define MOST_VANISHINGS 100
 
 /* The path with its last part kept, and with links resolved in the rest as far as that exists. */

@@ -56,3 +56,5 @@ static inline const struct timespec *times_widen(const struct timeval *given, st
                                                           : -1};
     return given ? times : NULL;
 }
+
+#define TIMES_WIDENED(given) times_widen(given, (struct timespec[2]){0})

@@ -1,4 +1,5 @@
 #include "common/memory_limit.h"
+#include "common/text.h"
 
 #include "common/range.h"
 #include "common/text_file.h"
@@ -54,7 +55,7 @@ uint64_t cgroup_memory_limit(const char *membership, const char *root)
         if (version_1)
             limit = min_u64(limit, least_on_the_way_up(root, "memory", version_1 + strlen(":memory:"),
                                                        "memory.limit_in_bytes"));
-        else if (strncmp(line, "0::", strlen("0::")) == 0)
+        else if (starts_with(line, "0::"))
             limit = min_u64(limit, least_on_the_way_up(root, "", line + strlen("0::"), "memory.max"));
     }
     text_file_close(&file);

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#define MOST_LINKS 40 /* The symbolic links that Linux follows in one path. */
+
 /* Whether `path` is `top` or lies below it, as far as their text tells. */
 static inline bool path_is_within(const char *path, const char *top)
 {

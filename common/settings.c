@@ -1,4 +1,5 @@
 #include "common/settings.h"
+#include "common/text.h"
 
 #include "common/log.h"
 #include "common/mark.h"
@@ -26,11 +27,6 @@ static const char *variable(const char *name)
     const char *value = getenv(name);
 
     return value && *value ? value : NULL;
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 /* Looks variables up by name, so that the order of the environment cannot matter. */

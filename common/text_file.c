@@ -1,4 +1,5 @@
 #include "common/text_file.h"
+#include "common/text.h"
 
 #include "common/direct_calls.h"
 #include "common/log.h"
@@ -13,11 +14,6 @@
 
 /* The last three are the no-break space, the zero-width space and the byte-order mark. */
 static const char *const spaces[] = {" ", "\t", "\r", "\n", "\f", "\x1a", "\u00a0", "\u200b", "\ufeff"};
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static size_t space_at(const char *text)
 {

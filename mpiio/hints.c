@@ -1,6 +1,7 @@
 #include "mpiio/hints.h"
 
 #include "common/log.h"
+#include "common/text.h"
 #include "mpiio/errors.h"
 #include "mpiio/process.h"
 
@@ -51,7 +52,7 @@ static bool is_unknown(const char *key)
     for (enum hint hint = 0; hint < HINT_COUNT; hint++)
         if (!strcmp(key, keys[hint]))
             return false;
-    return !strncmp(key, PREFIX, strlen(PREFIX));
+    return starts_with(key, PREFIX);
 }
 
 void hints_warn_of_unknown(MPI_Info info)

@@ -205,12 +205,11 @@ static bool is_in_range(const struct cursor *file, uint64_t bytes)
 }
 
 /* Threads may lose each other's additions, which the caller accepts because a locked add would cost more. */
-static uint64_t add_loosely(_Atomic uint64_t *counter, uint64_t amount)
+static void add_loosely(_Atomic uint64_t *counter, uint64_t amount)
 {
     const uint64_t sum = atomic_load_explicit(counter, memory_order_relaxed) + amount;
 
     atomic_store_explicit(counter, sum, memory_order_relaxed);
-    return sum;
 }
 
 static int carry_out(struct open_file *file, struct flow *flow, const struct access *access, uint64_t bytes)

@@ -5,6 +5,7 @@
 #include "common/file_key.h"
 #include "common/file_time.h"
 #include "common/range.h"
+#include "common/text.h"
 #include "preload/settings.h"
 
 #include <limits.h>
@@ -38,7 +39,7 @@ static __attribute__((noinline)) void tell_server(int fd, uint64_t size, const c
     char path[PATH_MAX];
     struct client *client;
 
-    if (!settings || file_current_path(fd, path) != 0 || strncmp(path, "/dev/", strlen("/dev/")) == 0 ||
+    if (!settings || file_current_path(fd, path) != 0 || starts_with(path, "/dev/") ||
         client_connect(settings, &tool, 0, &client) != 0)
         return;
     if (!pattern_list_matches(client_settings(client)->exclude, path))

@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "common/settings.h"
+#include "common/text.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -113,8 +114,7 @@ static bool suits_adio(const struct host *host)
     static struct settings settings;
     const char *number = host->version + strlen(label);
 
-    if (strncmp(host->version, label, strlen(label)) != 0 ||
-        strncmp(number + strspn(number, " "), "4.0", 3) != 0)
+    if (!starts_with(host->version, label) || strncmp(number + strspn(number, " "), "4.0", 3) != 0)
         return false;
     /* The front reports a bad setting. */
     return settings_load(&settings, false) != 0 || settings.adio;

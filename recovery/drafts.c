@@ -43,7 +43,7 @@ static int find_in_slab(char *log, uint64_t chunks, uint64_t chunk, struct found
     for (uint64_t page = 0; page < SLAB_PAGES; page++) {
         for (uint64_t at = 0; slab->has_heads[page] && at + HEAD_SLOT_BYTES <= page_length(page);
              at += HEAD_SLOT_BYTES) {
-            struct draft_head *head = (void *)(log + chunk * CHUNK_BYTES + page * PAGE_BYTES + at);
+            struct draft_head *head = (void *)(log + chunk * CHUNK_BYTES + page * SLAB_PAGE_BYTES + at);
 
             if (head->id == 0 || head->name == NO_SLOT || head->flush == FLUSH_OFF)
                 continue;

@@ -7,7 +7,7 @@ struct portion {
 
 /* A process's NUMA node, with or without the servers' cores. */
 struct neighbourhood {
-    const struct placement *placement;
+    const struct node_plan *placement;
     uint32_t numa;
     bool without_servers;
     size_t cores;
@@ -17,7 +17,7 @@ struct neighbourhood {
 
 static bool contains(const struct neighbourhood *around, size_t core)
 {
-    const struct placement *placement = around->placement;
+    const struct node_plan *placement = around->placement;
     if (placement->topology->core_numa[core] != around->numa)
         return false;
     for (size_t server = 0; around->without_servers && server < placement->servers; server++)
@@ -26,7 +26,7 @@ static bool contains(const struct neighbourhood *around, size_t core)
     return true;
 }
 
-static struct neighbourhood survey(const struct placement *placement, size_t process, bool without_servers)
+static struct neighbourhood survey(const struct node_plan *placement, size_t process, bool without_servers)
 {
     const uint32_t *core_numa = placement->topology->core_numa;
     struct neighbourhood around = {
@@ -64,7 +64,7 @@ static struct portion own_portion(const struct neighbourhood *around)
                  (around->place + 1) * around->cores / around->ranks);
 }
 
-struct cpus binding_strict(const struct placement *placement, size_t process, size_t threads)
+struct cpus binding_strict(const struct node_plan *placement, size_t process, size_t threads)
 {
     if (process >= placement->servers && threads > 1) {
         struct neighbourhood around = survey(placement, process, placement->flushing);
@@ -86,7 +86,7 @@ static struct portion gentle_portion(const struct neighbourhood *around, size_t 
     return portion.cores >= 2 && cpus_count(&portion.cpus) >= threads ? portion : (struct portion){0};
 }
 
-struct cpus binding_gentle(const struct placement *placement, size_t process, size_t threads)
+struct cpus binding_gentle(const struct node_plan *placement, size_t process, size_t threads)
 {
     struct neighbourhood whole = survey(placement, process, false);
     if (process < placement->servers)

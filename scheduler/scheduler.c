@@ -11,14 +11,14 @@
 
 #define NODE_SIZE_LIMIT 65536
 
-struct member {
+struct placed_process {
     int pid;
     uint32_t node_rank;
     struct cpus original;
     struct cpus current; /* The affinity that the scheduler last set. */
     size_t openmp_threads;
     size_t threads_at_arrival; /* The main one, and MPI's own. */
-    struct member *next;
+    struct placed_process *next;
 };
 
 /* The servers, or a program. Its ranks that have not arrived yet are planned for too. */
@@ -26,7 +26,7 @@ struct group {
     uint64_t job;
     uint32_t size;
     bool launcher_bound;
-    struct member *members;
+    struct placed_process *members;
     struct group *next;
 };
 
@@ -58,7 +58,7 @@ int scheduler_create(enum scheduler_mode mode, const char *topology, const struc
     return 0;
 }
 
-static void move(const struct scheduler *scheduler, struct member *member, const struct cpus *to)
+static void move(const struct scheduler *scheduler, struct placed_process *member, const struct cpus *to)
 {
     if (cpus_equal(&member->current, to))
         return;
@@ -86,28 +86,28 @@ static struct cpus usable_cpus(const struct scheduler *scheduler)
     struct cpus given = {0};
     struct cpus held = {0};
     for (const struct group *group = &scheduler->servers; group; group = group->next)
-        for (const struct member *member = group->members; member; member = member->next)
+        for (const struct placed_process *member = group->members; member; member = member->next)
             cpus_add(is_planned(scheduler, group) ? &given : &held, &member->original);
     if (!cpus_include(&held, &given))
         cpus_remove(&given, &held);
     return given;
 }
 
-static size_t threads_of(const struct scheduler *scheduler, const struct member *member)
+static size_t threads_of(const struct scheduler *scheduler, const struct placed_process *member)
 {
     size_t now = scheduler->control->thread_count(member->pid);
     size_t seen = now > member->threads_at_arrival ? now - member->threads_at_arrival + 1 : 1;
     return seen > member->openmp_threads ? seen : member->openmp_threads;
 }
 
-static void bind_all(const struct scheduler *scheduler, const struct placement *placement,
-                     const struct member *only)
+static void bind_all(const struct scheduler *scheduler, const struct node_plan *placement,
+                     const struct placed_process *only)
 {
     size_t first = 0;
     for (const struct group *group = &scheduler->servers; group; group = group->next) {
         if (!is_planned(scheduler, group))
             continue;
-        for (struct member *member = group->members; member; member = member->next) {
+        for (struct placed_process *member = group->members; member; member = member->next) {
             if (only && member != only)
                 continue;
             size_t process = first + member->node_rank;
@@ -121,7 +121,7 @@ static void bind_all(const struct scheduler *scheduler, const struct placement *
 }
 
 /* With `only`, the plan is known not to have changed, and one process needs its place in it. */
-static void replan(const struct scheduler *scheduler, const struct member *only)
+static void replan(const struct scheduler *scheduler, const struct placed_process *only)
 {
     struct cpus usable = usable_cpus(scheduler);
     struct topology topology;
@@ -148,7 +148,7 @@ static void replan(const struct scheduler *scheduler, const struct member *only)
     uint32_t *cores = calloc(processes + 1, sizeof *cores);
     if (programs && cores && core_plan(&request, cores) == 0)
         bind_all(scheduler,
-                 &(struct placement){&topology, cores, request.servers, processes, scheduler->flushing},
+                 &(struct node_plan){&topology, cores, request.servers, processes, scheduler->flushing},
                  only);
     free(cores);
     free(programs);
@@ -170,7 +170,7 @@ static struct group *group_for(struct scheduler *scheduler, const struct schedul
 
 static void restore_all(const struct scheduler *scheduler, const struct group *group)
 {
-    for (struct member *member = group->members; member; member = member->next)
+    for (struct placed_process *member = group->members; member; member = member->next)
         move(scheduler, member, &member->original);
 }
 
@@ -183,13 +183,13 @@ void scheduler_arrive(struct scheduler *scheduler, const struct scheduled_proces
     struct cpus original;
     if (scheduler->control->affinity(process->pid, &original) != 0)
         return;
-    struct member *member = malloc(sizeof *member);
+    struct placed_process *member = malloc(sizeof *member);
     struct group *group = member ? group_for(scheduler, process) : NULL;
     if (!group) {
         free(member);
         return;
     }
-    *member = (struct member){process->pid, process->node_rank, original, original, 1, 1, NULL};
+    *member = (struct placed_process){process->pid, process->node_rank, original, original, 1, 1, NULL};
 
     struct cpus usable_before = usable_cpus(scheduler);
     bool changed = process->node_size > group->size;
@@ -212,7 +212,7 @@ void scheduler_arrive(struct scheduler *scheduler, const struct scheduled_proces
 void scheduler_leave(struct scheduler *scheduler, int pid)
 {
     for (struct group *group = &scheduler->servers; group; group = group->next) {
-        struct member *member;
+        struct placed_process *member;
         LL_SEARCH_SCALAR(group->members, member, pid, pid);
         if (!member)
             continue;
@@ -243,7 +243,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     for (struct group *group = &scheduler->servers, *next; group; group = next) {
         next = group->next;
         restore_all(scheduler, group);
-        for (struct member *member = group->members, *after; member; member = after) {
+        for (struct placed_process *member = group->members, *after; member; member = after) {
             after = member->next;
             free(member);
         }
@@ -272,7 +272,7 @@ static json_t *cpus_text(const struct cpus *cpus)
     return json_string(text);
 }
 
-static const char *placed_by(const struct scheduler *scheduler, const struct member *member)
+static const char *placed_by(const struct scheduler *scheduler, const struct placed_process *member)
 {
     if (!cpus_equal(&member->current, &member->original))
         return "scheduler";
@@ -286,7 +286,7 @@ json_t *scheduler_bindings(const struct scheduler *scheduler)
         char job[17];
         (void)snprintf(job, sizeof job, "%016" PRIx64, group->job);
         bool servers = group == &scheduler->servers;
-        for (const struct member *member = group->members; member; member = member->next) {
+        for (const struct placed_process *member = group->members; member; member = member->next) {
             struct cpus now;
             if (scheduler->control->affinity(member->pid, &now) != 0)
                 continue;

@@ -14,9 +14,9 @@
 #define SLAB_FORMAT 1
 #define SLAB_MAGIC "UVDRAFTS"
 #define SLAB_PAGES 8
-#define PAGE_BYTES (CHUNK_BYTES / SLAB_PAGES)
-#define DRAFT_BYTES PAGE_BYTES /* The most that a draft holds. */
-#define HEAD_SLOT_BYTES 128    /* The server has its own uses for what follows the head. */
+#define SLAB_PAGE_BYTES (CHUNK_BYTES / SLAB_PAGES)
+#define DRAFT_BYTES SLAB_PAGE_BYTES /* The most that a draft holds. */
+#define HEAD_SLOT_BYTES 128         /* The server has its own uses for what follows the head. */
 #define NO_SLOT UINT64_MAX
 
 /* A slab's header lies where the chunk's second record would, and the place of the first is zeros. The last
@@ -75,5 +75,5 @@ _Static_assert(sizeof(struct draft_head) == 64 && sizeof(struct draft_name) == 1
 
 static inline uint64_t page_length(uint64_t page)
 {
-    return page % SLAB_PAGES == SLAB_PAGES - 1 ? SLAB_HEADER_AT % PAGE_BYTES : PAGE_BYTES;
+    return page % SLAB_PAGES == SLAB_PAGES - 1 ? SLAB_HEADER_AT % SLAB_PAGE_BYTES : SLAB_PAGE_BYTES;
 }

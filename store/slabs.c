@@ -92,7 +92,7 @@ static struct page *begin_page(struct slabs *slabs, unsigned class)
     *page = (struct page){.size = size, .class = class};
     DL_APPEND(slabs->with_room[class], page);
     if (class == 0) {
-        memset(slabs->memory + number * PAGE_BYTES, 0, page_length(number));
+        memset(slabs->memory + number * SLAB_PAGE_BYTES, 0, page_length(number));
         COMMIT(header_of(slabs, number / SLAB_PAGES)->has_heads[number % SLAB_PAGES], 1);
     }
     return page;
@@ -108,7 +108,7 @@ uint64_t slabs_take(struct slabs *slabs, uint64_t size)
     if (!page)
         return NO_SLOT;
     const uint64_t address =
-        number_of(slabs, page) * PAGE_BYTES + (page->freed ? page->freed - 1 : page->carved);
+        number_of(slabs, page) * SLAB_PAGE_BYTES + (page->freed ? page->freed - 1 : page->carved);
     if (page->freed)
         memcpy(&page->freed, slabs->memory + address + LINK_AT, sizeof page->freed);
     else
@@ -139,13 +139,13 @@ static bool remove_if_unused(struct slabs *slabs, uint64_t chunk)
 
 bool slabs_give_back(struct slabs *slabs, uint64_t address)
 {
-    const uint64_t number = address / PAGE_BYTES;
+    const uint64_t number = address / SLAB_PAGE_BYTES;
     struct page *page = &slabs->pages[number];
 
     if (!has_room(slabs, page))
         DL_PREPEND(slabs->with_room[page->class], page);
     memcpy(slabs->memory + address + LINK_AT, &page->freed, sizeof page->freed);
-    page->freed = (uint32_t)(address % PAGE_BYTES) + 1;
+    page->freed = (uint32_t)(address % SLAB_PAGE_BYTES) + 1;
     if (--page->used > 0)
         return false;
     COMMIT(header_of(slabs, number / SLAB_PAGES)->has_heads[number % SLAB_PAGES], 0);
@@ -157,14 +157,14 @@ bool slabs_give_back(struct slabs *slabs, uint64_t address)
 
 uint64_t slot_size(const struct slabs *slabs, uint64_t address)
 {
-    return address == NO_SLOT ? 0 : slabs->pages[address / PAGE_BYTES].size;
+    return address == NO_SLOT ? 0 : slabs->pages[address / SLAB_PAGE_BYTES].size;
 }
 
 bool slot_is_for_head(const struct slabs *slabs, uint64_t address)
 {
     const struct page *page =
-        address / CHUNK_BYTES < slabs->capacity ? &slabs->pages[address / PAGE_BYTES] : NULL;
+        address / CHUNK_BYTES < slabs->capacity ? &slabs->pages[address / SLAB_PAGE_BYTES] : NULL;
 
     return page && page->size != 0 && page->class == 0 && address % HEAD_SLOT_BYTES == 0 &&
-           address % PAGE_BYTES < page->carved;
+           address % SLAB_PAGE_BYTES < page->carved;
 }

@@ -234,11 +234,11 @@ static int publish(struct workflow *workflow, struct home_entry *entry, double n
         return 0;
     }
 
-    size_t length = sizeof(struct record) + lock->claim_count * sizeof(struct claim);
-    struct record *record = malloc(length);
+    size_t length = sizeof(struct lock_record) + lock->claim_count * sizeof(struct claim);
+    struct lock_record *record = malloc(length);
     if (!record)
         return -ENOMEM;
-    *record = (struct record){lock->facts, lock->claim_count};
+    *record = (struct lock_record){lock->facts, lock->claim_count};
     struct claim *claims = (struct claim *)(record + 1);
     for (size_t i = 0; i < lock->claim_count; i++) {
         claims[i] = lock->claims[i];

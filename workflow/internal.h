@@ -46,7 +46,7 @@ struct note {
 };
 
 /* The body of NOTE_RECORD; the claims follow. Their `since` counts from the moment of sending. */
-struct record {
+struct lock_record {
     struct lock_facts facts;
     uint64_t claim_count;
 };

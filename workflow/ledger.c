@@ -58,7 +58,7 @@ int ledger_on_erase(struct workflow *workflow, int from, const struct note *note
 
 static int read_record(const struct note *note, double now, struct lock *lock)
 {
-    struct record record;
+    struct lock_record record;
     if (note->body_length < sizeof record)
         return -EPROTO;
     memcpy(&record, note->body, sizeof record);

@@ -240,7 +240,7 @@ void lock_pass(struct lock *lock, uint64_t id)
     decide(lock);
 }
 
-static void set_content(struct lock *lock, enum content content, const struct program *author)
+static void set_content(struct lock *lock, enum lock_content content, const struct program *author)
 {
     lock->facts.content = content;
     lock->facts.author = *author;
@@ -260,7 +260,7 @@ static void set_content(struct lock *lock, enum content content, const struct pr
 
 static void end_write(struct lock *lock, const struct claim *claim, enum outcome outcome)
 {
-    static const enum content contents[OUTCOME_COUNT] = {
+    static const enum lock_content contents[OUTCOME_COUNT] = {
         [OUTCOME_WROTE] = CONTENT_WHOLE,
         [OUTCOME_EMPTIED] = CONTENT_EMPTIED,
         [OUTCOME_REMOVED] = CONTENT_REMOVED,
@@ -318,7 +318,7 @@ void lock_notice(struct lock *lock, enum notice notice, const struct program *pr
 
 bool lock_is_idle(const struct lock *lock)
 {
-    enum content content = lock->facts.content;
+    enum lock_content content = lock->facts.content;
     return lock->claim_count == 0 && !in_lockstep(lock) && content != CONTENT_ABANDONED &&
            content != CONTENT_EMPTIED;
 }

@@ -34,7 +34,7 @@ struct claim {
     uint8_t news;   /* Its obstacle or the version has changed. The lock's owner clears this. */
 };
 
-enum content {
+enum lock_content {
     CONTENT_UNKNOWN, /* No program has written it. */
     CONTENT_WHOLE,
     CONTENT_EMPTIED,
@@ -46,8 +46,8 @@ enum content {
 struct lock_facts {
     enum workflow_state state;
     enum workflow_event flush; /* The last flush event that the cache reported. */
-    enum content content;
-    enum content coming; /* What the writer's last close will make of `content`. */
+    enum lock_content content;
+    enum lock_content coming; /* What the writer's last close will make of `content`. */
     uint64_t version;
     uint32_t readers;      /* As in `struct claim_terms`. */
     uint32_t read_count;   /* Programs that have read this version, its author apart. */

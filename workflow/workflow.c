@@ -1,6 +1,8 @@
 /* The service's life, and the passing of notes between its parts. */
 #include "workflow/internal.h"
 
+#include "common/hash.h"
+
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -67,10 +69,9 @@ int id_origin(uint64_t id)
 
 int key_home(const struct workflow *workflow, const char *key)
 {
-    /* FNV-1a, folded because its low bits mix poorly. */
-    uint64_t hash = 0xcbf29ce484222325;
-    for (; *key; key++)
-        hash = (hash ^ (unsigned char)*key) * 0x100000001b3;
+    const uint64_t hash = hash_name(key);
+
+    /* The hash is folded because its low bits mix poorly. */
     return (int)((hash ^ hash >> 32) % (uint64_t)workflow->host.servers);
 }
 

@@ -146,8 +146,6 @@ static long set_times_of_draft(int fd, const struct timespec *times)
                                                        .mtime_ns = terms.mtime_ns});
 }
 
-#define WIDE(given) times_widen(given, (struct timespec[2]){0})
-
 EXPORTED int utimensat(int folder, const char *path, const struct timespec times[2], int flags)
 {
     DETOUR(folder, path, setting_times(times, !(flags & AT_SYMLINK_NOFOLLOW)), 0,
@@ -156,17 +154,17 @@ EXPORTED int utimensat(int folder, const char *path, const struct timespec times
 
 EXPORTED int utimes(const char *path, const struct timeval times[2])
 {
-    DETOUR(AT_FDCWD, path, setting_times(WIDE(times), true), 0, NEXT(utimes)(path, times));
+    DETOUR(AT_FDCWD, path, setting_times(TIMES_WIDENED(times), true), 0, NEXT(utimes)(path, times));
 }
 
 EXPORTED int lutimes(const char *path, const struct timeval times[2])
 {
-    DETOUR(AT_FDCWD, path, setting_times(WIDE(times), false), 0, NEXT(lutimes)(path, times));
+    DETOUR(AT_FDCWD, path, setting_times(TIMES_WIDENED(times), false), 0, NEXT(lutimes)(path, times));
 }
 
 EXPORTED int futimesat(int folder, const char *path, const struct timeval times[2])
 {
-    DETOUR(folder, path, setting_times(WIDE(times), true), 0, NEXT(futimesat)(folder, path, times));
+    DETOUR(folder, path, setting_times(TIMES_WIDENED(times), true), 0, NEXT(futimesat)(folder, path, times));
 }
 
 EXPORTED int utime(const char *path, const struct utimbuf *given)
@@ -184,5 +182,5 @@ EXPORTED int futimens(int fd, const struct timespec times[2])
 
 EXPORTED int futimes(int fd, const struct timeval times[2])
 {
-    ON_DESCRIPTOR(set_times_of_draft(fd, WIDE(times)), NAME_USE_ALL, NEXT(futimes)(fd, times));
+    ON_DESCRIPTOR(set_times_of_draft(fd, TIMES_WIDENED(times)), NAME_USE_ALL, NEXT(futimes)(fd, times));
 }

@@ -5,6 +5,7 @@
 #include "common/direct_calls.h"
 #include "common/hash.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "preload/defer/inodes.h"
 #include "preload/defer/stand_in.h"
 
@@ -190,7 +191,7 @@ void prepare_reopening(const char *path)
     static const char *const prefixes[] = {"/proc/self/fd/", "/dev/fd/"};
 
     for (size_t i = 0; capture && path && i < sizeof prefixes / sizeof *prefixes; i++) {
-        if (strncmp(path, prefixes[i], strlen(prefixes[i])) != 0)
+        if (!starts_with(path, prefixes[i]))
             continue;
         const int fd = (int)strtol(path + strlen(prefixes[i]), NULL, 10);
         capture->draft_call(fd, (struct draft_terms){.action = DRAFT_LEAVE}, NULL);

@@ -3,6 +3,7 @@
 #include "preload/interpose.h"
 
 #include "common/mark.h"
+#include "common/text.h"
 #include "preload/defer/detour.h"
 #include "preload/defer/stand_in.h"
 
@@ -155,8 +156,7 @@ static struct dirent *next_on_disk(struct listing *listing)
 
     do
         entry = NEXT(readdir)(listing->disk);
-    while (entry && (strcmp(entry->d_name, FOLDER_MARK) == 0 ||
-                     strncmp(entry->d_name, DELETED_PREFIX, strlen(DELETED_PREFIX)) == 0));
+    while (entry && (strcmp(entry->d_name, FOLDER_MARK) == 0 || starts_with(entry->d_name, DELETED_PREFIX)));
     if (!entry)
         return NULL;
     struct listed_name **same = listing->count > 0 ? bsearch(entry->d_name, (void *)listing->sorted,

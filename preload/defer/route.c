@@ -3,13 +3,13 @@
 #include "preload/defer/route.h"
 
 #include "common/direct_calls.h"
+#include "common/paths.h"
 #include "preload/defer/process.h"
 #include "preload/defer/stand_in.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_LINKS 40
 #define LONGEST (PATH_MAX - sizeof "/.")
 
 /* While a path is being built, the root is an empty text. */

@@ -4,6 +4,7 @@
 
 #include "common/direct_calls.h"
 #include "common/file_key.h"
+#include "common/text.h"
 #include "common/whole_io.h"
 #include "preload/defer/process.h"
 
@@ -58,7 +59,7 @@ int descriptor_path(int fd, char path[PATH_MAX])
 {
     const int error = read_link(fd, path, PATH_MAX);
 
-    if (error || strncmp(path, LINK, strlen(LINK)) != 0)
+    if (error || !starts_with(path, LINK))
         return error ?: *path == '/' ? 0 : -ENOTDIR;
     const uint64_t folder = strtoull(path + strlen(LINK), NULL, 16);
     const int64_t length = read_fully(fd, path, PATH_MAX - 1, 0);

@@ -76,8 +76,6 @@ static bool set_by_descriptor(int fd, const struct timespec *times, int *result)
     return set_in_cache((struct place){AT_FDCWD, link, true}, times, result);
 }
 
-#define WIDE(given) times_widen(given, (struct timespec[2]){0})
-
 #define SETTING(is_done, call)                                                                               \
     int result;                                                                                              \
     return (is_done) ? result : (call)
@@ -101,27 +99,27 @@ EXPORTED int futimens(int fd, const struct timespec times[2])
 
 EXPORTED int utimes(const char *path, const struct timeval times[2])
 {
-    SETTING(set_by_path((struct place){AT_FDCWD, path, true}, WIDE(times), &result),
+    SETTING(set_by_path((struct place){AT_FDCWD, path, true}, TIMES_WIDENED(times), &result),
             NEXT(utimes)(path, times));
 }
 
 EXPORTED int lutimes(const char *path, const struct timeval times[2])
 {
-    SETTING(set_by_path((struct place){AT_FDCWD, path, false}, WIDE(times), &result),
+    SETTING(set_by_path((struct place){AT_FDCWD, path, false}, TIMES_WIDENED(times), &result),
             NEXT(lutimes)(path, times));
 }
 
 EXPORTED int futimes(int fd, const struct timeval times[2])
 {
-    SERVE_BY_REAL_FILE(fd, set_on_real_file(real, WIDE(times)));
-    SETTING(set_by_descriptor(fd, WIDE(times), &result), NEXT(futimes)(fd, times));
+    SERVE_BY_REAL_FILE(fd, set_on_real_file(real, TIMES_WIDENED(times)));
+    SETTING(set_by_descriptor(fd, TIMES_WIDENED(times), &result), NEXT(futimes)(fd, times));
 }
 
 EXPORTED int futimesat(int folder, const char *path, const struct timeval times[2])
 {
-    SERVE_BY_REAL_FILE(path ? -1 : folder, set_on_real_file(real, WIDE(times)));
-    SETTING(path ? set_by_path((struct place){folder, path, true}, WIDE(times), &result)
-                 : set_by_descriptor(folder, WIDE(times), &result),
+    SERVE_BY_REAL_FILE(path ? -1 : folder, set_on_real_file(real, TIMES_WIDENED(times)));
+    SETTING(path ? set_by_path((struct place){folder, path, true}, TIMES_WIDENED(times), &result)
+                 : set_by_descriptor(folder, TIMES_WIDENED(times), &result),
             NEXT(futimesat)(folder, path, times));
 }
 

@@ -1,11 +1,12 @@
 #include "server/api/staging.h"
 
 #include "common/log.h"
+#include "common/text.h"
 #include "common/whole_io.h"
 #include "server/runtime/calls.h"
 #include "server/runtime/disk.h"
+#include "server/runtime/sibling.h"
 
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,7 +15,6 @@
 #define PREFIX "univistor: "
 
 struct stager {
-    char program[PATH_MAX + 16];
     char place[32];
     const struct settings *settings;
     int input;
@@ -29,23 +29,14 @@ static int run_stager(void *arg)
                            "--instance", (char *)stager->settings->instance,
                            "--run-dir",  (char *)stager->settings->run_dir,
                            NULL};
-    posix_spawn_file_actions_t actions;
     char said[EXPLANATION_MAX] = "";
     int status = -1;
     pid_t pid;
 
-    if (!realpath("/proc/self/exe", stager->program))
-        return -errno;
-    memcpy(strrchr(stager->program, '/'), "/univistor", sizeof "/univistor");
-    posix_spawn_file_actions_init(&actions);
-    int error = posix_spawn_file_actions_adddup2(&actions, stager->input, STDIN_FILENO);
-    if (!error)
-        error = posix_spawn_file_actions_adddup2(&actions, stager->output, STDERR_FILENO);
-    if (!error)
-        error = posix_spawn(&pid, stager->program, &actions, NULL, words, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    const int error =
+        sibling_start((struct sibling){words, stager->input, stager->output, STDERR_FILENO}, &pid);
     if (error)
-        return explain(-error, "cannot run %s: %s", stager->program, strerror(error));
+        return error;
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;
     if (status == 0)
@@ -54,7 +45,7 @@ static int run_stager(void *arg)
     if (length > 0 && said[length - 1] == '\n')
         said[length - 1] = '\0';
     return explain(-EIO, "%s",
-                   length > 0 ? said + (strncmp(said, PREFIX, strlen(PREFIX)) ? 0 : strlen(PREFIX))
+                   length > 0 ? said + (starts_with(said, PREFIX) ? strlen(PREFIX) : 0)
                               : "staging was cut short");
 }
 

@@ -7,10 +7,10 @@
 #include "server/runtime/disk.h"
 #include "server/runtime/loop.h"
 #include "server/runtime/peers.h"
+#include "server/runtime/sibling.h"
 #include "server/runtime/task.h"
 
 #include <ifaddrs.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/wait.h>
@@ -134,29 +134,20 @@ static int spawn(void *arg)
 {
     struct server *server = arg;
     struct bridge_socket *bridge = server->bridge;
-    char program[PATH_MAX + 32];
-    posix_spawn_file_actions_t actions;
+    char *const words[] = {"univistor-bridge", server->folder, NULL};
     int ends[2];
 
     if (bridge->pid > 0)
         waitpid(bridge->pid, NULL, 0);
-    if (!realpath("/proc/self/exe", program) || pipe2(ends, O_CLOEXEC) != 0)
+    if (pipe2(ends, O_CLOEXEC) != 0)
         return -errno;
-    memcpy(strrchr(program, '/'), "/univistor-bridge", sizeof "/univistor-bridge");
-    posix_spawn_file_actions_init(&actions);
-    int error = posix_spawn_file_actions_adddup2(&actions, bridge->fd, STDIN_FILENO);
-    error = error ? error : posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    error = error ? error
-                  : posix_spawn(&bridge->pid, program, &actions, NULL,
-                                (char *[]){program, server->folder, NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    const int error =
+        sibling_start((struct sibling){words, bridge->fd, ends[1], STDOUT_FILENO}, &bridge->pid);
     close(ends[1]);
     bridge->lifeline = ends[0];
-    if (!error)
-        return 0;
-    close(ends[0]);
-    return explain(-error, "cannot run %s: %s. Run scripts/setup or `make install`.", program,
-                   strerror(error));
+    if (error)
+        close(ends[0]);
+    return error;
 }
 
 static void on_bridge_end(void *arg, unsigned readiness);

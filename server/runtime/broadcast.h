@@ -10,7 +10,6 @@ struct broadcasts;
 struct broadcast_hop;
 
 struct broadcast_host {
-    int self;
     size_t report_size;
     void *arg;
 

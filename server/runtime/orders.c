@@ -46,7 +46,7 @@ int on_broadcast(struct request *request, const struct broadcast_message *messag
 
 void orders_start(struct server *server, order_handler *obey)
 {
-    const struct broadcast_host host = {server->rank, sizeof(struct report), server, send_bytes, ask};
+    const struct broadcast_host host = {sizeof(struct report), server, send_bytes, ask};
 
     server->orders = NEW(struct orders);
     *server->orders = (struct orders){must_have(broadcasts_create(&host)), obey};

@@ -163,7 +163,9 @@ size_t peers_receive_bulk(struct server *server, int from, int tag, void *into, 
     struct bulk bulk = {.is_urgent = tag >= FIRST_PARCEL_TAG};
     int length;
 
+    cross(server->peers);
     MPI_Irecv(into, (int)room, MPI_BYTE, from, tag, MPI_COMM_WORLD, &bulk.transfer);
+    cross(server->peers);
     await_bulk(server->peers, &bulk);
     MPI_Get_count(&bulk.status, MPI_BYTE, &length);
     return (size_t)length;

@@ -53,7 +53,7 @@ static void find_drafts(const uint8_t *data, size_t size)
     size_t count = 0;
 
     log = log ? log : must_have(calloc(1, CHUNK_BYTES));
-    size = min_u64(size, PAGE_BYTES);
+    size = min_u64(size, SLAB_PAGE_BYTES);
     memcpy(slab.magic, SLAB_MAGIC, sizeof slab.magic);
     memcpy(log, data, size);
     memcpy(log + SLAB_HEADER_AT, &slab, sizeof slab);

@@ -133,6 +133,8 @@ assert_nothing_flushed() {
     assert_contains "$output" "inside the folder itself"
     run -1 tool get out/a /dev/full
     assert_contains "$output" "No space left"
+    run -1 on_node 1 strace -o /dev/null -P /dev/zero -e inject=close:error=EIO univistor get out/a /dev/zero
+    assert_contains "$output" "cannot write /dev/zero"
     assert_nothing_flushed
 }
 

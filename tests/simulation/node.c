@@ -127,7 +127,7 @@ void cluster_init(struct cluster *cluster, int size, uint64_t seed, bool solo)
         *node = (struct node){.cluster = cluster, .rank = rank, .solo = solo && rank == 0};
         node->metadata = metadata_create(&host, NULL, 0);
         node->broadcasts =
-            broadcasts_create(&(struct broadcast_host){rank, sizeof node->clock, node, send_broadcast, ask});
+            broadcasts_create(&(struct broadcast_host){sizeof node->clock, node, send_broadcast, ask});
         if (!solo || rank == 0)
             open_file(node, solo ? 1 : size);
     }

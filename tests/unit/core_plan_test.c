@@ -148,7 +148,7 @@ static void assert_only_ranks_on_server_cores_move(const struct core_request *re
     }
 }
 
-static void assert_bindings_fit(const struct placement *placement, const struct cpus *cpuset, size_t threads)
+static void assert_bindings_fit(const struct node_plan *placement, const struct cpus *cpuset, size_t threads)
 {
     for (size_t process = 0; process < placement->processes; process += 1 + placement->processes / 16) {
         struct cpus strict = binding_strict(placement, process, threads);
@@ -203,9 +203,9 @@ static void every_plan_is_balanced_and_inside_the_cpuset(void **state)
         assert_no_needless_sharing(&request, idle);
         assert_only_ranks_on_server_cores_move(&request, idle, busy);
         size_t processes = core_request_processes(&request);
-        assert_bindings_fit(&(struct placement){&topology, idle, request.servers, processes, false}, &cpuset,
+        assert_bindings_fit(&(struct node_plan){&topology, idle, request.servers, processes, false}, &cpuset,
                             up_to(4));
-        assert_bindings_fit(&(struct placement){&topology, busy, request.servers, processes, true}, &cpuset,
+        assert_bindings_fit(&(struct node_plan){&topology, busy, request.servers, processes, true}, &cpuset,
                             up_to(4));
         topology_free(&whole);
         topology_free(&topology);
