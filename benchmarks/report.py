@@ -164,9 +164,8 @@ def write(groups: Groups, page: Path, folder: Path) -> None:
             image.write_text(plot(group["results"], group["title"], PLOTTED[name]))
             parts.append(f"\n![The table above, as bars]({os.path.relpath(image, page.parent)})\n")
         if name == "patterns":
-            parts.append(
-                f"\nThese are the ratios of the medians here and in [the section on VPIC-IO](#vpic). Higher is faster.\n\n{speedups(groups)}"
-            )
+            about = "These are the ratios of the medians here and in [the section on VPIC-IO](#vpic). Higher is faster."
+            parts.append(f"\n{about}\n\n{speedups(groups)}")
     if usual:
         parts.append(f"\n## Machine\n\nUnless a section names another, it ran on {machine_text(usual)}\n")
     page.write_text("".join(parts))

@@ -13,9 +13,10 @@
 #include <string.h>
 
 #define LEAST_PAUSE_SECONDS 0.025
-/* The pause is at least this many times as long as the last sample took, so that many files or servers are
- * sampled less often. */
-#define PAUSE_FOR_EACH_SECOND 50
+/* The pause is at least this many times the processor time that the last sample cost here, so that many files
+ * or servers are sampled less often. Elapsed time would not do: one sample
+ * that had to wait for a core would leave seconds unseen. */
+#define PAUSE_FOR_EACH_SECOND 100
 #define PAUSE_FOR_EACH_RUN_SECOND 0.001
 #define LAST_SAMPLE_SECONDS 3
 
@@ -52,6 +53,14 @@ int run_report_open(const char *path, struct run_report **report)
     return 0;
 }
 
+static double thread_seconds(void)
+{
+    struct timespec used;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
 static void *sample(void *arg)
 {
     struct run_report *report = arg;
@@ -62,6 +71,7 @@ static void *sample(void *arg)
         return NULL;
     for (bool is_last = false;;) {
         const double asked = seconds_now() - report->began;
+        const double used = thread_seconds();
 
         if (fetch_status(client, true, &status) != 0)
             break;
@@ -70,7 +80,7 @@ static void *sample(void *arg)
         pthread_mutex_unlock(&report->lock);
         if (is_last)
             break;
-        const double pause = fmax(PAUSE_FOR_EACH_SECOND * (seconds_now() - report->began - asked),
+        const double pause = fmax(PAUSE_FOR_EACH_SECOND * (thread_seconds() - used),
                                   fmax(PAUSE_FOR_EACH_RUN_SECOND * asked, LEAST_PAUSE_SECONDS));
         const struct timespec until = deadline_in(pause);
         is_last = sem_timedwait(&report->stop, &until) == 0;

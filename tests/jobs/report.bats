@@ -30,6 +30,15 @@ END
     assert_contains "$output" "for its last flush"
 }
 
+@test "one_late_sample_does_not_blind_the_report" {
+    local server
+    start_servers
+    server=$(server_pids)
+    run -0 univistor run --report page.html -- fileio shell "kill -STOP $server; sleep 0.5; kill -CONT $server" \
+        create f write 1 0 1M shell 'sleep 1.5' close </dev/null
+    assert_contains "$(text_of page.html)" "/f| |1.0 MiB|open for writing: "
+}
+
 @test "names_and_arguments_stay_text_in_the_report" {
     local name=$'<b onclick="x">&amp;\'\n\xff<script>'
     run -0 univistor run --report page.html -- fileio create "$name" write 1 0 1M close </dev/null
