@@ -46,7 +46,7 @@ static int write_target(struct attempt *attempt)
     uint16_t *holders = must_have(calloc(snapshot->holder_count + 1, sizeof *holders));
     struct share_terms terms = {.attempt = attempt->progress->attempts,
                                 .newer_than = in_place ? attempt->progress->through : 0,
-                                .through = in_place && snapshot->is_for_room ? snapshot->ceiling : UINT64_MAX,
+                                .through = in_place && snapshot->is_for_room ? snapshot->stamp : UINT64_MAX,
                                 .range = {0, size > 0 ? round_down(size - 1, END_BYTES) : 0},
                                 .plan = attempt->preparation.plan,
                                 .holder_count = (uint32_t)snapshot->holder_count,

@@ -9,9 +9,6 @@
 /* All the writes that an attempt has to bring to the disk. */
 struct flush_snapshot {
     uint64_t stamp; /* The snapshot has every write with a stamp up to this one. */
-    /* No extent that holds any of them has a higher stamp. Writers went on until it was published, and an
-     * extent that has merged with a later write has that one's stamp. */
-    uint64_t ceiling;
     uint64_t size;
     uint64_t dirty;
     bool is_resized;

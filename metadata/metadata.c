@@ -138,6 +138,11 @@ void metadata_stop_merging(struct metadata_file *file, uint64_t stamp)
     file->merge_above = max_u64(file->merge_above, stamp);
 }
 
+void metadata_pause_merging(struct metadata_file *file, bool is_paused)
+{
+    file->is_merging_paused = is_paused;
+}
+
 uint64_t surviving_length(const struct metadata_file *file, const struct extent *extent)
 {
     uint64_t end = extent_end(extent);
@@ -150,13 +155,14 @@ int metadata_add(struct metadata_file *file, const struct extent *extent)
 {
     struct range left = {extent->offset, extent->offset + surviving_length(file, extent)};
     struct range truncated = {left.end, extent_end(extent)};
+    const uint64_t merge_above = file->is_merging_paused ? UINT64_MAX : file->merge_above;
     file->newest = max_u64(file->newest, extent->stamp);
     while (!range_is_empty(left)) {
         struct range part = {left.start,
                              min_u64(left.end, round_down(left.start, LEASE_BYTES) + LEASE_BYTES)};
         struct extent piece = extent_cut(extent, part);
         int error = file->solo ? 0 : lease_note(file, &piece);
-        if (error || (error = extent_map_put(file->own, &piece, file->merge_above)))
+        if (error || (error = extent_map_put(file->own, &piece, merge_above)))
             return error;
         left.start = part.end;
     }

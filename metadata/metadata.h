@@ -74,6 +74,9 @@ int metadata_add(struct metadata_file *file, const struct extent *extent);
 /* Nothing added from now on is merged with what has a stamp of at most `stamp`. */
 void metadata_stop_merging(struct metadata_file *file, uint64_t stamp);
 
+/* While merging is paused, nothing that is added merges at all. */
+void metadata_pause_merging(struct metadata_file *file, bool is_paused);
+
 /* `conflict` is at or above the stamp of every truncation, and every extent of another server, that has
  * beaten one of ours at publication. A writer whose stamp is not above it must write once more, under a new
  * stamp. */

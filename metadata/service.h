@@ -41,6 +41,7 @@ struct metadata_file {
     bool solo;
     uint64_t newest; /* The highest stamp added. */
     uint64_t merge_above;
+    bool is_merging_paused;
 
     struct lease *leases;
     struct lease *recent_lease;

@@ -48,7 +48,10 @@ static int publish(void *arg, struct flush_snapshot *snapshot)
     const size_t count = file->member_count;
     lag_note_snapshot(file);
     file->is_wanted_open = false;
-    snapshot->stamp = home_fresh_stamp(file);
+    /* Writes go on until the members learn the stamp. One that merged across it would hide behind a newer
+     * stamp from a flush that leaves newer writes out. */
+    snapshot->stamp =
+        stamp_through(home_order(file, ORDER_TO(query, ADMIT_ALL, .before_publish = true)).clock);
     struct report *reports = home_order_each(file, file->members, count, ORDER_TO(publish, snapshot->stamp));
     add_holders(file, reports, true, snapshot);
     snapshot->writer_count = snapshot->holder_count;
@@ -56,7 +59,6 @@ static int publish(void *arg, struct flush_snapshot *snapshot)
     if (snapshot->writer_count == 0)
         snapshot->writer_count = snapshot->holder_count;
     const struct report all = reports_merge(reports, count);
-    snapshot->ceiling = stamp_through(all.clock);
     snapshot->size = all.size;
     snapshot->dirty = all.dirty;
     snapshot->time = all.time;

@@ -225,7 +225,7 @@ static void finish_writing(struct home_file *file, const struct open_terms *term
     const bool died = close->died;
     const bool is_last = file->counts.writers == 1;
     const struct report report =
-        home_order(file, ORDER_TO(query, is_last ? ADMIT_READERS : ADMIT_ALL, is_last && !died));
+        home_order(file, ORDER_TO(query, is_last ? ADMIT_READERS : ADMIT_ALL, .closed = is_last && !died));
 
     const bool was_unclosed = file->is_unclosed || (file->was_unclosed && !report.is_touched);
 

@@ -118,6 +118,8 @@ OBEY(query)
     atomic_fetch_add(&member->server->control->clock, 1);
     drain_and_lock(member);
     metadata_stop_merging(member->extents, stamp_through(member->indexed_fence));
+    if (order->before_publish)
+        metadata_pause_merging(member->extents, true);
     index_unlock(member);
     /* The disk could not serve a reader of a deleted file that never got there. */
     if (order->admits == ADMIT_NOBODY && member->is_marked)
@@ -247,7 +249,8 @@ OBEY(publish)
     uint64_t conflict;
 
     drain_and_lock(member);
-    metadata_stop_merging(member->extents, max_u64(order->stamp, stamp_through(member->indexed_fence)));
+    metadata_stop_merging(member->extents, order->stamp);
+    metadata_pause_merging(member->extents, false);
     const struct newer dirty = member->is_solo ? (struct newer){0} : weigh_dirty(member);
     index_unlock(member);
     answer->centre = dirty.bytes ? (uint64_t)(dirty.moment / (double)dirty.bytes) : 0;
