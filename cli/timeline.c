@@ -76,8 +76,9 @@ static void add_file(struct timeline *timeline, const json_t *listed)
     const enum file_phase phase = phase_of(listed);
 
     /* A file that was written and flushed between two samples gets a row too. A file that was only read gets
-     * none. */
-    if (!place && phase == PHASE_ON_DISK && strcmp(json_member_text(listed, "state"), "FLUSH_DONE") != 0)
+     * none, and neither does an empty one, whose first open may still be under way. */
+    if (!place && phase == PHASE_ON_DISK &&
+        (strcmp(json_member_text(listed, "state"), "FLUSH_DONE") != 0 || json_count(listed, "size") == 0))
         return;
     if (!place && timeline->file_count == TIMELINE_FILES) {
         timeline->lacks_files = true;
