@@ -5,13 +5,12 @@
 #include "cli/flush_meter.h"
 #include "cli/installation.h"
 #include "cli/progress.h"
-#include "cli/recover.h"
 #include "cli/run_fate.h"
+#include "cli/run_recovery.h"
 #include "cli/run_report.h"
 #include "cli/servers.h"
 #include "cli/status.h"
 #include "common/instance.h"
-#include "recovery/board.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -82,33 +81,6 @@ static void become_program(char **words, const sigset_t *mask)
     _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
 }
 
-static bool recover(const struct settings *settings)
-{
-    log_warning("the servers died. Recovering what they held.");
-    return recover_own_node(settings, true);
-}
-
-/* A program that waits for ranks on a lost node may never end, so its files are recovered beside it. Returns
- * the process that does so, or 0 if it is not time for that. */
-static pid_t recover_if_node_is_lost(const struct settings *settings, const struct servers *servers,
-                                     pid_t program)
-{
-    const struct board board = board_of(settings->state_dir, client_run(servers->client));
-
-    if (process_lives(servers->supervisor.pid) || board_has(&board, POSTING_SILENT, 0) != 1)
-        return 0;
-    const pid_t pid = fork();
-    if (pid != 0)
-        return pid < 0 ? 0 : pid;
-    const bool is_whole = recover(settings);
-    /* The program may have lost no rank, or be a script that restarts them, so it is not for us to end it. */
-    if (process_lives(program))
-        log_warning("the recovery is over. The program (pid %d) still runs, now without the cache.\n"
-                    "           If it only waits for ranks on the lost node, end it.",
-                    (int)program);
-    _exit(is_whole ? EXIT_SUCCESS : EXIT_FAILURE);
-}
-
 /* Returns the program's status as a shell would. The forwarded signals stay blocked. */
 static int run_program(const struct settings *settings, char **words, const struct servers *servers,
                        pid_t *recovery)
@@ -132,16 +104,19 @@ static int run_program(const struct settings *settings, char **words, const stru
         return fail(explain(-errno, "cannot run %s: %s.", words[0], strerror(errno)));
     if (servers->started)
         supervisor_serve(&servers->supervisor, pid);
-    while (waitpid(pid, &status, WNOHANG) == 0) {
+    for (double due = 0; waitpid(pid, &status, WNOHANG) == 0;) {
+        const struct timespec second = {.tv_sec = 1};
         siginfo_t received;
-        int number = sigwaitinfo(&awaited, &received);
+        int number = sigtimedwait(&awaited, &received, due > 0 && *recovery == 0 ? &second : NULL);
 
         /* The terminal sends Ctrl-C to the program itself, and mpirun kills the job at a second one.
          */
         if (number > 0 && number != SIGCHLD && (received.si_code != SI_KERNEL || number == SIGHUP))
             kill(pid, number);
-        if (number == SIGCHLD && servers->started && *recovery == 0)
-            *recovery = recover_if_node_is_lost(settings, servers, pid);
+        if (number == SIGCHLD && servers->started && due == 0)
+            due = run_recovery_due(settings, client_run(servers->client), &servers->supervisor);
+        if (due > 0 && seconds_now() >= due && *recovery == 0)
+            *recovery = run_recovery_start(settings, pid);
     }
     return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }
@@ -203,20 +178,6 @@ static int flush_and_summarize(const struct invocation *invocation, const struct
     return 0;
 }
 
-static int not_all_arrived(void)
-{
-    return explain(-EIO, "not all files arrived.");
-}
-
-static int await_recovery(pid_t recovery)
-{
-    int status = -1;
-
-    while (waitpid(recovery, &status, 0) < 0 && errno == EINTR)
-        continue;
-    return status == 0 ? 0 : not_all_arrived();
-}
-
 /* The stop tries a failed flush once more, and reports it. */
 static int finish_own_servers(const struct invocation *invocation, struct servers *servers,
                               struct run_report *report)
@@ -235,7 +196,7 @@ static int finish_own_servers(const struct invocation *invocation, struct server
         return 0;
     if (client_has_lost_server(servers->client)) {
         run_report_note_recovery(report);
-        return recover(settings) ? 0 : not_all_arrived();
+        return run_recovery_now(settings);
     }
     if (error == -ERR_DIVERTED || error == -ERR_PROGRAM_FAILED)
         return error;
@@ -273,7 +234,7 @@ static int run_run(struct invocation *invocation)
     run_report_note_program_end(report, status);
     if (recovery)
         run_report_note_recovery(report);
-    error = recovery          ? await_recovery(recovery)
+    error = recovery          ? run_recovery_finish(settings, client_run(servers.client), recovery)
             : servers.started ? finish_own_servers(invocation, &servers, report)
                               : flush_and_summarize(invocation, &servers);
     struct held_error failure;

@@ -251,6 +251,13 @@ void supervisor_release(struct supervisor *supervisor)
     close(supervisor->line);
 }
 
+bool supervisor_has_failed(const struct supervisor *supervisor)
+{
+    siginfo_t end = {0};
+
+    return waitid(P_PID, (id_t)supervisor->pid, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && end.si_status != 0;
+}
+
 bool supervisor_finish(struct supervisor *supervisor)
 {
     int status = -1;

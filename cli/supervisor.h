@@ -39,3 +39,6 @@ bool supervisor_finish(struct supervisor *supervisor);
 
 /* Whether the process exists and is no zombie. */
 bool process_lives(pid_t pid);
+
+/* Whether it has ended, and not well. This neither waits nor replaces `supervisor_finish`. */
+bool supervisor_has_failed(const struct supervisor *supervisor);

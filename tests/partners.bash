@@ -9,7 +9,7 @@ setup() {
     export TEST_SPARE_NODES=3
     fixture_setup
     use_shape cluster
-    export UNIVISTOR_COPIES=2 UNIVISTOR_PEER_TIMEOUT=${PEER_TIMEOUT:-1.5} UNIVISTOR_START_TIMEOUT=30
+    export UNIVISTOR_COPIES=2 UNIVISTOR_PEER_TIMEOUT=${PEER_TIMEOUT:-1.5} UNIVISTOR_START_TIMEOUT=12
 }
 
 # Sets what $seed stands for. The storage nodes are the last.

@@ -202,6 +202,24 @@ has_no_servers() {
     on_node 2 univistor run -- mpirun -hosts node2,node3 -n 2 fileio open f expect 1 0 6M close </dev/null
 }
 
+@test "run_recovers_beside_its_program_also_if_no_server_could_name_the_lost_node" {
+    use_shape cluster
+    UNIVISTOR_START_TIMEOUT=3 on_node 2 univistor run -- sh -c "mpirun -n 3 fileio create f write 1 0 6M close pause closed 2>/dev/null &
+        until [ -e over ]; do sleep 0.1; done" </dev/null >"$TEST_ROOT/run.log" 2>&1 &
+    launched[run]=$!
+    paused closed
+    local servers
+    mapfile -t servers < <(on_node 2 univistor status --json | jq '.servers[].pid')
+    kill -STOP "${servers[@]}"
+    cluster lose 1
+    kill -KILL "${servers[@]:1}"
+    eventually grep -q 'The program (pid [0-9]*) still runs' "$TEST_ROOT/run.log"
+    assert_on_disk f 1 0 6M
+    touch over
+    succeeds run
+    said run "giving up node1"
+}
+
 @test "run_on_a_node_that_is_cut_off_gives_nobody_up" {
     use_shape cluster
     UNIVISTOR_START_TIMEOUT=4 UNIVISTOR_LAUNCHER='' univistor run -- sh -c 'mpirun -n 3 fileio create f write 1 0 6M close && touch closed &&

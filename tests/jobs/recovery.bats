@@ -327,6 +327,24 @@ crash_a_cluster() {
     ((kills >= 5))
 }
 
+@test "run_recovers_while_its_program_computes_on_and_tries_again_at_the_end" {
+    needs_one_node
+    # shellcheck disable=SC2016 # For the inner shell.
+    local script='fileio create f write 1 0 3M close
+        kill -KILL "$(univistor status --json | jq ".servers[0].pid")"
+        eval "$1"
+        until grep -q "still runs" "$0"; do sleep 0.1; done
+        eval "$2"'
+    on_node 1 univistor run -- bash -c "$script" run.log : 'univistor verify f' </dev/null >run.log 2>&1
+    assert_on_disk f 1 0 3M
+    rm f
+    TEST_FAULT_PROGRAM=univistor TEST_FAULT_CALL=pwrite TEST_FAULT_PATH=/work/f TEST_FAULT_WHILE=$PWD/broken with_faults \
+        on_node 1 univistor run -- bash -c "$script" again.log 'touch broken' 'rm broken; sleep 1' </dev/null >again.log 2>&1
+    assert_contains "$(<again.log)" "cannot finish"
+    assert_on_disk f 1 0 3M
+    assert_nothing_left
+}
+
 # hold_a_thread PID: one thread of the process cannot end until $tracer has, as if it waited for a disk.
 hold_a_thread() {
     local threads=("/proc/$1"/task/*)
