@@ -97,7 +97,7 @@ build_suite() (
 
 # passes LAUNCHER NAME RANKS ARGUMENT...
 passes() {
-    rm -rf run && mkdir run
+    guarded rm -rf run && mkdir run # The last test's files may still be on their way to the disk.
     (cd run && "$1" -n "$3" "$suite/$2" "${@:4}") >output 2>&1 || return
     grep -qi 'no errors' output || ! grep -qi 'error\|fail' output
 }

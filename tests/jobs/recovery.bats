@@ -327,6 +327,7 @@ crash_a_cluster() {
     ((kills >= 5))
 }
 
+# shellcheck disable=SC2094 # The script watches the log of its own run.
 @test "run_recovers_while_its_program_computes_on_and_tries_again_at_the_end" {
     needs_one_node
     # shellcheck disable=SC2016 # For the inner shell.
@@ -380,7 +381,7 @@ hold_a_thread() {
     local moment run log tracer writer
     needs_one_node
     for moment in enter exit; do
-        rm -f f g trace
+        rm -f f g trace tracer.log
         UNIVISTOR_DRAM_SIZE=4M start_servers
         job -n 1 fileio create g write 2 0 1M close
         run=$(basename "$TEST_SHM"/*/*.pool .pool)
